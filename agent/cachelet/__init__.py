@@ -1,0 +1,1 @@
+"""Keeps Kubernetes pods from trampling each other's last-level cache and memory bandwidth."""

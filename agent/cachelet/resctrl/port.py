@@ -1,0 +1,71 @@
+"""The port: resctrl as the system calls that reach it, so that the simulator can stand in at the kernel's own level.
+
+Paths are relative to the mount, without a leading slash; "" is the mount itself. A failure is an OSError with the
+kernel's errno.
+"""
+
+from contextlib import AbstractContextManager
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+
+class Event(Enum):
+    CREATED = auto()  # also the new name of a rename
+    REMOVED = auto()  # also the old name of a rename
+    WRITTEN = auto()  # a write was tried: a refused one may still have taken effect in part
+    LOST = auto()  # the queue overflowed, or resctrl was unmounted: anything may have changed
+
+
+class Change(NamedTuple):
+    event: Event
+    path: str
+
+
+class Membership(NamedTuple):
+    """The groups that a thread is in. "" is the default group, or no monitoring group."""
+
+    control: str
+    monitor: str
+
+
+class Watch(Protocol):
+    """Changes to the direct entries of some folders, whoever made them. A change is queued before its call returns."""
+
+    def fileno(self) -> int:
+        """Readable while changes are queued."""
+
+    def add(self, folder: str) -> None:
+        """Watch a folder until it is removed. After a rename, add it again under its new name."""
+
+    def drain(self) -> list[Change]:
+        """Take what is queued, without blocking."""
+
+    def close(self) -> None: ...
+
+
+class Resctrl(Protocol):
+    def read(self, path: str) -> str: ...
+
+    def write(self, path: str, data: str) -> None:
+        """Exactly one write(2)."""
+
+    def listdir(self, path: str) -> list[str]: ...
+
+    def folders(self, path: str) -> list[str]:
+        """The entries of `listdir` that are folders."""
+
+    def mkdir(self, path: str) -> None: ...
+
+    def rmdir(self, path: str) -> None: ...
+
+    def rename(self, old: str, new: str) -> None: ...
+
+    def mount_options(self) -> frozenset[str]: ...
+
+    def membership(self, tid: int) -> Membership | None:
+        """From /proc/TID/cpu_resctrl_groups; None where there is no such file. ProcessLookupError for a dead id."""
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Take the exclusive advisory lock on the mount, or raise BlockingIOError at once."""
+
+    def watch(self) -> Watch: ...
