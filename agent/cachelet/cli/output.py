@@ -1,0 +1,48 @@
+"""How commands print: a table for people, or JSON or YAML for programs."""
+
+import json
+import os
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+OutputOption = Annotated[Format, typer.Option("--output", "-o", help="Output format.", case_sensitive=False)]
+
+
+def emit(document: object, format: Format) -> None:
+    """Print a document as JSON or YAML."""
+    if format is Format.YAML:
+        import yaml
+
+        sys.stdout.write(yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False))
+    else:
+        print(json.dumps(document, indent=2))
+
+
+def console(stderr: bool = False) -> "Console":
+    """Strings are never read as markup, as many are a tenant's. Pass those through `logs.printable` too."""
+    from rich.console import Console
+
+    styled = (sys.stderr if stderr else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system="auto" if styled else None)
+
+
+def table(*headers: str) -> "Table":
+    """A table in kubectl's manner: capital headers and no rules. A long cell folds, so that nothing is cut off."""
+    from rich.table import Column, Table
+
+    columns = (Column(header, overflow="fold") for header in headers)
+    return Table(*columns, box=None, pad_edge=False, header_style="bold")

@@ -1,0 +1,183 @@
+"""The one reader of the YAML and JSON that people write.
+
+Every scalar but null stays the text that was typed: YAML would turn `0xff` into 255, `010` into 8 and `no` into
+false, and only the field knows which was meant.
+"""
+
+import codecs
+import difflib
+import json
+import re
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import yaml
+
+from cachelet.errors import InputError
+
+Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
+
+MIB = 1 << 20
+_MAX_DEPTH = 64
+_MAX_REPEATED = 100_000  # values that aliases may add to a file
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),  # what `>` writes in Windows PowerShell
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_file(path: Path, limit: int = MIB) -> str:
+    """The text of a file, or of standard input for `-`. An error starts with the file's name."""
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{name_of(path)}: {error.strerror}") from error
+    if len(data) > limit:
+        raise InputError(f"{name_of(path)}: the file is larger than the limit of {limit / MIB:g} MiB")
+    try:
+        return data.decode(next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name_of(path)}: line {line} is not UTF-8 text; save the file as UTF-8") from error
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def load_all(text: str) -> list[Value]:
+    """The documents of a text, without the empty ones."""
+    text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # files joined by `cat` keep their marks
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            # JSON is nearly YAML, but for tabs, long keys and surrogate pairs.
+            parsed = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
+            return [_from_json(parsed, 0)]
+        except (ValueError, RecursionError):
+            pass
+    try:
+        return _Builder(yaml.parse(text, _Parser)).documents()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        tabbed = mark and "\t" in "".join(text.splitlines()[mark.line : mark.line + 1])
+        hint = "; indent with spaces, not tabs" if tabbed else ""
+        raise InputError(f"{place}not valid YAML or JSON: {error.problem}{hint}") from error
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise InputError(f"not valid YAML or JSON: {str(error).splitlines()[0]}") from error
+
+
+def load_one(text: str) -> Value:
+    documents = load_all(text)
+    if len(documents) > 1:
+        raise InputError(f"expected one document, found {len(documents)}")
+    return documents[0] if documents else None
+
+
+def _unique(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
+    mapping: dict[str, Value] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"the key {quote(key)} is given twice")
+        mapping[key] = value
+    return mapping
+
+
+def _from_json(value: object, depth: int) -> Value:
+    if depth > _MAX_DEPTH:
+        raise InputError(f"nested more than {_MAX_DEPTH} levels deep")
+    if isinstance(value, dict):
+        return {key: _from_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_from_json(item, depth + 1) for item in value]
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+class _Builder:
+    """Builds values from the parser's events, so that depth and aliases are limited before they cost anything."""
+
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
+        self._events = events
+        self._anchors: dict[str | None, tuple[Value, int]] = {}
+        self._count = self._repeated = 0
+
+    def documents(self) -> list[Value]:
+        values = (self._value(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent))
+        return [value for value in values if value is not None]
+
+    def _value(self, event: yaml.NodeEvent, depth: int) -> Value:
+        if depth > _MAX_DEPTH:
+            raise _at(event, f"nested more than {_MAX_DEPTH} levels deep")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _at(
+                    event, f"the alias *{event.anchor} names no anchor before it; quote a value that starts with *"
+                )
+            value, size = self._anchors[event.anchor]
+            self._count += size
+            self._repeated += size
+            if self._repeated > _MAX_REPEATED:
+                raise _at(event, f"aliases expand to more than {_MAX_REPEATED:,} values")
+            return value
+        before, self._count = self._count, self._count + 1
+        if isinstance(event, yaml.ScalarEvent):
+            value = None if not event.style and event.value in _NULLS else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._count - before)
+        return value
+
+    def _children(self) -> Iterator[yaml.NodeEvent]:
+        while isinstance(event := next(self._events), yaml.NodeEvent):
+            yield event
+
+    def _mapping(self, depth: int) -> dict[str, Value]:
+        own: dict[str, Value] = {}
+        merged: dict[str, Value] = {}
+        children = self._children()
+        for event in children:
+            key = event.value if isinstance(event, yaml.ScalarEvent) else None
+            if key is None:
+                raise _at(event, "a key must be plain text")
+            self._value(event, depth)
+            value = self._value(next(children), depth)
+            if key in own:
+                raise _at(event, f"the key {quote(key)} is given twice")
+            if key != "<<":
+                own[key] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _at(event, "<< merges only maps")
+                merged = source | merged
+        return merged | own
+
+
+def _at(event: yaml.Event, problem: str) -> InputError:
+    return InputError(f"line {event.start_mark.line + 1}: {problem}" if event.start_mark else problem)
+
+
+def quote(text: str) -> str:
+    """A person's text for a message: short, and with nothing in it that a terminal would act on."""
+    return repr(text if len(text) <= 48 else text[:45] + "...")
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    """The end of a message about an unknown word."""
+    by_spelling = {re.sub(r"[-_ ]", "", choice.lower()): choice for choice in choices}
+    if close := difflib.get_close_matches(re.sub(r"[-_ ]", "", word[:100].lower()), by_spelling, n=1):
+        return f"did you mean {by_spelling[close[0]]!r}?"
+    return f"expected one of {', '.join(sorted(choices)[:20])}" if choices else "none is defined"

@@ -1,0 +1,89 @@
+"""Taking a document apart, with errors that name the key and what was expected there."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeVar
+
+from cachelet.errors import InputError
+from cachelet.policy.document import Value, nearest, quote
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Field:
+    """A value, and the path of keys that leads to it."""
+
+    value: Value
+    path: str = ""
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    def __getitem__(self, key: str) -> "Field":
+        """An entry of a map. It is false if absent."""
+        shown = key if key.isprintable() and 0 < len(key) <= 64 else quote(key)
+        return Field(self._map().get(key), f"{self.path}.{shown}" if self.path else shown)
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}: {problem}" if self.path else problem)
+
+    def expected(self, what: str) -> InputError:
+        kinds: dict[type, str] = {dict: "a map", list: "a list", type(None): "nothing"}
+        found = quote(self.value) if isinstance(self.value, str) else kinds[type(self.value)]
+        return self.error(f"expected {what}, found {found}")
+
+    def _map(self) -> dict[str, Value]:
+        if self.value is not None and not isinstance(self.value, dict):
+            raise self.expected("a map")
+        return self.value or {}
+
+    def entries(self) -> dict[str, "Field"]:
+        return {key: self[key] for key in self._map()}
+
+    def only(self, *known: str) -> "Field":
+        """Check that a map has no other keys."""
+        for key in self._map():
+            if key not in known:
+                raise self[key].error(f"unknown key; {nearest(key, known)}")
+        return self
+
+    def items(self) -> list["Field"]:
+        """The items of a list. People write a list of one without the brackets."""
+        if isinstance(self.value, dict):
+            raise self.expected("a list")
+        if isinstance(self.value, str):
+            return [self]
+        return [Field(item, f"{self.path}[{index}]") for index, item in enumerate(self.value or [])]
+
+    def text(self, what: str = "text") -> str:
+        if not isinstance(self.value, str):
+            raise self.expected(what)
+        return self.value.strip()
+
+    def parsed(self, parse: Callable[[str], T], what: str = "a single value") -> T:
+        text = self.text(what)
+        try:
+            return parse(text)
+        except InputError as error:
+            raise self.error(str(error)) from None
+
+    def integer(self) -> int:
+        text = self.text("a whole number").removesuffix(".0")
+        digits = text.removeprefix("-")
+        if not (digits.isascii() and digits.isdigit() and len(digits) < 20):
+            raise self.expected("a whole number")
+        return int(text)
+
+    def boolean(self) -> bool:
+        text = self.text("true or false").lower()
+        if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+            raise self.expected("true or false")
+        return text in ("true", "yes", "on", "1")
+
+    def choice(self, choices: Collection[str]) -> str:
+        text = self.text(f"one of {', '.join(choices)}")
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise self.error(f"{quote(text)} is unknown; {nearest(text, choices)}")

@@ -1,0 +1,152 @@
+"""What a node can do, read from `info/`, the schemata and the mount options, and never assumed from the vendor."""
+
+import errno
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from cachelet.resctrl import masks, schemata
+from cachelet.resctrl.port import Resctrl
+from cachelet.resctrl.schemata import BANDWIDTH, CACHES, Schemata
+
+UNLIMITED_MIBPS = 2**32 - 1
+_SMALLEST_AMD_MAXIMUM = 2048
+
+
+class NoResctrl(Exception):
+    """The folder is not a usable resctrl mount. The message says why."""
+
+
+class Unit(StrEnum):
+    PERCENT = "percent"
+    EIGHTHS = "1/8 GB/s"  # AMD
+    MIBPS = "MiB/s"  # mounted with mba_MBps
+
+    @property
+    def bytes_per_second(self) -> int | None:
+        return {Unit.EIGHTHS: 125_000_000, Unit.MIBPS: 1 << 20}.get(self)
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One cache line of the schemata. Under CDP a cache has two: L3CODE and L3DATA."""
+
+    name: str
+    domains: tuple[int, ...]
+    ways: int
+    min_ways: int = 1
+    shareable: int = 0  # ways that devices fill too
+    sparse: bool = False
+    way_bytes: Mapping[int, int] = field(default_factory=dict)  # by domain; empty without a `size` file
+
+    @property
+    def level(self) -> str:
+        return self.name[:2]
+
+    @property
+    def full(self) -> int:
+        return masks.span(0, self.ways)
+
+    def accepts(self, mask: int) -> bool:
+        found = masks.runs(mask)
+        if not found or mask & ~self.full or (len(found) > 1 and not self.sparse):
+            return False
+        return found[0][1] - found[0][0] >= self.min_ways  # the kernel measures only the lowest run
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    domains: tuple[int, ...]
+    unit: Unit
+    minimum: int
+    step: int
+    maximum: int
+    per_core: bool  # each core is throttled alone, so pods in one group do not share the limit
+
+
+@dataclass(frozen=True)
+class Hardware:
+    caches: tuple[Cache, ...] = ()
+    bandwidth: Bandwidth | None = None
+    slots: int = 0  # control groups, besides the default group
+    rmids: int = 0  # every group takes one, the default group too; 0 without monitoring
+    counters: tuple[str, ...] = ()
+
+    def level(self, level: str) -> tuple[Cache, ...]:
+        return tuple(cache for cache in self.caches if cache.level == level)
+
+    def unrestricted(self) -> dict[str, dict[int, int]]:
+        lines = {cache.name: dict.fromkeys(cache.domains, cache.full) for cache in self.caches}
+        if self.bandwidth:
+            lines[BANDWIDTH] = dict.fromkeys(self.bandwidth.domains, self.bandwidth.maximum)
+        return lines
+
+
+def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
+    """`seen` are other schemata of this node. No file holds AMD's maximum, and the default group's may be lowered."""
+    try:
+        resources = fs.folders("info")
+    except OSError as error:
+        missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
+        raise NoResctrl("resctrl is not mounted there" if missing else f"info/: {error.strerror}") from error
+    default = schemata.parse(read_optional(fs, "schemata"))
+    sizes = schemata.parse(read_optional(fs, "size"), cache_base=10)
+    # Every resource limits the number of groups, also those that we never write.
+    closids = [count for name in resources if (count := _number(fs, f"{name}/num_closids", 0))]
+    if default and not closids:
+        raise NoResctrl("no info/*/num_closids says how many groups the node has")
+    features = read_optional(fs, "info/L3_MON/mon_features").split()
+    return Hardware(
+        caches=tuple(_cache(fs, name, default[name], sizes.get(name, {})) for name in CACHES if name in default),
+        bandwidth=_bandwidth(fs, default, seen) if BANDWIDTH in default else None,
+        slots=min(closids) - 1 if default else 0,
+        rmids=_number(fs, "L3_MON/num_rmids", 0),
+        counters=tuple(name for name in features if not name.endswith("_config")),
+    )
+
+
+def read_optional(fs: Resctrl, path: str) -> str:
+    """Empty if the file is missing, as many are on older kernels and partial hardware."""
+    try:
+        return fs.read(path)
+    except FileNotFoundError:
+        return ""
+
+
+def _number(fs: Resctrl, path: str, default: int, base: int = 10) -> int:
+    text = read_optional(fs, f"info/{path}").strip()
+    try:
+        return int(text, base) if text else default
+    except ValueError:
+        raise NoResctrl(f"info/{path} holds {text[:40]!r}, not a number") from None
+
+
+def _cache(fs: Resctrl, name: str, default: Mapping[int, int], sizes: Mapping[int, int]) -> Cache:
+    ways = _number(fs, f"{name}/cbm_mask", max(default.values()), base=16).bit_length()
+    if ways == 0:
+        raise NoResctrl(f"info/{name}/cbm_mask shows no cache ways")
+    min_cbm_bits = _number(fs, f"{name}/min_cbm_bits", 1)
+    return Cache(
+        name=name,
+        domains=tuple(sorted(default)),
+        ways=ways,
+        min_ways=min(ways, max(1, min_cbm_bits)),
+        shareable=_number(fs, f"{name}/shareable_bits", 0, base=16),
+        # Kernels before `sparse_masks` allowed gaps on exactly the machines that allow an empty mask.
+        sparse=bool(_number(fs, f"{name}/sparse_masks", min_cbm_bits == 0)),
+        way_bytes={d: sizes[d] // mask.bit_count() for d, mask in default.items() if mask and sizes.get(d)},
+    )
+
+
+def _bandwidth(fs: Resctrl, default: Schemata, seen: Iterable[Schemata]) -> Bandwidth:
+    domains = tuple(sorted(default[BANDWIDTH]))
+    highest = max(value for lines in (default, *seen) for value in lines.get(BANDWIDTH, {}).values())
+    minimum, step = _number(fs, "MB/min_bandwidth", 10), max(1, _number(fs, "MB/bandwidth_gran", 10))
+    linear = _number(fs, "MB/delay_linear", -1)
+    if "mba_MBps" in fs.mount_options() or highest == UNLIMITED_MIBPS or (highest > 100 and linear == 1):
+        return Bandwidth(domains, Unit.MIBPS, 1, 1, UNLIMITED_MIBPS, per_core=False)
+    if highest > 100 or (linear, minimum, step) == (0, 0, 1):
+        return Bandwidth(domains, Unit.EIGHTHS, 1, 1, max(highest, _SMALLEST_AMD_MAXIMUM), per_core=False)
+    throttle_mode = read_optional(fs, "info/MB/thread_throttle_mode").strip()
+    per_core = throttle_mode in ("max", "per-thread") if throttle_mode else step == 10
+    return Bandwidth(domains, Unit.PERCENT, max(1, minimum), step, 100, per_core)

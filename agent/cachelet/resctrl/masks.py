@@ -1,0 +1,36 @@
+"""Capacity bit masks, as ranges of cache ways. Bit 0 is way 0."""
+
+
+def span(start: int, end: int) -> int:
+    """Ways `start` up to, not including, `end`."""
+    return (1 << end) - (1 << start) if end > start else 0
+
+
+def lowest(mask: int) -> int:
+    """The first way of a mask that is not empty."""
+    return (mask & -mask).bit_length() - 1
+
+
+def runs(mask: int) -> list[tuple[int, int]]:
+    """The contiguous spans of a mask, lowest first."""
+    found = []
+    while mask:
+        start = lowest(mask)
+        end = lowest(mask + (1 << start))
+        found.append((start, end))
+        mask &= ~span(start, end)
+    return found
+
+
+def longest_run(mask: int) -> int:
+    return max((span(*run) for run in runs(mask)), key=int.bit_count, default=0)
+
+
+def widen(start: int, end: int, minimum: int, ways: int) -> int:
+    """The span, grown downward and then upward until it has `minimum` of `ways`."""
+    start = max(0, min(start, end - minimum))
+    return span(start, min(ways, max(end, start + minimum)))
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)

@@ -1,0 +1,61 @@
+"""The text of a `schemata` file. The kernel reorders, pads and rounds it, so compare values and never text."""
+
+import re
+from collections.abc import Mapping
+
+Schemata = Mapping[str, Mapping[int, int]]
+"""Resource, then domain id, then a mask or a bandwidth in the kernel's unit. Ids are opaque and per resource."""
+
+BANDWIDTH = "MB"
+CACHES = ("L3", "L3CODE", "L3DATA", "L2", "L2CODE", "L2DATA")
+
+_ENTRY = re.compile(r"\s*([0-9]{1,10})\s*=\s*([0-9a-fA-F]{1,32})\s*")
+
+
+def parse(text: str, cache_base: int = 16) -> dict[str, dict[int, int]]:
+    """The lines that we know; others (SMBA, MBPRI, `L3:uninitialized`) are passed over. `size` has base 10."""
+    schemata: dict[str, dict[int, int]] = {}
+    for line in text.splitlines():
+        resource, _, entries = line.strip().partition(":")
+        if resource != BANDWIDTH and resource not in CACHES:
+            continue
+        base = 10 if resource == BANDWIDTH else cache_base
+        for entry in entries.split(";"):
+            if (match := _ENTRY.fullmatch(entry)) and (base == 16 or match[2].isdigit()):
+                schemata.setdefault(resource, {})[int(match[1])] = int(match[2], base)
+    return schemata
+
+
+def spell(schemata: Schemata) -> dict[str, dict[str, str]]:
+    """As the kernel spells each value, without padding: the form that JSON output has."""
+    return {
+        resource: {str(domain): format(value, "d" if resource == BANDWIDTH else "x") for domain, value in line.items()}
+        for resource, line in schemata.items()
+        if line
+    }
+
+
+def render(schemata: Schemata) -> str:
+    return "".join(
+        f"{resource}:{';'.join(f'{domain}={value}' for domain, value in line.items())}\n"
+        for resource, line in spell(schemata).items()
+    )
+
+
+def summarize(schemata: Schemata) -> str:
+    """One line for a person, such as `L3=f MB=30`. Domains are named only where they differ."""
+    parts = []
+    for resource, line in spell(schemata).items():
+        values = set(line.values())
+        parts.append(f"{resource}={values.pop()}" if len(values) == 1 else render({resource: schemata[resource]})[:-1])
+    return " ".join(parts)
+
+
+def difference(current: Schemata, wanted: Schemata) -> dict[str, dict[int, int]]:
+    """What to write to turn `current` into `wanted`. A domain that has gone offline is left out."""
+    changes: dict[str, dict[int, int]] = {}
+    for resource, line in wanted.items():
+        have = current.get(resource, {})
+        if changed := {domain: value for domain, value in line.items() if have.get(domain, value) != value}:
+            changes[resource] = changed
+    return changes

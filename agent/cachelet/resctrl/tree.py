@@ -1,0 +1,56 @@
+"""The groups that exist, and the paths of their files."""
+
+from dataclasses import dataclass, field
+
+from cachelet.resctrl import schemata
+from cachelet.resctrl.hardware import read_optional
+from cachelet.resctrl.port import Membership, Resctrl
+
+DEFAULT = ""
+"""The name of the default group, which is the mount itself."""
+
+_NOT_GROUPS = frozenset({"info", "mon_data", "mon_groups"})
+
+
+@dataclass
+class ControlGroup:
+    schemata: dict[str, dict[int, int]] = field(default_factory=dict)
+    monitors: set[str] = field(default_factory=set)
+
+
+Tree = dict[str, ControlGroup]
+"""Every control group by name: the default group, ours, and those of other tools."""
+
+
+def path_of(control: str, monitor: str = "", file: str = "") -> str:
+    parts = (control, "mon_groups", monitor, file) if monitor else (control, file)
+    return "/".join(part for part in parts if part)
+
+
+def split_path(path: str) -> tuple[Membership, str]:
+    """The group that a path lies in, and the rest of the path: the reverse of `path_of` for a file."""
+    folder, _, file = path.rpartition("/")
+    control, _, monitor = f"/{folder}".partition("/mon_groups/")
+    return Membership(control[1:], monitor), file
+
+
+def label(name: str) -> str:
+    """A control group's name for people and for JSON."""
+    return name or "/"
+
+
+def read_group(fs: Resctrl, name: str) -> ControlGroup:
+    try:
+        monitors = set(fs.folders(path_of(name, file="mon_groups")))
+    except FileNotFoundError:
+        monitors = set()
+    return ControlGroup(schemata.parse(read_optional(fs, path_of(name, file="schemata"))), monitors)
+
+
+def read_tree(fs: Resctrl) -> Tree:
+    return {name: read_group(fs, name) for name in [DEFAULT, *sorted(set(fs.folders("")) - _NOT_GROUPS)]}
+
+
+def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:
+    """Costly: the kernel walks every thread of the machine. MPAM also lists devices, as `iommu_group:17`."""
+    return {int(word) for word in read_optional(fs, path_of(control, monitor, "tasks")).split() if word.isdigit()}
