@@ -1,0 +1,8 @@
+"""Where the checkout and the downloaded components are."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+LAB = Path(os.environ.get("LAB") or _CACHE / "cachelet-lab").resolve()

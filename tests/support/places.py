@@ -1,0 +1,214 @@
+"""A pytest plugin that runs marked tests in private namespaces or in the VM.
+
+    @pytest.mark.isolated            under hack/lab/isolate; each module gets namespaces of its own
+    @pytest.mark.vm("skx", "amd")    under hack/vm/run, once on each machine; the `machine` fixture names it
+
+The first test of a place starts an inner pytest there, for all the selected tests of that place, and their
+reports are replayed here. A boot is dear, so the modules that name a machine share it, and each test must
+leave it clean. `vm(..., init="systemd")` is a boot of its own.
+"""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.paths import LAB, ROOT
+
+_LIMIT = "1500"  # seconds for all the tests of one place
+_REPORTS = "CACHELET_REPORTS"
+_IMPORT_THE_AGENT = """
+import cachelet, contextlib, importlib, pkgutil
+for module in pkgutil.walk_packages(cachelet.__path__, "cachelet."):
+    if not module.name.endswith("__main__"):
+        with contextlib.suppress(Exception):  # an adapter whose system library is missing
+            importlib.import_module(module.name)
+"""
+
+
+def inside() -> bool:
+    """Whether this process is under hack/lab/isolate or in the VM, where it cannot harm the machine."""
+    return "CACHELET_PLACE" in os.environ
+
+
+@dataclass(frozen=True)
+class Isolated:
+    module: Path
+
+    def lacks(self) -> str | None:
+        if os.geteuid() != 0:
+            return "needs root"
+        if not shutil.which("ip"):
+            return "needs iproute2"
+        return _lacks_runtimes()
+
+    def run(self, arguments: list[str], out: Path) -> str:
+        command = [str(ROOT / "hack/lab/isolate"), *_inner_pytest(arguments, out, [])]
+        return _output(command, {"LIMIT": _LIMIT})
+
+
+@dataclass(frozen=True)
+class Vm:
+    machine: str
+    init: str
+
+    def lacks(self) -> str | None:
+        if os.geteuid() != 0:
+            return "needs root"
+        if not shutil.which("qemu-system-x86_64"):
+            return "needs qemu-system-x86"
+        if not (LAB / "bzImage").exists():
+            return "needs the test kernel: run hack/vm/build"
+        if self.init == "systemd" and not Path("/lib/systemd/systemd").exists():
+            return "needs systemd"
+        return _lacks_runtimes()
+
+    def run(self, arguments: list[str], out: Path) -> str:
+        # Compiling under emulation takes most of a minute, and the guest's writes are thrown away. So
+        # whatever it will import is compiled out here first.
+        bytecode = f"PYTHONPYCACHEPREFIX={ROOT / 'build/bytecode'}"
+        writing = [bytecode, "PYTHONDONTWRITEBYTECODE="]
+        _output(["env", *writing, sys.executable, "-c", _IMPORT_THE_AGENT], {})
+        _output(_inner_pytest(["--collect-only", *arguments], out, writing), {})
+        command = [str(ROOT / "hack/vm/run"), self.machine, "--", *_inner_pytest(arguments, Path("/run/out"), writing)]
+        settings = {"RESCTRL_VM_OUT": str(out), "RESCTRL_VM_TIMEOUT": _LIMIT, "RESCTRL_VM_INIT": self.init}
+        return _output(command, settings)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What came back from a place."""
+
+    reports: dict[str, list[pytest.TestReport]]
+    output: str
+
+
+_PLACE = pytest.StashKey[Isolated | Vm]()
+_VISITS = pytest.StashKey[dict[Isolated | Vm, Visit]]()
+
+
+def _lacks_runtimes() -> str | None:
+    if platform.machine() != "x86_64":
+        return "needs an x86-64 host"
+    return None if (LAB / "busybox.tar").exists() else "needs containerd and runc: run `make lab`"
+
+
+def _inner_pytest(arguments: list[str], out: Path, settings: list[str]) -> list[str]:
+    strict = os.environ.get("CACHELET_STRICT", "")
+    return [
+        *("env", f"{_REPORTS}={out}/reports", f"CACHELET_STRICT={strict}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"),
+        *settings,
+        *(sys.executable, "-m", "pytest", "-p", "pytest_timeout", "-p", "no:cacheprovider"),
+        *("--timeout=400", "--tb=short", "--basetemp=/run/pytest", *arguments),
+    ]
+
+
+def _output(command: list[str], settings: dict[str, str]) -> str:
+    environment = os.environ | settings | {"LAB": str(LAB)}
+    return subprocess.run(
+        command,
+        cwd=ROOT,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    ).stdout
+
+
+def _visit(place: Isolated | Vm, session: pytest.Session) -> Visit:
+    config = session.config
+    tests = [item.nodeid for item in session.items if item.stash.get(_PLACE, None) == place]
+    reports = defaultdict(list)
+    with tempfile.TemporaryDirectory() as out:
+        output = place.run([f"--maxfail={config.getoption('maxfail') or 0}", *tests], Path(out))
+        file = Path(out, "reports")
+        for line in file.read_text().splitlines() if file.exists() else []:
+            report = config.hook.pytest_report_from_serializable(config=config, data=json.loads(line))
+            if isinstance(report.longrepr, list):  # a skip's (file, line, reason), which JSON made a list
+                report.longrepr = tuple(report.longrepr)
+            reports[report.nodeid].append(report)
+    return Visit(reports, output)
+
+
+class _Recorder:
+    """The inner pytest's end: writes each report as it is made, so that a crash loses only the rest."""
+
+    def __init__(self, config: pytest.Config, file: Path) -> None:
+        self._config = config
+        self._file = file
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
+        with self._file.open("a") as file:
+            file.write(json.dumps(data) + "\n")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "isolated: runs under hack/lab/isolate")
+    config.addinivalue_line("markers", "vm(*machines, init=''): runs under hack/vm/run, on each PROFILE[:OPTIONS]")
+    config.stash[_VISITS] = {}
+    if file := os.environ.pop(_REPORTS, None):
+        config.pluginmanager.register(_Recorder(config, Path(file)))
+
+
+@pytest.fixture(autouse=True)
+def machine(request: pytest.FixtureRequest) -> str | None:
+    """The PROFILE[:OPTIONS] of the VM that the test runs in."""
+    return getattr(request, "param", None)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if marker := metafunc.definition.get_closest_marker("vm"):
+        metafunc.parametrize("machine", marker.args, indirect=True)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    place: Isolated | Vm
+    if marker := item.get_closest_marker("vm"):
+        place = Vm(item.callspec.params["machine"], marker.kwargs.get("init", ""))
+    elif item.get_closest_marker("isolated"):
+        place = Isolated(item.path)
+    else:
+        return
+    item.add_marker(pytest.mark.lab)
+    if not inside():
+        item.stash[_PLACE] = place
+        item.add_marker(pytest.mark.timeout(0), append=False)  # the inner pytest times each test
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """A test of a place gets as far as this only when the place cannot be had."""
+    if place := item.stash.get(_PLACE, None):
+        need(False, place.lacks() or "its place could not be had")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    place = item.stash.get(_PLACE, None)
+    if place is None or place.lacks():
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    visits = item.config.stash[_VISITS]
+    if place not in visits:
+        visits[place] = _visit(place, item.session)
+    reports = visits[place].reports[item.nodeid]
+    if not any(report.when == "teardown" for report in reports):
+        why = f"this test did not finish in {place}:\n{visits[place].output[-6000:]}"
+        reports = [*reports, pytest.TestReport(item.nodeid, item.location, {}, "failed", why, "call")]
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    # The test before kept the fixtures that it shares with this one, and the next may not want them.
+    item.session._setupstate.teardown_exact(nextitem)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
