@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-fast lint format lab venv clean
+
+demo: $(VENV)/.product
+	@$(BIN)/cachelet demo
+
+test: venv
+	$(BIN)/pytest $(ARGS)
+
+test-fast: venv
+	$(BIN)/pytest -m "not lab" $(ARGS)
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PATH="$(abspath $(BIN)):$$PATH" hack/generate-proto --check
+
+format: venv
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+lab:
+	hack/lab/fetch
+
+venv: $(VENV)/.tools
+
+clean:
+	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+$(VENV)/.product: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cachelet needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	@touch $@
+
+# The pip that comes with Python may be too old for --group.
+$(VENV)/.tools: $(VENV)/.product
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --group dev
+	@touch $@

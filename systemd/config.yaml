@@ -1,0 +1,3 @@
+# Install as /etc/cachelet/config.yaml. Every other key is optional.
+apiVersion: cachelet.io/v1alpha1
+kind: AgentConfig

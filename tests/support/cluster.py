@@ -1,0 +1,171 @@
+"""A real Kubernetes control plane with its scheduler, and optionally a kubelet. For tests marked `isolated`."""
+
+import json
+import secrets
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from tests.support import containerd
+from tests.support.logs import show_on_failure
+from tests.support.needs import need
+from tests.support.paths import LAB
+from tests.support.places import inside
+from tests.support.waiting import wait_for
+
+HOME = Path("/run/kubernetes-lab")
+KUBECONFIG = HOME / "kubeconfig"
+NODE = "node1"
+ADDRESS = "10.99.0.1"  # the API server and kubelet refuse loopback; this one lives on a private veth
+
+_BIN = LAB / "kubernetes/bin"
+_COMMANDS = {
+    "etcd": "--data-dir=etcd --unsafe-no-fsync",
+    "kube-apiserver": f"""
+        --etcd-servers=http://127.0.0.1:2379 --advertise-address={ADDRESS} --allow-privileged
+        --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
+        --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
+        --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/24
+        --kubelet-preferred-address-types=InternalIP""",
+    "kube-scheduler": "--config=scheduler.json --secure-port=0",
+    "kube-controller-manager": """
+        --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --flex-volume-plugin-dir=volume-plugins
+        --service-account-private-key-file=sa.key --root-ca-file=tls.crt""",
+    "kubelet": f"--config=kubelet.json --kubeconfig=kubeconfig --node-ip={ADDRESS}",
+}
+_KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "containerRuntimeEndpoint": f"unix://{containerd.SOCKET}",
+    "cgroupDriver": "cgroupfs",
+    "failSwapOn": False,
+    "failCgroupV1": False,
+    "oomScoreAdj": 0,
+    "makeIPTablesUtilChains": False,
+    "resolvConf": "",
+    "volumePluginDir": f"{HOME}/volume-plugins",
+    "localStorageCapacityIsolation": False,
+    "evictionHard": {"memory.available": "10Mi"},
+    "imageGCHighThresholdPercent": 100,
+    "imageGCLowThresholdPercent": 99,
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+}
+# kubelet insists on these values. It is shown private files that hold them, so it writes nothing.
+_SYSCTLS = {
+    "vm/overcommit_memory": 1,
+    "vm/panic_on_oom": 0,
+    "kernel/panic": 10,
+    "kernel/panic_on_oops": 1,
+    "kernel/keys/root_maxkeys": 1000000,
+    "kernel/keys/root_maxbytes": 25000000,
+}
+
+
+def _run(command: str) -> None:
+    subprocess.run(command.split(), cwd=HOME, check=True, capture_output=True)
+
+
+def _write_credentials() -> None:
+    _run("openssl genrsa -out sa.key 2048")
+    _run(
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=lab -days 2"
+        f" -addext subjectAltName=IP:127.0.0.1,IP:{ADDRESS}"
+    )
+    token = secrets.token_hex(12)
+    (HOME / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    server = {"server": "https://127.0.0.1:6443", "certificate-authority": f"{HOME}/tls.crt"}
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": server}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+    }
+    KUBECONFIG.write_text(json.dumps(kubeconfig))
+
+
+class Cluster:
+    """As a context manager: a control plane that is ready for pods. There can be one in a module."""
+
+    def __init__(self, extenders: Sequence[Mapping[str, object]] = ()) -> None:
+        assert inside(), "a cluster needs a test marked `isolated`"
+        need((_BIN / "kubelet").exists(), "needs Kubernetes: run `make lab`")
+        self._scheduler = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": "kubeconfig"},
+            "leaderElection": {"leaderElect": False},
+            "percentageOfNodesToScore": 100,
+            "extenders": extenders,
+        }
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        HOME.mkdir()
+        _run("ip link add eth0 type veth peer name eth1")
+        _run(f"ip address add {ADDRESS}/24 dev eth0")
+        _run("ip link set eth0 up")
+        _run("ip link set eth1 up")
+        _write_credentials()
+        (HOME / "scheduler.json").write_text(json.dumps(self._scheduler))
+        self.start("etcd")
+        self.start_api_server()
+        self.start("kube-scheduler")
+        self.start("kube-controller-manager")
+        wait_for("the default ServiceAccount", lambda: self.get("serviceaccount", "default"))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for component in reversed(list(self._processes)):
+            self.kill(component)
+
+    def start(self, component: str) -> None:
+        show_on_failure(HOME / f"{component}.log")
+        with (HOME / f"{component}.log").open("a") as log:
+            command = [_BIN / component, *_COMMANDS[component].split()]
+            self._processes[component] = subprocess.Popen(command, cwd=HOME, stdout=log, stderr=log)
+
+    def kill(self, component: str) -> None:
+        process = self._processes.pop(component)
+        process.kill()
+        process.wait()
+
+    def start_api_server(self) -> None:
+        self.start("kube-apiserver")
+        wait_for("the API server", lambda: self.kubectl("get", "--raw", "/readyz", check=False) == "ok", 120)
+
+    def start_kubelet(self) -> None:
+        """Join this machine as NODE. A `Containerd` must be running."""
+        (HOME / "kubelet.json").write_text(json.dumps(_KUBELET))
+        for name, value in _SYSCTLS.items():
+            private = HOME / name.replace("/", "_")
+            private.write_text(f"{value}\n")
+            _run(f"mount --bind {private} /proc/sys/{name}")
+        self.start("kubelet")
+        wait_for("the node to be ready", lambda: " Ready" in self.kubectl("get", "nodes"), 120)
+
+    def kubectl(self, *arguments: str, stdin: str = "", check: bool = True) -> str:
+        command = [_BIN / "kubectl", f"--kubeconfig={KUBECONFIG}", f"--cache-dir={HOME}/cache", *arguments]
+        done = subprocess.run(command, input=stdin, text=True, capture_output=True)
+        assert done.returncode == 0 or not check, f"kubectl {' '.join(arguments)}: {done.stderr}"
+        return done.stdout
+
+    def get(self, kind: str, name: str) -> dict[str, Any] | None:
+        return json.loads(self.kubectl("get", kind, name, "--ignore-not-found", "-o", "json") or "null")
+
+    def apply(self, manifest: Mapping[str, object]) -> None:
+        self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
+
+    def apply_pod(self, name: str, annotations: Mapping[str, str] | None = None) -> None:
+        container = {"name": "main", "image": containerd.IMAGE, "imagePullPolicy": "Never"}
+        self.apply(
+            {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"name": name, "annotations": annotations or {}},
+                "spec": {"terminationGracePeriodSeconds": 0, "containers": [container]},
+            }
+        )
