@@ -1,0 +1,164 @@
+"""One conversation with the runtime, from registration to the end of the link: bytes in, bytes out. No I/O."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError
+
+from cachelet.pod import Pod
+from cachelet.runtime.generated import nri_pb2 as nri
+from cachelet.runtime.nri import mux, ttrpc
+from cachelet.runtime.nri.mux import Connection, ProtocolError
+from cachelet.runtime.nri.ttrpc import Code, Request, Response
+from cachelet.runtime.reporter import Reporter
+from cachelet.runtime.sandboxes import SandboxIds
+
+log = logging.getLogger(__name__)
+
+PLUGIN_NAME = "cachelet"
+PLUGIN_INDEX = "50"
+
+_PLUGIN = nri.DESCRIPTOR.services_by_name["Plugin"]
+_PLUGIN_SERVICE = _PLUGIN.full_name
+_RUNTIME_SERVICE = nri.DESCRIPTOR.services_by_name["Runtime"].full_name
+_METHODS = frozenset(method.name for method in _PLUGIN.methods)
+
+# Each event costs every pod a round trip. Remove is here for a sandbox that fails to start, which gets no Stop.
+_SUBSCRIBED = {
+    "RunPodSandbox": nri.RUN_POD_SANDBOX,
+    "StopPodSandbox": nri.STOP_POD_SANDBOX,
+    "RemovePodSandbox": nri.REMOVE_POD_SANDBOX,
+    "CreateContainer": nri.CREATE_CONTAINER,
+    "StartContainer": nri.START_CONTAINER,
+}
+_EVENT_MASK = sum(1 << (event - 1) for event in _SUBSCRIBED.values())
+
+
+@dataclass(slots=True)
+class _Listing:
+    """The chunks of a Synchronize so far. A sandbox and its containers may come in different ones."""
+
+    sandboxes: list[nri.PodSandbox] = field(default_factory=list)
+    with_running_containers: set[str] = field(default_factory=set)
+
+
+class Session:
+    def __init__(self, reporter: Reporter, sandboxes: SandboxIds, on_synchronized: Callable[[str], None]) -> None:
+        """`on_synchronized` gets the runtime's name and version, once its pods have been reported."""
+        self._reporter = reporter
+        self._sandboxes = sandboxes
+        self._on_synchronized = on_synchronized
+        self._frames = mux.Decoder()
+        self._streams = {connection: ttrpc.Decoder() for connection in Connection}
+        self._runtime = ""
+        self._listing = _Listing()
+
+    def greeting(self) -> bytes:
+        payload = nri.RegisterPluginRequest(plugin_name=PLUGIN_NAME, plugin_idx=PLUGIN_INDEX).SerializeToString()
+        return mux.encode(Connection.RUNTIME, ttrpc.encode(Request(1, _RUNTIME_SERVICE, "RegisterPlugin", payload)))
+
+    def feed(self, data: bytes) -> bytes:
+        """Act on what `data` completes, and return the replies. After a ProtocolError the session is of no use."""
+        replies = b""
+        for connection, frame in self._frames.feed(data):
+            for message in self._streams[connection].feed(frame):
+                if isinstance(message, Request) != (connection is Connection.PLUGIN):
+                    raise ProtocolError(f"a message that goes the wrong way on connection {connection}")
+                if isinstance(message, Request):
+                    replies += mux.encode(connection, ttrpc.encode(self._answer(message)))
+                elif message.code != Code.OK:
+                    raise ProtocolError(f"a refusal to register the plugin: {message.message}")
+        return replies
+
+    def _answer(self, request: Request) -> Response:
+        stream, service, method, payload = request
+        if service != _PLUGIN_SERVICE or method not in _METHODS:
+            return Response(stream, code=Code.UNIMPLEMENTED, message=f"unknown method {service[:100]}/{method[:100]}")
+        try:
+            if method == "Configure":
+                return Response(stream, self._configure(nri.ConfigureRequest.FromString(payload)))
+            if method == "Synchronize":
+                return Response(stream, self._synchronize(nri.SynchronizeRequest.FromString(payload)))
+        except DecodeError as error:
+            raise ProtocolError(f"an unreadable {method}: {error}") from error
+        try:
+            refusal = self._event(method, payload)
+        except DecodeError as error:
+            # The framing is intact, and an error in reply would fail the pod.
+            log.warning("nri: ignoring an unreadable %s: %s", method, error)
+            refusal = None
+        if refusal is None:
+            return Response(stream)
+        return Response(stream, code=Code.FAILED_PRECONDITION, message=refusal)
+
+    def _configure(self, request: nri.ConfigureRequest) -> bytes:
+        self._runtime = f"{request.runtime_name} {request.runtime_version}".strip()
+        return nri.ConfigureResponse(events=_EVENT_MASK).SerializeToString()
+
+    def _synchronize(self, chunk: nri.SynchronizeRequest) -> bytes:
+        self._listing.sandboxes.extend(chunk.pods)
+        self._listing.with_running_containers.update(
+            container.pod_sandbox_id
+            for container in chunk.containers
+            if container.state in (nri.CONTAINER_RUNNING, nri.CONTAINER_PAUSED)
+        )
+        if not chunk.more:
+            listing, self._listing = self._listing, _Listing()
+            self._report(listing)
+            self._on_synchronized(self._runtime)
+        return nri.SynchronizeResponse(more=chunk.more).SerializeToString()
+
+    def _report(self, listing: _Listing) -> None:
+        running = listing.with_running_containers
+        # A stopped sandbox is listed with pid 0. So is a live one, by a runtime that names no pids.
+        live = [s for s in listing.sandboxes if (s.pid or s.id in running) and self._reporter.accepts(s.uid)]
+        self._sandboxes.reset((sandbox.uid, sandbox.id) for sandbox in live)
+        # Of a pod's several sandboxes, one that has running containers comes last and speaks for it.
+        live.sort(key=lambda sandbox: sandbox.id in running)
+        pods = {sandbox.uid: _pod(sandbox, started=sandbox.id in running) for sandbox in live}
+        self._reporter.synchronize(list(pods.values()))
+
+    def _event(self, method: str, payload: bytes) -> str | None:
+        """Returns why a container is refused."""
+        message: nri.StateChangeEvent | nri.ContainerEvent
+        if method == "StateChange":
+            message = nri.StateChangeEvent.FromString(payload)
+            event = message.event
+        elif method in _SUBSCRIBED:
+            # A PodEvent is a ContainerEvent without the container.
+            message, event = nri.ContainerEvent.FromString(payload), _SUBSCRIBED[method]
+        else:
+            return None
+
+        sandbox = message.pod
+        uid = sandbox.uid
+        if not self._reporter.accepts(uid):
+            return None
+        if event == nri.START_CONTAINER:
+            if self._sandboxes.use(uid, sandbox.id):
+                self._reporter.container_starting(_pod(sandbox), message.container.pid)
+        elif event == nri.CREATE_CONTAINER:
+            if self._sandboxes.use(uid, sandbox.id):
+                return self._reporter.container_creating(_pod(sandbox))
+        elif event == nri.RUN_POD_SANDBOX:
+            self._sandboxes.run(uid, sandbox.id)
+            self._reporter.pod_running(_pod(sandbox), sandbox.pid)
+        elif event in (nri.STOP_POD_SANDBOX, nri.REMOVE_POD_SANDBOX) and self._sandboxes.stop(uid, sandbox.id):
+            self._reporter.pod_stopped(uid)
+        return None
+
+
+def _pod(sandbox: nri.PodSandbox, started: bool = False) -> Pod:
+    linux = sandbox.linux
+    # The maps are copied, since a view of one would keep the whole message alive.
+    return Pod(
+        uid=sandbox.uid,
+        namespace=sandbox.namespace,
+        name=sandbox.name,
+        labels=dict(sandbox.labels),
+        annotations=dict(sandbox.annotations),
+        cgroup_parent=linux.cgroup_parent,
+        started=started,
+        network_namespace=next((entry.path for entry in linux.namespaces if entry.type == "network"), ""),
+    )

@@ -1,0 +1,102 @@
+"""What the hooks of Koordinator's runtime proxy mean for a pod. Safe from any thread, and free of gRPC."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from cachelet.pod import Pod
+from cachelet.runtime.generated.hooks_pb2 import ContainerResourceHookRequest, PodSandboxHookRequest
+from cachelet.runtime.reporter import Reporter
+from cachelet.runtime.sandboxes import SandboxAttempts
+
+log = logging.getLogger(__name__)
+
+# Enough for all the pods of a full node at once.
+MAX_WAITING = 256
+
+
+class ProxyHooks:
+    """Each hook returns why the runtime's call must be refused, or None."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._lock = threading.Lock()  # for the sandboxes alone: no hook may wait behind another's report
+        self._sandboxes = SandboxAttempts()
+        self._waiting = threading.BoundedSemaphore(MAX_WAITING)
+
+    def pre_run_sandbox(self, request: PodSandboxHookRequest) -> None:
+        meta = request.pod_meta
+        if not self._reporter.accepts(meta.uid):
+            return
+        with self._lock:
+            self._sandboxes.run(meta.uid, meta.attempt)
+        pod = Pod(
+            uid=meta.uid,
+            namespace=meta.namespace,
+            name=meta.name,
+            labels=dict(request.labels),
+            annotations=dict(request.annotations),
+            cgroup_parent=request.cgroup_parent,
+        )
+        self._report(self._reporter.pod_running, pod)
+
+    def post_stop_sandbox(self, request: PodSandboxHookRequest) -> None:
+        meta = request.pod_meta
+        if not self._reporter.accepts(meta.uid):
+            return
+        with self._lock:
+            ended = self._sandboxes.stop(meta.uid, meta.attempt)
+        if ended:
+            self._reporter.pod_stopped(meta.uid)
+
+    def pre_create_container(self, request: ContainerResourceHookRequest) -> str | None:
+        pod = self._live_pod(request, creating=True)
+        return self._wait_for(self._reporter.container_creating, pod) if pod else None
+
+    def pre_start_container(self, request: ContainerResourceHookRequest) -> None:
+        # The container has no process yet, so there is nothing to wait for.
+        if pod := self._live_pod(request):
+            self._report(self._reporter.pod_running, pod)
+
+    def post_start_container(self, request: ContainerResourceHookRequest) -> None:
+        if pod := self._live_pod(request):
+            self._wait_for(self._reporter.container_starting, pod)
+
+    def ignore(self, request: ContainerResourceHookRequest) -> None:
+        """A container's stop or update may come after its pod's end, so it is no sign of life."""
+
+    def _live_pod(self, request: ContainerResourceHookRequest, creating: bool = False) -> Pod | None:
+        meta = request.pod_meta
+        if not self._reporter.accepts(meta.uid):
+            return None
+        with self._lock:
+            if not self._sandboxes.use(meta.uid, meta.attempt, creating):
+                return None
+        return Pod(
+            uid=meta.uid,
+            namespace=meta.namespace,
+            name=meta.name,
+            labels=dict(request.pod_labels),
+            annotations=dict(request.pod_annotations),
+            cgroup_parent=request.pod_cgroup_parent,
+            started=request.container_meta.attempt > 0,
+        )
+
+    def _wait_for(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:
+        """Queueing for a turn would add to the event's own wait, so a hook that finds no room does not wait at all."""
+        if not self._waiting.acquire(blocking=False):
+            log.warning("%s: %d hooks are waiting already; it is handled in the background", pod.key, MAX_WAITING)
+            return self._report(self._reporter.pod_running, pod)
+        try:
+            return self._report(event, pod)
+        finally:
+            self._waiting.release()
+
+    def _report(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:
+        refusal = event(pod)
+        # A stop on another thread may have overtaken this report, and must have the last word.
+        with self._lock:
+            overtaken = self._sandboxes.has_stopped(pod.uid)
+        if overtaken:
+            self._reporter.pod_stopped(pod.uid)
+        return refusal

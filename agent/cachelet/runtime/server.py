@@ -1,0 +1,137 @@
+"""The daemon's gRPC socket: the runtime proxy's hooks, health, and the status.
+
+Each of the three has threads of its own, so that a slow one cannot hold up another.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health_pb2
+
+from cachelet.pod import RuntimeEvents, Source
+from cachelet.runtime import socket_file
+from cachelet.runtime.generated import agent_pb2, hooks_pb2
+from cachelet.runtime.proxy import MAX_WAITING, ProxyHooks
+from cachelet.runtime.reporter import Reporter
+
+log = logging.getLogger(__name__)
+
+_HOOKS = hooks_pb2.DESCRIPTOR.services_by_name["RuntimeHookService"]
+_AGENT = agent_pb2.DESCRIPTOR.services_by_name["AgentService"]
+_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
+
+# The spare ones serve the hooks that do not wait. A thread is only started when all others are busy.
+_HOOK_THREADS = MAX_WAITING + 16
+_MAX_REQUEST = 16 << 20  # kubelet's limit for a CRI message
+_GRACE_SECONDS = 1.0
+
+_Behaviour = Callable[[Any, grpc.ServicerContext], Message]
+
+
+class HookServer:
+    def __init__(
+        self,
+        socket_path: Path,
+        events: RuntimeEvents,
+        status: Callable[[], Mapping[str, object]],
+        healthy: Callable[[], bool],
+    ) -> None:
+        self._path = socket_path
+        self._hooks = ProxyHooks(Reporter(Source.GRPC, events))
+        self._status = status
+        self._healthy = healthy
+        self._running = ExitStack()
+
+    def start(self) -> None:
+        """The socket answers once this returns. Raises InputError or OperationError if the path cannot be had."""
+        with ExitStack() as stack:
+
+            def pool(name: str, threads: int) -> ThreadPoolExecutor:
+                executor = ThreadPoolExecutor(threads, thread_name_prefix=f"grpc-{name}")
+                stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+                return executor
+
+            server = grpc.server(
+                pool("hook", _HOOK_THREADS),
+                handlers=[
+                    _service(_HOOKS, self._hook_behaviours()),
+                    _service(_AGENT, {"GetStatus": _on(pool("status", 2), self._get_status)}),
+                    _service(_HEALTH, {"Check": _on(pool("health", 2), self._check_health)}),
+                ],
+                options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
+            )
+            stack.enter_context(
+                socket_file.published(self._path, lambda address: server.add_insecure_port(f"unix:{address}"))
+            )
+            server.start()
+            stack.callback(lambda: server.stop(_GRACE_SECONDS).wait(2 * _GRACE_SECONDS))
+            self._running = stack.pop_all()
+
+    def stop(self) -> None:
+        """Lets the calls in progress finish, and removes the socket."""
+        self._running.close()
+
+    def _hook_behaviours(self) -> dict[str, _Behaviour]:
+        hooks = self._hooks
+        sandbox, container = hooks_pb2.PodSandboxHookResponse, hooks_pb2.ContainerResourceHookResponse
+        return {
+            "PreRunPodSandboxHook": _hook(hooks.pre_run_sandbox, sandbox),
+            "PostStopPodSandboxHook": _hook(hooks.post_stop_sandbox, sandbox),
+            "PreCreateContainerHook": _hook(hooks.pre_create_container, container),
+            "PreStartContainerHook": _hook(hooks.pre_start_container, container),
+            "PostStartContainerHook": _hook(hooks.post_start_container, container),
+            "PostStopContainerHook": _hook(hooks.ignore, container),
+            "PreUpdateContainerResourcesHook": _hook(hooks.ignore, container),
+        }
+
+    def _get_status(self, request: Message, context: grpc.ServicerContext) -> Message:
+        try:
+            return agent_pb2.GetStatusResponse(json=json.dumps(self._status(), separators=(",", ":")))
+        except Exception as error:
+            log.exception("the status could not be made")
+            context.abort(grpc.StatusCode.INTERNAL, f"the status could not be made: {type(error).__name__}")
+
+    def _check_health(self, request: Any, context: grpc.ServicerContext) -> Any:
+        if request.service not in ("", _HOOKS.full_name, _AGENT.full_name):
+            context.abort(grpc.StatusCode.NOT_FOUND, "unknown service")
+        return health_pb2.HealthCheckResponse(status="SERVING" if self._healthy() else "NOT_SERVING")
+
+
+def _hook(hook: Callable[[Any], str | None], reply: type[Message]) -> _Behaviour:
+    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+        refusal = hook(request)
+        if refusal is not None:
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal)
+        return reply()
+
+    return behaviour
+
+
+def _on(pool: ThreadPoolExecutor, method: _Behaviour) -> _Behaviour:
+    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+        return method(request, context)
+
+    # grpcio's way to give a method its own threads, which its health servicer uses too.
+    behaviour.experimental_thread_pool = pool  # type: ignore[attr-defined]
+    return behaviour
+
+
+def _service(service: Any, behaviours: Mapping[str, _Behaviour]) -> grpc.GenericRpcHandler:
+    """`service` is a ServiceDescriptor, whose class depends on protobuf's back end."""
+    handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+        name: grpc.unary_unary_rpc_method_handler(
+            behaviour,
+            request_deserializer=GetMessageClass(service.methods_by_name[name].input_type).FromString,
+            response_serializer=lambda reply: reply.SerializeToString(),
+        )
+        for name, behaviour in behaviours.items()
+    }
+    return grpc.method_handlers_generic_handler(service.full_name, handlers)
