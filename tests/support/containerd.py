@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from tests.support.waiting import wait_for
 SOCKET = Path("/run/containerd/containerd.sock")
 NRI_SOCKET = Path("/var/run/nri/nri.sock")
 IMAGE = "localhost/busybox:1"
+OLD_RUNC = "old-runc"  # the runtime handler for runc 1.1; the default one is runc 1.4
 VERSIONS = {"1.7": "containerd-1", "2.1": "containerd-2"}
 
 _HOME = Path("/run/containerd-lab")
@@ -45,6 +46,10 @@ root = "{_HOME}/root"
     runtime_type = "io.containerd.runc.v2"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
     BinaryName = "{LAB}/runc/bin/runc"
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{OLD_RUNC}]
+    runtime_type = "io.containerd.runc.v2"
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{OLD_RUNC}.options]
+    BinaryName = "{LAB}/runc-1.1/usr/sbin/runc"
 [plugins."io.containerd.nri.v1.nri"]
   disable = false
 """
@@ -56,7 +61,7 @@ class Pod:
     namespace: str
     uid: str
     sandbox: str
-    config: dict[str, Any]
+    config: dict[str, Any] = field(compare=False, repr=False)
 
     @property
     def key(self) -> str:
@@ -126,6 +131,7 @@ class Containerd:
         namespace: str = "default",
         labels: Mapping[str, str] | None = None,
         host_network: bool = True,
+        handler: str = "",
     ) -> Pod:
         """Start a sandbox. The VM's kernel has no veth, so there it must be on the host's network."""
         uid = str(uuid.uuid4())
@@ -141,7 +147,8 @@ class Containerd:
                 "security_context": {"namespace_options": namespaces},
             },
         }
-        return Pod(name, namespace, uid, self.cri.call("RunPodSandbox", config=config).pod_sandbox_id, config)
+        sandbox = self.cri.call("RunPodSandbox", config=config, runtime_handler=handler).pod_sandbox_id
+        return Pod(name, namespace, uid, sandbox, config)
 
     def run_container(self, pod: Pod, command: Sequence[str] = ("sleep", "3600"), name: str = "main") -> str:
         config = {
