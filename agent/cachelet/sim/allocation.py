@@ -1,0 +1,210 @@
+"""The rules of `schemata`, `mode`, `size` and `bit_usage`, for one machine under one set of mount options."""
+
+import errno
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from cachelet.resctrl import masks
+from cachelet.resctrl.hardware import UNLIMITED_MIBPS
+from cachelet.sim.groups import Group
+from cachelet.sim.machine import Bandwidth, Cache, Padding, Profile
+from cachelet.sim.syntax import SPACE, Refusal, fields, invalid, unsigned
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    resource: Cache | Bandwidth
+    halves: tuple[str, ...]  # the lines that fill the same cache: this one, and under CDP its twin
+
+    @property
+    def closids(self) -> int:
+        return self.resource.closids // len(self.halves)
+
+
+class Allocation:
+    """Holds the control groups, the default group first."""
+
+    def __init__(self, profile: Profile, options: Collection[str]) -> None:
+        self.lines = {line.name: line for line in _lines(profile, options)}
+        self.closids = min((line.closids for line in self.lines.values()), default=0)
+        self.mibps = "mba_MBps" in options
+        self.controls: list[Group] = []
+        self._caches = [(line, line.resource) for line in self.lines.values() if isinstance(line.resource, Cache)]
+        self._padding = profile.padding
+        # Names leave room for CODE and DATA wherever CDP is possible, mounted with it or not.
+        names = [len(line.name) for line in self.lines.values()] + [6 for _, cache in self._caches if cache.cdp]
+        self._name_width = max(names, default=0) if profile.padding is not Padding.ZEROS else 0
+        widths = [_digits(line.resource) for line in self.lines.values()]
+        self._value_width = max(widths, default=0) if profile.padding is not Padding.NONE else 0
+
+    def initial_values(self) -> dict[str, dict[int, int]]:
+        values = {}
+        for name, line in self.lines.items():
+            if isinstance(resource := line.resource, Cache):
+                values[name] = {domain: self._initial_mask(line, resource, domain) for domain in resource.domains}
+            else:
+                start = resource.maximum if resource.initial is None else resource.initial
+                values[name] = dict.fromkeys(resource.domains, UNLIMITED_MIBPS if self._in_mibps(line) else start)
+        return values
+
+    def _initial_mask(self, line: Line, cache: Cache, domain: int) -> int:
+        exclusive = _union(self.controls, line.halves, domain, exclusive=True)
+        shared = _union(self.controls, line.halves, domain, exclusive=False)
+        runs = masks.runs(cache.full & ~exclusive | shared | cache.shareable_bits)
+        mask = masks.span(*runs[0]) if runs else 0
+        if mask.bit_count() < cache.min_cbm_bits:
+            raise Refusal(errno.ENOSPC, f"No space on {line.name}:{domain}\n")
+        return mask
+
+    def _in_mibps(self, line: Line) -> bool:
+        return self.mibps and line.name == "MB"
+
+    def write_schemata(self, group: Group, text: str) -> None:
+        staged: dict[tuple[str, int], int] = {}
+        for row in text.split("\n"):
+            name, colon, entries = row.partition(":")
+            name = name.strip(SPACE)
+            if not colon:
+                raise invalid("Missing ':'")
+            if not entries:
+                raise invalid(f"Missing '{name}' value")
+            if name not in self.lines:
+                raise invalid(f"Unknown or unsupported resource name '{name}'")
+            line = self.lines[name]
+            for domain, spelled in _entries(line, entries):
+                if (name, domain) in staged:
+                    raise invalid(f"Duplicate domain {domain}")
+                if isinstance(line.resource, Cache):
+                    staged[name, domain] = _mask(line.resource, spelled)
+                    self._check_overlap(group, line, line.resource, domain, staged[name, domain])
+                elif self._in_mibps(line):  # takes effect at once, even if the rest of the write is refused
+                    group.values[name][domain] = _decimal(spelled)
+                else:
+                    staged[name, domain] = _rounded(line.resource, _decimal(spelled))
+        for (name, domain), value in staged.items():
+            group.values[name][domain] = value
+
+    def _check_overlap(self, group: Group, line: Line, cache: Cache, domain: int, mask: int) -> None:
+        others = [other for other in self.controls if other is not group]
+        if mask & _union(others, line.halves, domain, exclusive=True):
+            raise invalid("Overlaps with exclusive group")
+        if group.exclusive and mask & self._taken(group, line, cache, domain):
+            raise invalid("Overlaps with other group")
+
+    def _taken(self, group: Group, line: Line, cache: Cache, domain: int) -> int:
+        """The ways that anyone but this group may fill, devices included."""
+        taken = cache.shareable_bits
+        for other in self.controls:
+            for half in line.halves if other is not group else ():
+                taken |= other.values[half][domain]
+        return taken
+
+    def write_mode(self, group: Group, mode: str) -> None:
+        if mode == "pseudo-locksetup":
+            if group is self.controls[0]:
+                raise invalid("Cannot pseudo-lock default group")
+            split = any(len(line.halves) > 1 for line, _ in self._caches)
+            raise invalid("CDP enabled" if split else "Pseudo-locking not supported")
+        if mode not in ("shareable", "exclusive"):
+            raise invalid("Unknown or unsupported mode")
+        if mode == "exclusive" and not group.exclusive:
+            if not self._caches:
+                raise invalid("Cannot be exclusive without CAT/CDP")
+            for line, cache in self._caches:
+                if any(mask & self._taken(group, line, cache, d) for d, mask in group.values[line.name].items()):
+                    raise invalid("Schemata overlaps")
+        group.exclusive = mode == "exclusive"
+
+    def schemata(self, group: Group) -> str:
+        fill = "0" if self._padding is Padding.ZEROS else ""
+
+        def spell(resource: Cache | Bandwidth, _: int, value: int) -> str:
+            if isinstance(resource, Cache):
+                return f"{value:x}".zfill(self._value_width)
+            return str(value).rjust(self._value_width, fill or " ")
+
+        return self._table(group, spell)
+
+    def size(self, group: Group) -> str:
+        def spell(resource: Cache | Bandwidth, domain: int, value: int) -> str:
+            return str(resource.bytes_of(value, domain) if isinstance(resource, Cache) else value)
+
+        return self._table(group, spell)
+
+    def _table(self, group: Group, spell: Callable[[Cache | Bandwidth, int, int], str]) -> str:
+        return "".join(
+            f"{name.rjust(self._name_width)}:"
+            + ";".join(f"{d}={spell(line.resource, d, value)}" for d, value in group.values[name].items())
+            + "\n"
+            for name, line in self.lines.items()
+        )
+
+    def bit_usage(self, name: str, cache: Cache) -> str:
+        def letters(domain: int) -> Iterator[str]:
+            shared = _union(self.controls, [name], domain, exclusive=False)
+            exclusive = _union(self.controls, [name], domain, exclusive=True)
+            for way in (1 << index for index in reversed(range(cache.ways))):
+                if way & cache.shareable_bits:
+                    yield "X" if way & shared else "H"
+                else:
+                    yield "S" if way & shared else "E" if way & exclusive else "0"
+
+        return ";".join(f"{domain}={''.join(letters(domain))}" for domain in cache.domains) + "\n"
+
+
+def _lines(profile: Profile, options: Collection[str]) -> Iterator[Line]:
+    for bandwidth in (*profile.other_lines, profile.mb):
+        if bandwidth:
+            yield Line(bandwidth.name, bandwidth, (bandwidth.name,))
+    for level, cache, option in ("L2", profile.l2, "cdpl2"), ("L3", profile.l3, "cdp"):
+        if cache:
+            halves = (level + "DATA", level + "CODE") if option in options else (level,)
+            yield from (Line(name, cache, halves) for name in halves)
+
+
+def _digits(resource: Cache | Bandwidth) -> int:
+    return masks.ceil_div(resource.ways, 4) if isinstance(resource, Cache) else len(str(resource.maximum))
+
+
+def _union(groups: list[Group], names: Collection[str], domain: int, *, exclusive: bool) -> int:
+    ways = 0
+    for group in groups:
+        for name in names if group.exclusive == exclusive else ():
+            ways |= group.values[name][domain]
+    return ways
+
+
+def _entries(line: Line, text: str) -> Iterator[tuple[int, str]]:
+    for entry in fields(text, ";"):
+        spelled, equals, value = entry.partition("=")
+        if not equals or (domain := unsigned(spelled, 10)) is None:
+            raise invalid("Missing '=' or non-numeric domain")
+        if domain not in line.resource.domains:
+            raise Refusal(errno.EINVAL)  # and the status says `ok`
+        yield domain, value.strip(SPACE)
+
+
+def _mask(cache: Cache, text: str) -> int:
+    if (mask := unsigned(text, 16)) is None:
+        raise invalid(f"Non-hex character in the mask {text}")
+    if mask > cache.full or (not mask and cache.min_cbm_bits):
+        raise invalid("Mask out of range")
+    runs = masks.runs(mask)
+    if len(runs) > 1 and not cache.sparse_masks:
+        raise invalid(f"The mask {mask:x} has non-consecutive 1-bits")
+    if runs and runs[0][1] - runs[0][0] < cache.min_cbm_bits:
+        raise invalid(f"Need at least {cache.min_cbm_bits} bits in the mask")
+    return mask
+
+
+def _decimal(text: str) -> int:
+    if (value := unsigned(text, 10, bits=32)) is None:
+        raise invalid(f"Invalid MB value {text}")
+    return value
+
+
+def _rounded(bandwidth: Bandwidth, value: int) -> int:
+    if not bandwidth.minimum <= value <= bandwidth.maximum:
+        raise invalid(f"MB value {value} out of range [{bandwidth.minimum},{bandwidth.maximum}]")
+    return min(bandwidth.maximum, masks.ceil_div(value, bandwidth.step) * bandwidth.step)

@@ -1,0 +1,172 @@
+"""RMIDs, and the figures that they count.
+
+The figures are invented. A thread moves a fixed number of bytes for each second of CPU time that it really uses, and
+fills cache in proportion; the group's MB value and cache mask bound both. They let a busy group be told from an idle
+one, and say nothing of what real hardware would measure.
+"""
+
+import errno
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cachelet.resctrl.hardware import Unit
+from cachelet.sim.groups import Group
+from cachelet.sim.machine import LOCAL_BYTES, OCCUPANCY, TOTAL_BYTES, Monitoring, Profile
+from cachelet.sim.syntax import Refusal, c_literal
+from cachelet.sim.threads import Threads
+
+BYTES_PER_CPU_SECOND = 4e9
+_IDLE_LOAD = 0.0005  # in cores: what a group of sleeping threads counts as
+_DEFAULT_GROUP_LOAD = 0.02  # in each domain, for the rest of the machine
+_IDLE_OCCUPANCY, _OCCUPANCY_PER_CORE = 256 << 10, 24 << 20
+_LOCAL_SHARE = 0.75
+_LINGER = 2.0  # seconds for which cache lines outlast a group's last thread
+_LIMBO = 1.0  # seconds before the kernel looks at a freed RMID
+_FRESH = 0.02  # seconds for which a sample serves
+
+
+@dataclass
+class _Reading:
+    moved: float = 0
+    rate: float = 0
+    occupancy: float = 0
+    last_ran: float = -math.inf
+
+
+@dataclass
+class _Meter:
+    counted: bool
+    sampled: float
+    fresh_until: float = -math.inf
+    domains: dict[int, _Reading] = field(default_factory=dict)
+
+
+class Counters:
+    """Outlives a mount, as limbo and the threshold do in the kernel."""
+
+    def __init__(self, profile: Profile, monitoring: Monitoring, threads: Threads, clock: Callable[[], float]) -> None:
+        self.monitoring = monitoring
+        self.all_dirty = False
+        self.flags = 0
+        self._profile, self._threads, self._clock = profile, threads, clock
+        self._cache_bytes = profile.l3.size_bytes if profile.l3 else 16 << 20
+        self._threshold_limit = monitoring.threshold_limit or self._cache_bytes
+        self.threshold = self._whole(self._threshold_limit / monitoring.rmids)
+        self._meters: dict[Group, _Meter] = {}
+        self._unused = 1
+        self._freed: deque[int] = deque()
+        self._limbo: dict[int, float] = {}
+
+    def _whole(self, amount: float) -> int:
+        return int(amount) // self.monitoring.unit_bytes * self.monitoring.unit_bytes
+
+    def write_threshold(self, text: str) -> None:
+        value = c_literal(text)
+        if value is not None and value >= 1 << 32:
+            raise Refusal(errno.ERANGE)
+        if value is None or text.startswith("-") or value > self._threshold_limit:
+            raise Refusal(errno.EINVAL)
+        self.threshold = self._whole(value)
+
+    def take_rmid(self) -> int:
+        if self._unused < self.monitoring.rmids:
+            self._unused += 1
+            return self._unused - 1
+        now = self._clock()
+        for rmid in [rmid for rmid, clean in self._limbo.items() if clean <= now and not self.all_dirty]:
+            del self._limbo[rmid]
+            self._freed.append(rmid)
+        if not self._freed:
+            raise Refusal(errno.EBUSY if self._limbo else errno.ENOSPC, "Out of RMIDs\n")
+        return self._freed.popleft()
+
+    def start(self, group: Group) -> None:
+        limit = self.monitoring.counted_groups
+        counted = limit is None or sum(meter.counted for meter in self._meters.values()) < limit
+        self._meters[group] = _Meter(counted, self._clock())
+
+    def release(self, group: Group) -> None:
+        meter = self._meters.pop(group, None)
+        if not group.rmid:
+            return
+        if OCCUPANCY in self.monitoring.features:
+            lingering = [reading.last_ran + _LINGER for reading in meter.domains.values()] if meter else []
+            self._limbo[group.rmid] = max([self._clock() + _LIMBO, *lingering])
+        else:
+            self._freed.append(group.rmid)
+
+    def read(self, group: Group, domain: int, event: str, mibps: bool, share: float = 1) -> str:
+        """`share` is the part of the domain that one sub-NUMA node has."""
+        if self.flags:
+            return "Error\n" if self.flags & 2 else "Unavailable\n"
+        readings = self._readings(group, domain, mibps)
+        if event == OCCUPANCY:
+            return f"{self._whole(sum(reading.occupancy for reading in readings) * share)}\n"
+        if not self._meters[group].counted:
+            return "Unassigned\n"
+        if not readings and self.monitoring.idle_unavailable:
+            return "Unavailable\n"
+        share *= {TOTAL_BYTES: 1, LOCAL_BYTES: _LOCAL_SHARE}.get(event, 0)
+        return f"{self._whole(sum(reading.moved for reading in readings) * share)}\n"
+
+    def read_rate(self, group: Group, index: int, mibps: bool) -> str:
+        domain = self.monitoring.domains[index % len(self.monitoring.domains)]
+        return f"{round(sum(reading.rate for reading in self._readings(group, domain, mibps)) / 1e6)}\n"
+
+    def _readings(self, group: Group, domain: int, mibps: bool) -> list[_Reading]:
+        meter, start = self._meters[group.control], self._clock()
+        if start >= meter.fresh_until and start > meter.sampled:
+            self._sample(group.control, start, mibps)
+            end = self._clock()
+            meter.fresh_until = end + max(_FRESH, 4 * (end - start))  # however many threads there are, mostly rest
+        return [reading for member in group.family if (reading := self._meters[member].domains.get(domain))]
+
+    def _sample(self, control: Group, now: float, mibps: bool) -> None:
+        """A control group and its monitoring groups are sampled together, as they share one limit."""
+        self._threads.catch_up()
+        domains = self.monitoring.domains
+        loads: list[dict[Group, float]] = [{} for _ in domains]
+        for group in control.family:
+            if (elapsed := now - self._meters[group].sampled) <= 0:
+                continue
+            if not group.rmid:
+                for load in loads:
+                    load[group] = _DEFAULT_GROUP_LOAD
+            for cpu, seconds in self._threads.take_cpu_time(group).items():
+                load = loads[cpu % len(domains)]
+                load[group] = load.get(group, _IDLE_LOAD) + seconds / elapsed
+        for index, (domain, load) in enumerate(zip(domains, loads, strict=True)):
+            cores = sum(load.values())
+            rate = self._allowed_rate(control, index, cores * BYTES_PER_CPU_SECOND, mibps)
+            wanted = {group: _IDLE_OCCUPANCY + part * _OCCUPANCY_PER_CORE for group, part in load.items()}
+            room = self._room(control, index)
+            fits = min(1, room / sum(wanted.values())) if wanted else 0
+            for group in control.family:
+                meter = self._meters[group]
+                if group in load:
+                    reading = meter.domains.setdefault(domain, _Reading())
+                    reading.rate = rate * load[group] / cores
+                    reading.moved += reading.rate * (now - meter.sampled)
+                    reading.occupancy, reading.last_ran = wanted[group] * fits, now
+                elif left := meter.domains.get(domain):
+                    lingers = now - left.last_ran < _LINGER and not wanted
+                    left.rate, left.occupancy = 0, min(left.occupancy, room) if lingers else 0
+        for group in control.family:
+            self._meters[group].sampled = now
+
+    def _allowed_rate(self, control: Group, index: int, demand: float, mibps: bool) -> float:
+        if not (mb := self._profile.mb):
+            return demand
+        value = control.values["MB"][mb.domains[index % len(mb.domains)]]
+        unit = Unit.MIBPS if mibps else Unit.EIGHTHS if mb.maximum > 100 else Unit.PERCENT
+        return min(demand, value * unit.bytes_per_second) if unit.bytes_per_second else demand * value / 100
+
+    def _room(self, control: Group, index: int) -> int:
+        if not (l3 := self._profile.l3):
+            return self._cache_bytes
+        domain, ways = l3.domains[index % len(l3.domains)], 0
+        for name in control.values.keys() & {"L3", "L3CODE", "L3DATA"}:
+            ways |= control.values[name][domain]
+        return l3.bytes_of(ways, domain)
