@@ -60,4 +60,4 @@ def test_damage_raises_nothing_but_a_protocol_error(method, payload, damage):
     for position, byte in damage:
         wire[position % len(wire)] = byte
     with contextlib.suppress(ProtocolError):
-        Session(Reporter(Source.NRI, Recorder()), SandboxIds(), lambda runtime: None).feed(bytes(wire))
+        Session(Reporter(Source.NRI, Recorder()), SandboxIds(), lambda *_: None).feed(bytes(wire))

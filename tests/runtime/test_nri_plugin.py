@@ -1,4 +1,5 @@
 import logging
+import os
 import struct
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from cachelet.pod import Pod, Source
+from cachelet.runtime.nri import inherited
 from cachelet.runtime.nri import plugin as plugin_module
 from cachelet.runtime.nri.plugin import NriPlugin
 from tests.runtime.recorder import UID, WEB
@@ -128,6 +130,20 @@ def test_a_sandbox_that_went_while_the_link_was_down_does_not_keep_its_pod_alive
     runtime.accept()
     runtime.stop_sandbox(WEB)
     assert recorder.kinds() == ["running", "synchronize", "stopped"]
+
+
+def test_a_listed_sandbox_ends_with_its_pause_process_though_the_runtime_says_nothing(runtime, recorder, monkeypatch):
+    monkeypatch.setattr(inherited, "CHECK_SECONDS", 0.01)
+    runtime.drop()
+    runtime.run_sandbox(Pod("alive", "default", "alive"), pid=os.getpid())
+    runtime.run_sandbox(Pod("unseen", "default", "in-another-pid-namespace"))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as pause:
+        runtime.run_sandbox(WEB, pid=pause.pid)
+        runtime.accept()
+        assert recorder.kinds() == ["synchronize"]
+    wait_for("the pod's end", lambda: recorder.events)
+    runtime.stop_sandbox(WEB)
+    assert recorder.take() == [("stopped", UID)]
 
 
 def test_a_synchronize_over_ttrpcs_own_limit_is_taken(runtime, recorder):

@@ -25,7 +25,7 @@ def test_a_recorded_conversation_gets_the_replies_that_containerd_accepted(versi
     calls = [bytes.fromhex(line["hex"]) for line in lines if line["dir"] == "runtime->plugin"]
     greeting, *accepted = [line["hex"] for line in lines if line["dir"] == "plugin->runtime"]
     runtimes = []
-    session = Session(Reporter(Source.NRI, recorder), SandboxIds(), runtimes.append)
+    session = Session(Reporter(Source.NRI, recorder), SandboxIds(), lambda runtime, _: runtimes.append(runtime))
 
     replies = [reply.hex() for call in calls if (reply := session.feed(call))]
 
@@ -44,7 +44,7 @@ def test_a_recorded_conversation_gets_the_replies_that_containerd_accepted(versi
 
 
 def test_a_pod_under_kubelet_ends_at_its_stop_and_stays_ended(recorder):
-    session = Session(Reporter(Source.NRI, recorder), SandboxIds(), lambda runtime: None)
+    session = Session(Reporter(Source.NRI, recorder), SandboxIds(), lambda *_: None)
     methods = nri.DESCRIPTOR.services_by_name["Plugin"].methods_by_name
     seen = {}
     for line in recording("kubelet-events"):

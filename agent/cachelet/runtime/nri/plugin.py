@@ -8,11 +8,13 @@ import contextlib
 import logging
 import socket
 import threading
+from functools import partial
 from pathlib import Path
 
 from cachelet.pod import RuntimeEvents, Source
+from cachelet.runtime.nri.inherited import Inherited
 from cachelet.runtime.nri.mux import ProtocolError
-from cachelet.runtime.nri.session import Session
+from cachelet.runtime.nri.session import Sandbox, Session
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
 
@@ -34,6 +36,7 @@ class NriPlugin:
         self._link: socket.socket | None = None
         self._trouble: str | None = None  # why there is no link, as last reported
         self._delay = FIRST_RETRY_SECONDS
+        self._inherited: Inherited | None = None  # None until this link's Synchronize
 
     def start(self) -> None:
         """Returns at once. The runtime need not be there yet."""
@@ -89,18 +92,35 @@ class NriPlugin:
                 if self._stopping.is_set():
                     return
                 self._link = link
-            session = Session(self._reporter, self._sandboxes, lambda runtime: self._synchronized(link, runtime))
-            link.sendall(session.greeting())
-            while data := link.recv(65536):
-                if replies := session.feed(data):
-                    link.sendall(replies)
+            self._converse(link)
         finally:
+            self._inherited = None
             with self._lock:
                 self._link = None
                 link.close()
 
-    def _synchronized(self, link: socket.socket, runtime: str) -> None:
-        link.settimeout(None)
+    def _converse(self, link: socket.socket) -> None:
+        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link))
+        link.sendall(session.greeting())
+        while True:
+            try:
+                data = link.recv(65536)
+            except TimeoutError:
+                if self._inherited is None:
+                    raise
+            else:
+                if not data:
+                    return
+                if replies := session.feed(data):
+                    link.sendall(replies)
+            if self._inherited and (ended := self._inherited.ended()):
+                link.settimeout(self._inherited.patience())
+                for sandbox in ended:
+                    session.sandbox_ended(sandbox.uid, sandbox.id)
+
+    def _synchronized(self, link: socket.socket, runtime: str, sandboxes: list[Sandbox]) -> None:
+        self._inherited = Inherited(sandboxes)
+        link.settimeout(self._inherited.patience())
         self._trouble, self._delay = None, FIRST_RETRY_SECONDS
         log.info("nri: connected to %s", runtime)
         self._reporter.link_changed(True, runtime)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -35,6 +36,12 @@ _SUBSCRIBED = {
 _EVENT_MASK = sum(1 << (event - 1) for event in _SUBSCRIBED.values())
 
 
+class Sandbox(NamedTuple):
+    uid: str
+    id: str
+    pid: int  # of the pause process, or 0
+
+
 @dataclass(slots=True)
 class _Listing:
     """The chunks of a Synchronize so far. A sandbox and its containers may come in different ones."""
@@ -44,8 +51,10 @@ class _Listing:
 
 
 class Session:
-    def __init__(self, reporter: Reporter, sandboxes: SandboxIds, on_synchronized: Callable[[str], None]) -> None:
-        """`on_synchronized` gets the runtime's name and version, once its pods have been reported."""
+    def __init__(
+        self, reporter: Reporter, sandboxes: SandboxIds, on_synchronized: Callable[[str, list[Sandbox]], None]
+    ) -> None:
+        """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported."""
         self._reporter = reporter
         self._sandboxes = sandboxes
         self._on_synchronized = on_synchronized
@@ -70,6 +79,10 @@ class Session:
                 elif message.code != Code.OK:
                     raise ProtocolError(f"a refusal to register the plugin: {message.message}")
         return replies
+
+    def sandbox_ended(self, uid: str, sandbox: str) -> None:
+        if self._sandboxes.stop(uid, sandbox):
+            self._reporter.pod_stopped(uid)
 
     def _answer(self, request: Request) -> Response:
         stream, service, method, payload = request
@@ -105,11 +118,10 @@ class Session:
         )
         if not chunk.more:
             listing, self._listing = self._listing, _Listing()
-            self._report(listing)
-            self._on_synchronized(self._runtime)
+            self._on_synchronized(self._runtime, self._report(listing))
         return nri.SynchronizeResponse(more=chunk.more).SerializeToString()
 
-    def _report(self, listing: _Listing) -> None:
+    def _report(self, listing: _Listing) -> list[Sandbox]:
         running = listing.with_running_containers
         # A stopped sandbox is listed with pid 0. So is a live one, by a runtime that names no pids.
         live = [s for s in listing.sandboxes if (s.pid or s.id in running) and self._reporter.accepts(s.uid)]
@@ -118,6 +130,7 @@ class Session:
         live.sort(key=lambda sandbox: sandbox.id in running)
         pods = {sandbox.uid: _pod(sandbox, started=sandbox.id in running) for sandbox in live}
         self._reporter.synchronize(list(pods.values()))
+        return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
     def _event(self, method: str, payload: bytes) -> str | None:
         """Returns why a container is refused."""
@@ -144,8 +157,8 @@ class Session:
         elif event == nri.RUN_POD_SANDBOX:
             self._sandboxes.run(uid, sandbox.id)
             self._reporter.pod_running(_pod(sandbox), sandbox.pid)
-        elif event in (nri.STOP_POD_SANDBOX, nri.REMOVE_POD_SANDBOX) and self._sandboxes.stop(uid, sandbox.id):
-            self._reporter.pod_stopped(uid)
+        elif event in (nri.STOP_POD_SANDBOX, nri.REMOVE_POD_SANDBOX):
+            self.sandbox_ended(uid, sandbox.id)
         return None
 
 
