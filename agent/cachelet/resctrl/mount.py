@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 from cachelet.errors import OperationError
-from cachelet.resctrl.real import DEFAULT_ROOT, RealResctrl
+from cachelet.resctrl.port import DEFAULT_ROOT
+from cachelet.resctrl.real import RealResctrl
 
 NO_SUPPORT = (
     "this kernel offers no resctrl: the CPU lacks Intel RDT, AMD PQoS and Arm MPAM, a hypervisor hides them, "

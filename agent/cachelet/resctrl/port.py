@@ -6,7 +6,10 @@ kernel's errno.
 
 from contextlib import AbstractContextManager
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple, Protocol
+
+DEFAULT_ROOT = Path("/sys/fs/resctrl")
 
 
 class Event(Enum):

@@ -13,8 +13,6 @@ from inotify_simple import INotify, flags
 from cachelet.files import read_text
 from cachelet.resctrl.port import Change, Event, Membership, Watch
 
-DEFAULT_ROOT = Path("/sys/fs/resctrl")
-
 _EVENTS = {
     Event.CREATED: flags.CREATE | flags.MOVED_TO,
     Event.REMOVED: flags.DELETE | flags.MOVED_FROM,

@@ -47,8 +47,12 @@ def read_group(fs: Resctrl, name: str) -> ControlGroup:
     return ControlGroup(schemata.parse(read_optional(fs, path_of(name, file="schemata"))), monitors)
 
 
+def group_names(fs: Resctrl) -> list[str]:
+    return [DEFAULT, *sorted(set(fs.folders("")) - _NOT_GROUPS)]
+
+
 def read_tree(fs: Resctrl) -> Tree:
-    return {name: read_group(fs, name) for name in [DEFAULT, *sorted(set(fs.folders("")) - _NOT_GROUPS)]}
+    return {name: read_group(fs, name) for name in group_names(fs)}
 
 
 def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:

@@ -1,0 +1,3 @@
+from cachelet.cli.main import main
+
+main()

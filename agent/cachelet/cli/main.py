@@ -1,0 +1,61 @@
+"""The command line's entry: its commands, and how every mistake ends."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cachelet.cli import run, status
+from cachelet.errors import InputError, OperationError
+from cachelet.logs import printable
+
+app = typer.Typer(
+    name="cachelet",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(run.mount)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"cachelet {version('cachelet')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Keep Kubernetes pods from trampling each other's last-level cache and memory bandwidth.
+
+    Exit status: 0 fine, 1 ran and found a problem, 2 unusable input.
+
+    \b
+    Examples:
+      cachelet demo
+      cachelet plan --profile skx -f pods.yaml
+      cachelet status
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log lines are in no format of ours
+    try:
+        app(prog_name="cachelet")
+    except (InputError, OperationError) as error:
+        print(f"cachelet: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        print(f"cachelet: {printable(subject + str(error.strerror or error))}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,138 @@
+"""Drawing a status or plan document for a terminal of 80 columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from cachelet.cli import output
+from cachelet.logs import printable
+from cachelet.policy.units import format_bytes, format_rate
+from cachelet.resctrl.hardware import Unit
+
+Document = Mapping[str, Any]
+
+STATE_STYLES = {"Applied": "green", "Degraded": "yellow", "Rejected": "red", "Unmanaged": "dim"}
+_KIND_STYLES = {"exclusive": "magenta", "reserved": "magenta", "foreign": "red", "default": "white"}
+
+
+def id_ranges(ids: list[int]) -> str:
+    """[0, 1, 2, 7] is `0-2,7`."""
+    spans: list[list[int]] = []
+    for number in sorted(ids):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
+
+
+def by_value(line: Mapping[str, str]) -> dict[str, list[int]]:
+    """The domains of a schemata line, by the value that they have."""
+    domains: dict[str, list[int]] = {}
+    for domain, value in line.items():
+        domains.setdefault(value, []).append(int(domain))
+    return domains
+
+
+def short_name(group: str) -> str:
+    """A uid is too long for a column, and its start tells pods apart."""
+    for prefix in ("cachelet-pod-", "cachelet-exclusive-", "cachelet-reserved-"):
+        if group.startswith(prefix) and len(group) > len(prefix) + 8:
+            return printable(group[: len(prefix) + 8])
+    return printable(group)
+
+
+def bandwidth_text(value: int, hardware: Document) -> str:
+    bandwidth = hardware["bandwidth"]
+    per_unit = Unit(bandwidth["unit"]).bytes_per_second
+    if per_unit is None:
+        return f"{value}%"
+    return "max" if value >= bandwidth["maximum"] else format_rate(value * per_unit)
+
+
+def cache_size(mask: int, cache: Document, domain: int) -> str:
+    """Empty on a node that shows no sizes."""
+    way = cache["wayBytes"].get(str(domain))
+    return format_bytes(mask.bit_count() * way) if way else ""
+
+
+def hardware_text(document: Document) -> str:
+    hardware, parts = document["hardware"], []
+    for name, cache in hardware["caches"].items():
+        size = cache_size((1 << cache["ways"]) - 1, cache, cache["domains"][0])
+        parts.append(f"{name} {len(cache['domains'])} x {cache['ways']} ways" + (f" ({size})" if size else ""))
+    if hardware["bandwidth"]:
+        parts.append(f"MB in {hardware['bandwidth']['unit']}")
+    if hardware["rmids"]:
+        parts.append(f"{hardware['rmids']} RMIDs")
+    return ", ".join(parts)
+
+
+def capacity_text(document: Document) -> str:
+    slots, ways = document["slots"], document["exclusiveWays"]
+    text = f"{slots['free']} of {slots['total']} slots free"
+    text += f" ({slots['foreign']} held by other tools)" if slots["foreign"] else ""
+    return text + (f", {ways['free']} of {ways['max']} exclusive ways free" if ways["max"] else "")
+
+
+def draw_groups(console: Console, document: Document) -> None:
+    """Who holds which cache ways. Way 0 is on the left."""
+    hardware = document["hardware"]
+    members = Counter(pod.get("group") for pod in (*document["pods"].values(), *document.get("held", {}).values()))
+    table = output.table("GROUP", "PODS", "CACHE WAYS (0 first)", "SIZE", "BANDWIDTH")
+    for name, group in document["groups"].items():
+        rows = list(_cache_rows(group, hardware, console))
+        limits = by_value(group["schemata"].get("MB", {})) if hardware["bandwidth"] else {}
+        table.add_row(
+            short_name(name),
+            "-" if group["kind"] == "foreign" else str(members[name]),
+            Text("\n").join(bar for bar, _ in rows) if rows else "-",
+            "\n".join(size for _, size in rows) or "-",
+            "\n".join(
+                bandwidth_text(int(value), hardware) + (f" @{id_ranges(domains)}" if len(limits) > 1 else "")
+                for value, domains in limits.items()
+            )
+            or "-",
+        )
+    console.print(table)
+
+
+def _cache_rows(group: Document, hardware: Document, console: Console) -> Iterator[tuple[Text, str]]:
+    held, free = "█·" if console.encoding.startswith("utf") else "#."
+    caches = hardware["caches"]
+    for name, cache in caches.items():
+        values = by_value(group["schemata"].get(name, {}))
+        if (
+            name.startswith("L2")
+            and caches.keys() & {"L3", "L3CODE"}
+            and list(values) == [f"{(1 << cache['ways']) - 1:x}"]
+        ):
+            continue  # few restrict L2, and a row of it for every group would hide L3
+        for value, domains in values.items():
+            mask = int(value, 16)
+            bar = Text(f"{name:<{max(map(len, caches))}} " if len(caches) > 1 or name != "L3" else "")
+            for way in range(cache["ways"]):
+                bar.append(*((held, _KIND_STYLES.get(group["kind"], "cyan")) if mask >> way & 1 else (free, "dim")))
+            bar.append(f" @{id_ranges(domains)}" if len(values) > 1 else "")
+            yield bar, cache_size(mask, cache, domains[0]) or "-"
+
+
+def state_text(pod: Document) -> Text:
+    return Text(pod["state"], STATE_STYLES.get(pod["state"], ""))
+
+
+def draw_messages(console: Console, document: Document) -> None:
+    """What is wrong with the node, then with each pod."""
+    lines = [("node", problem, "yellow") for problem in document["problems"]]
+    for name, pod in document["pods"].items():
+        if pod["state"] in ("Degraded", "Rejected"):
+            lines.append((name, f"{pod['reason']}: {pod['message']}", STATE_STYLES[pod["state"]]))
+    if lines:
+        console.print()
+    for subject, message, style in lines:
+        console.print(Text(printable(subject), style))
+        console.print(Padding(printable(message), (0, 0, 0, 2), expand=False))

@@ -1,0 +1,141 @@
+"""Finding a pod's threads, under cgroup v1 and v2 and the cgroupfs and systemd drivers."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from cachelet.files import read_text
+
+# Under v1 every hierarchy has every thread, so any one will do. "" is v2, or a plain tree.
+_HIERARCHIES = ("cpu", "cpu,cpuacct", "pids", "memory", "systemd", "unified", "")
+_POD_FOLDER = re.compile(r"(?:^|-)pod(.+?)(?:\.slice)?$")
+_SEARCH_DEPTH = 5
+
+
+class Cgroups:
+    def __init__(self, root: Path) -> None:
+        self.root = os.path.realpath(root)
+        self._is_kernels = lru_cache(maxsize=16)(_is_cgroup_device)
+
+    def find(self, uid: str, parent: str) -> str | None:
+        """A pod's folder. `parent` is a peer's text: it must be inside the tree and named after the pod."""
+        unified = os.path.exists(f"{self.root}/cgroup.controllers")
+        bases = [self.root] if unified else [os.path.join(self.root, name) for name in _HIERARCHIES]
+        relative = _relative_path(parent)
+        if relative and _is_folder_of(uid, os.path.basename(relative)):
+            for base in bases:
+                if os.path.isdir(folder := os.path.join(base, relative)):
+                    folder = os.path.realpath(folder)
+                    if folder.startswith(self.root + "/") and _is_folder_of(uid, os.path.basename(folder)):
+                        return folder
+        base = next((base for base in bases if os.path.isdir(base)), self.root)
+        return _search(os.path.realpath(base), uid, _SEARCH_DEPTH)
+
+    def threads(self, folder: str) -> set[int] | None:
+        """Every thread in a folder and below it; None if the folder is gone."""
+        try:
+            real = self._is_kernels(os.stat(folder).st_dev)
+        except OSError:
+            return None
+        tids: set[int] = set()
+        if real:
+            file = "cgroup.threads" if os.path.exists(f"{folder}/cgroup.threads") else "tasks"
+            for path in walk(folder):
+                tids |= _ids(f"{path}/{file}")
+            return tids
+        for path in walk(folder):  # nobody keeps a plain tree's files up to date
+            tids.update(
+                t for t in _ids(f"{path}/cgroup.threads") | _ids(f"{path}/tasks") if os.path.exists(f"/proc/{t}")
+            )
+            for pid in _ids(f"{path}/cgroup.procs"):
+                tids |= threads_of(pid)
+        return tids
+
+    def pod_threads(self, uid: str, parent: str) -> set[int]:
+        folder = self.find(uid, parent)
+        return (self.threads(folder) if folder else None) or set()
+
+    def is_plain_tree(self) -> bool:
+        folders = (os.path.join(self.root, name) for name in _HIERARCHIES)
+        return not any(self._is_kernels(os.stat(folder).st_dev) for folder in folders if os.path.isdir(folder))
+
+
+def walk(folder: str) -> Iterator[str]:
+    """A cgroup and those below it: containers of every kind, and whatever they nest inside themselves."""
+    pending = [folder]
+    while pending:
+        yield (path := pending.pop())
+        pending += [f"{path}/{name}" for name in _subfolders(path)]
+
+
+def threads_of(pid: int) -> set[int]:
+    try:
+        return set(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return set()
+
+
+def pods_of(pid: int) -> list[str]:
+    """The uids that a process's cgroup path names, outermost first.
+
+    Only the folders' names count, as the path is relative to the reader's cgroup namespace.
+    """
+    try:
+        text = read_text(f"/proc/{pid}/cgroup")
+    except OSError:
+        return []
+    if "pod" not in text:
+        return []
+    matches = map(_POD_FOLDER.search, dict.fromkeys(re.split(r"[/\n]", text)))
+    return [uid for match in matches if match for uid in dict.fromkeys((match[1], match[1].replace("_", "-")))]
+
+
+def _is_folder_of(uid: str, name: str) -> bool:
+    match = _POD_FOLDER.search(name)
+    return match is not None and match[1] in (uid, uid.replace("-", "_"))
+
+
+def _relative_path(parent: str) -> str:
+    parts = [part for part in parent.split("/") if part]
+    if not parts or ".." in parts or "\0" in parent:
+        return ""
+    if len(parts) == 1 and parts[0].endswith(".slice"):  # systemd nests a-b.slice inside a.slice
+        words = parts[0].removesuffix(".slice").split("-", _SEARCH_DEPTH * 2)
+        parts = ["-".join(words[:end]) + ".slice" for end in range(1, len(words) + 1)]
+    return "/".join(parts)
+
+
+def _search(folder: str, uid: str, depth: int) -> str | None:
+    names = _subfolders(folder) if depth else []
+    if own := next((name for name in names if _is_folder_of(uid, name)), None):
+        return f"{folder}/{own}"
+    for name in names:
+        leads_to_pods = depth == _SEARCH_DEPTH or "kube" in name or name in ("burstable", "besteffort")
+        if leads_to_pods and not _POD_FOLDER.search(name) and (found := _search(f"{folder}/{name}", uid, depth - 1)):
+            return found
+    return None
+
+
+def _subfolders(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+    except OSError:  # a container's cgroup goes when it exits
+        return []
+
+
+def _ids(path: str) -> set[int]:
+    try:
+        words = read_text(path).split()
+    except OSError:
+        return set()
+    # 0 stands for a thread outside our pid namespace. Written to resctrl, it would move the writer.
+    return {int(word) for word in words if word.isascii() and word.isdigit() and len(word) < 11} - {0}
+
+
+def _is_cgroup_device(device: int) -> bool:
+    mounts = (line.split() for line in read_text("/proc/self/mountinfo").splitlines())
+    number = f"{os.major(device)}:{os.minor(device)}"
+    return any(words[2] == number and words[words.index("-") + 1] in ("cgroup", "cgroup2") for words in mounts)

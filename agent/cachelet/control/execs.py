@@ -1,0 +1,155 @@
+"""Learning of the processes that `kubectl exec` and probes start. They begin in the default group."""
+
+import ctypes
+import errno
+import logging
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+
+from inotify_simple import INotify, flags
+
+from cachelet.control.cgroups import walk
+
+log = logging.getLogger(__name__)
+
+_WHAT_OFFSET = 36  # after the netlink and connector headers
+_EVENT = struct.Struct(f"={_WHAT_OFFSET}xI12xI")  # what; then a pid, or in an acknowledgement an errno
+_SO_ATTACH_FILTER = 26
+_MAX_BATCH = 256
+_MEMBER_FILES = frozenset({"cgroup.procs", "cgroup.threads", "cgroup.events", "tasks"})
+
+
+class ProcConnector:
+    """Every exec on the machine. Raises OSError outside the host's network and pid namespaces.
+
+    pyroute2 builds the subscription. Events are read here, as its decoder costs more than all else we do for one.
+    """
+
+    def __init__(self) -> None:
+        from pyroute2.netlink import NETLINK_CONNECTOR, NLMSG_DONE
+        from pyroute2.netlink.connector import cn_proc
+
+        self._exec = cn_proc.PROC_EVENT_EXEC
+        request = cn_proc.proc_event_control()
+        request.update(action=cn_proc.PROC_CN_MCAST_LISTEN, idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, len=4)
+        request["header"]["type"] = NLMSG_DONE
+        request.encode()
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, NETLINK_CONNECTOR)
+        try:
+            self._pass_only(self._exec, cn_proc.PROC_EVENT_NONE)
+            self._socket.bind((0, cn_proc.CN_IDX_PROC))
+            self._socket.send(request.data)
+            self._await_acknowledgement()
+        except OSError:
+            self._socket.close()
+            raise
+        self._socket.setblocking(False)
+
+    def _pass_only(self, *kinds: int) -> None:
+        """Have the kernel drop forks and exits, which are most events, before they wake us."""
+        load, jump_if_equal, verdict = 0x20, 0x15, 0x06
+        wanted = [int.from_bytes(kind.to_bytes(4, sys.byteorder), "big") for kind in kinds]  # BPF loads big-endian
+        program = [
+            (load, 0, 0, _WHAT_OFFSET),
+            *((jump_if_equal, len(wanted) - index, 0, kind) for index, kind in enumerate(wanted)),
+            (verdict, 0, 0, 0),
+            (verdict, 0, 0, 0xFFFF),
+        ]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+        self._socket.setsockopt(
+            socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code))
+        )
+
+    def _await_acknowledgement(self) -> None:
+        deadline = time.monotonic() + 0.5
+        self._socket.settimeout(0.5)
+        with suppress(TimeoutError):
+            while time.monotonic() < deadline:
+                what, code = _EVENT.unpack_from(self._socket.recv(256))
+                if what != self._exec:
+                    if code:
+                        raise OSError(code, "the kernel refused the subscription")
+                    return
+        raise OSError(errno.ETIMEDOUT, "the kernel ignores listeners outside the host's pid namespace")
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def drain(self) -> tuple[list[int], bool]:
+        """Some pids, and whether others were lost."""
+        pids, lost = [], False
+        for _ in range(_MAX_BATCH):
+            try:
+                what, pid = _EVENT.unpack_from(self._socket.recv(256))
+            except BlockingIOError:
+                break
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+                lost = True
+            else:
+                pids += [pid] if what == self._exec else []
+        return pids, lost
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class CgroupWatch:
+    """Processes that are written into pods' cgroups. runc 1.4 on cgroup v2 clones them in, which this cannot see."""
+
+    def __init__(self) -> None:
+        self._inotify = INotify(nonblocking=True)
+        self._folders: dict[str, str] = {}  # by uid
+        self._watches: dict[str, set[int]] = {}
+        self._owners: dict[int, str] = {}
+        self._warned = False
+
+    def fileno(self) -> int:
+        return int(self._inotify.fileno())
+
+    def follow(self, uid: str, folder: str | None) -> bool:
+        """Watch a pod's cgroups, or with None stop. True if that began now, so something may have been missed."""
+        if self._folders.get(uid) == folder:
+            return False
+        if folder:
+            self._folders[uid] = folder
+        else:
+            del self._folders[uid]
+        self._rescan(uid)
+        return bool(folder)
+
+    def _rescan(self, uid: str) -> None:
+        current = set()
+        for path in walk(self._folders[uid]) if uid in self._folders else ():
+            try:
+                current.add(self._inotify.add_watch(path, flags.MODIFY | flags.CREATE | flags.DELETE | flags.MOVED_TO))
+            except OSError as error:
+                if error.errno == errno.ENOSPC and not self._warned:
+                    self._warned = True
+                    log.warning(
+                        "out of inotify watches, so some execs wait for a sweep; raise fs.inotify.max_user_watches"
+                    )
+        for descriptor in self._watches.pop(uid, set()) - current:
+            del self._owners[descriptor]
+            with suppress(OSError):
+                self._inotify.rm_watch(descriptor)
+        if uid in self._folders:
+            self._watches[uid] = current
+            self._owners |= dict.fromkeys(current, uid)
+
+    def drain(self) -> tuple[list[str], bool]:
+        """The uids of pods that may have new processes, and whether events were lost."""
+        events = self._inotify.read(timeout=0)
+        lost = any(event.mask & flags.Q_OVERFLOW for event in events)
+        known = [(self._owners[event.wd], event) for event in events if event.wd in self._owners]
+        reshaped = set(self._folders) if lost else {uid for uid, event in known if event.mask & flags.ISDIR}
+        for uid in reshaped:
+            self._rescan(uid)
+        return list(reshaped | {uid for uid, event in known if event.name in _MEMBER_FILES}), lost
+
+    def close(self) -> None:
+        self._inotify.close()

@@ -1,0 +1,188 @@
+"""resctrl as the control manager handles it: a copy of the tree kept true by inotify, and writes under the lock."""
+
+import errno
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from cachelet.resctrl import schemata, tree
+from cachelet.resctrl.port import Change, Event, Resctrl
+from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, path_of
+
+_PAGE = 4096  # the most that one write may hold
+_LOCK_PATIENCE = 0.2  # other tools hold the lock for milliseconds
+
+
+class Locked(Exception):
+    """Another process holds the advisory lock on the mount."""
+
+
+class Store:
+    def __init__(self, fs: Resctrl, counters: Counter[str]) -> None:
+        self.fs, self._counters = fs, counters
+        self.tree: Tree = {}
+        self.newest: Schemata = {}  # what the kernel gave the group that we made last
+        self.on_foreign_change: Callable[[], object] = lambda: None
+        self._watch = fs.watch()
+        self._changes: list[Change] = []
+        self._lock: ExitStack | None = None
+        self._depth = 0
+        self.contended = False
+        self._takes_lists = True
+
+    def fileno(self) -> int:
+        return self._watch.fileno()
+
+    def close(self) -> None:
+        self._watch.close()
+
+    def refresh(self) -> None:
+        """Read the tree. A folder is watched before it is read, so that no change falls between the two."""
+        self._watch.add("")
+        self.tree = {name: self._read(name) for name in tree.group_names(self.fs)}
+
+    def _read(self, name: str) -> ControlGroup:
+        self._follow(name, path_of(name, file="mon_groups"))
+        group = tree.read_group(self.fs, name)
+        self._follow(*(path_of(name, monitor) for monitor in group.monitors))
+        return group
+
+    def _follow(self, *folders: str) -> None:
+        for folder in folders:
+            with suppress(FileNotFoundError):
+                self._watch.add(folder)
+
+    def take_changes(self) -> list[Change]:
+        """What others have changed since the last call."""
+        changes, self._changes = self._changes + self._watch.drain(), []
+        return changes
+
+    def seen(self) -> list[Schemata]:
+        return [self.newest, *(group.schemata for group in self.tree.values())]
+
+    def parents_of(self, monitor: str) -> list[str]:
+        return [name for name, group in self.tree.items() if monitor in group.monitors]
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """The first write in here takes the lock, which is held to the end."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if not self._depth and self._lock:
+                self._lock.close()
+                self._lock = None
+
+    def _acquire(self) -> None:
+        deadline = time.monotonic() + (0 if self.contended else _LOCK_PATIENCE)
+        stack = ExitStack()
+        while True:
+            try:
+                stack.enter_context(self.fs.lock())
+            except BlockingIOError:
+                self.contended = time.monotonic() >= deadline
+                if self.contended:
+                    raise Locked from None
+                time.sleep(0.005)
+            else:
+                self._lock, self.contended = stack, False
+                return
+
+    @contextmanager
+    def _own(self, *paths: str) -> Iterator[None]:
+        """One operation of ours. inotify does not say who wrote, so its events are told apart by when they came."""
+        with self.batch():
+            if not self._lock:
+                self._acquire()
+            self._changes += self._watch.drain()
+            self._counters["writes"] += 1
+            try:
+                yield
+            except OSError:
+                # A refused mkdir or rmdir made no event, so any is somebody else's.
+                self._keep_unless(lambda change: change.path in paths and change.event is Event.WRITTEN)
+                raise
+            self._keep_unless(lambda change: change.path in paths and change.event is not Event.LOST)
+
+    def _keep_unless(self, is_own: Callable[[Change], bool]) -> None:
+        self._changes += [change for change in self._watch.drain() if not is_own(change)]
+        if self._changes:
+            self.on_foreign_change()
+
+    def make(self, control: str, monitor: str = "") -> None:
+        with self._own(path := path_of(control, monitor)):
+            self.fs.mkdir(path)
+        if monitor:
+            self.tree[control].monitors.add(monitor)
+            self._follow(path)
+        else:
+            self.tree[control] = self._read(control)
+            self.newest = self.tree[control].schemata
+
+    def remove(self, control: str, monitor: str = "") -> None:
+        with suppress(FileNotFoundError), self._own(path := path_of(control, monitor)):
+            self.fs.rmdir(path)
+        if monitor:
+            self.tree[control].monitors.discard(monitor)
+        else:
+            del self.tree[control]
+
+    def reparent(self, monitor: str, old: str, new: str) -> None:
+        """Moves all the group's threads at once, and keeps its counters."""
+        with self._own(source := path_of(old, monitor), target := path_of(new, monitor)):
+            self.fs.rename(source, target)
+        self.tree[old].monitors.discard(monitor)
+        self.tree[new].monitors.add(monitor)
+        self._follow(target)
+
+    def write_schemata(self, control: str, values: Schemata) -> None:
+        path = path_of(control, file="schemata")
+        try:
+            with self._own(path):
+                self.fs.write(path, schemata.render(values))
+        finally:  # under mba_MBps even a refused write sticks in part
+            with suppress(OSError):
+                self.tree[control].schemata = schemata.parse(self.fs.read(path))
+
+    def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
+        """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""
+        assert all(tid > 0 for tid in tids), "0 would move the writer"
+        per_write = _PAGE // (len(str(max(tids, default=0))) + 1)
+        with self.batch():
+            batches = (tids[start : start + per_write] for start in range(0, len(tids), per_write))
+            return {tid for batch in batches for tid in self._write_batch(control, monitor, batch)}
+
+    def _write_batch(self, control: str, monitor: str, tids: Sequence[int]) -> list[int]:
+        if len(tids) > 1 and not self._takes_lists:
+            return [tid for one in tids for tid in self._write_batch(control, monitor, [one])]
+        try:
+            with self._own(path := path_of(control, monitor, "tasks")):
+                self.fs.write(path, ",".join(map(str, tids)) + "\n")
+        except OSError as error:
+            if error.errno not in (errno.ESRCH, errno.EINVAL) or (
+                error.errno == errno.EINVAL and not monitor and len(tids) == 1
+            ):
+                raise
+            if len(tids) == 1:
+                return list(tids)
+            # A list stops at its first bad id, and nothing reliable says which that was.
+            half = len(tids) // 2
+            failed = self._write_batch(control, monitor, tids[:half]) + self._write_batch(control, monitor, tids[half:])
+            if error.errno == errno.EINVAL and not failed:  # each is fine alone: a kernel from before comma lists
+                self._takes_lists = False
+            return failed
+        return []
+
+    def explain(self, error: OSError) -> str:
+        """The errno decides. `last_cmd_status` is shared and often stale, so it is only quoted."""
+        hints = {errno.ENOSPC: "no CLOSID or RMID is free", errno.EBUSY: "freed RMIDs are not clean yet"}
+        detail = hints.get(error.errno or 0, "")
+        if error.errno == errno.EINVAL:
+            with suppress(OSError):
+                status = self.fs.read(path_of(DEFAULT, file="info/last_cmd_status")).strip().splitlines()
+                detail = f"the kernel says {status[0]!r}" if status and status != ["ok"] else ""
+        return f"{error.strerror} ({detail})" if detail else str(error.strerror)

@@ -1,0 +1,126 @@
+"""The daemon's life. Its main thread only keeps house: signals, the config, the watchdog."""
+
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from cachelet.control.cgroups import Cgroups
+from cachelet.control.drift import ExecEvents
+from cachelet.control.original import Original
+from cachelet.control.reconciler import Reconciler
+from cachelet.daemon import reload, systemd
+from cachelet.daemon.options import Options
+from cachelet.daemon.status import status
+from cachelet.hooks.dispatcher import Dispatcher
+from cachelet.hooks.interface import Hook
+from cachelet.hooks.resctrl import ResctrlHook
+from cachelet.pod import Pod
+from cachelet.policy.config import Config
+from cachelet.resctrl.mount import explain_absence
+from cachelet.resctrl.port import Resctrl
+from cachelet.resctrl.real import RealResctrl
+from cachelet.runtime import registration
+from cachelet.runtime.instance import claim
+from cachelet.runtime.nri.plugin import NriPlugin
+from cachelet.runtime.server import HookServer
+
+log = logging.getLogger(__name__)
+
+_EXPIRY_INTERVAL = 60.0
+
+
+class Agent:
+    def __init__(self, options: Options, fs: Resctrl | None = None) -> None:
+        """Raises InputError for an unusable config or profile. `fs` stands in for the one that the options name."""
+        self.options = options
+        self.loop = Reconciler()
+        self.config = reload.LiveConfig(options.config, options.node_labels)
+        self.fs = fs or _open_resctrl(options)
+        self.cgroups = Cgroups(options.cgroup_root)
+        self.resctrl = ResctrlHook(
+            self.fs,
+            self.cgroups,
+            # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
+            Original(None if options.simulate else options.socket),
+            ExecEvents(options.exec_events),
+            partial(explain_absence, options.resctrl_root),
+        )
+        hooks: list[Hook] = [self.resctrl]
+        self.dispatcher = Dispatcher(hooks, self.config.config, options.sweep_interval)
+        self.config.check, self.config.on_change = self._check_config, self._config_changed
+
+    def status(self) -> dict[str, Any]:
+        return status(self.dispatcher, self.config, self.options.simulate)
+
+    def healthy(self) -> bool:
+        return not self.dispatcher.stuck()
+
+    def handle_signals(self) -> None:
+        """Only the main thread may call this."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.loop.stop())
+        signal.signal(signal.SIGHUP, lambda *_: self.loop.submit(self.config.reload))
+        signal.set_wakeup_fd(self.loop.signal_fd())  # the kernel may deliver a signal to any thread
+
+    def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
+        """Returns once `loop.stop()` has been called. The groups stay as they are."""
+        with claim(self.options.socket), ExitStack() as running:
+            self._start(running)
+            systemd.notify("READY=1")
+            on_ready()
+            self.loop.run()
+            systemd.notify("STOPPING=1")
+        log.info("stopped; the groups stay as they are")
+
+    def _start(self, running: ExitStack) -> None:
+        options = self.options
+        self.dispatcher.configure(self.config.config, self.config.pending)
+        self.dispatcher.start()
+        running.callback(self.dispatcher.stop)
+        server = HookServer(options.socket, self.dispatcher, self.status, self.healthy)
+        server.start()
+        running.callback(server.stop)
+        self._register_with_proxy()
+        if options.nri_socket:
+            plugin = NriPlugin(options.nri_socket, self.dispatcher)
+            plugin.start()
+            running.callback(plugin.stop)
+        if options.config:
+            self.loop.every("config", reload.POLL_INTERVAL, self.config.poll)
+        if interval := systemd.watchdog_interval():
+            self.loop.every("watchdog", interval, self._feed_watchdog)
+        self.loop.every("expiry", _EXPIRY_INTERVAL, partial(self.dispatcher.expire, self._has_threads))
+        where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
+        log.info("managing %s; listening on %s", where, options.socket)
+
+    def _check_config(self, config: Config) -> None:
+        for hook in self.dispatcher.hooks:
+            hook.check(config)
+
+    def _config_changed(self) -> None:
+        self.dispatcher.configure(self.config.config, self.config.pending)
+        self._register_with_proxy()
+
+    def _register_with_proxy(self) -> None:
+        if folder := self.options.proxy_registration:
+            registration.register(folder, self.options.socket, self.config.config.fail)
+
+    def _feed_watchdog(self) -> None:
+        if stuck := self.dispatcher.stuck():
+            log.error("the %s hook is stuck; leaving the watchdog to restart us", " and ".join(stuck))
+        else:
+            systemd.notify("WATCHDOG=1")
+
+    def _has_threads(self, pod: Pod) -> bool:
+        return bool(self.cgroups.pod_threads(pod.uid, pod.cgroup_parent))
+
+
+def _open_resctrl(options: Options) -> Resctrl:
+    if not options.simulate:
+        return RealResctrl(options.resctrl_root)
+    from cachelet.sim.spec import simulate
+
+    return simulate(options.simulate)

@@ -1,0 +1,27 @@
+"""How the daemon is to run: the flags of `cachelet run`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cachelet.resctrl.port import DEFAULT_ROOT
+
+DEFAULT_RESCTRL_ROOT = DEFAULT_ROOT
+DEFAULT_SOCKET = Path("/run/cachelet/cachelet.sock")
+DEFAULT_NRI_SOCKET = Path("/var/run/nri/nri.sock")
+DEFAULT_CGROUP_ROOT = Path("/sys/fs/cgroup")
+DEFAULT_SWEEP_INTERVAL = 300.0
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None = None
+    resctrl_root: Path = DEFAULT_RESCTRL_ROOT
+    simulate: str = ""  # PROFILE or PROFILE:OPTIONS
+    cgroup_root: Path = DEFAULT_CGROUP_ROOT
+    socket: Path = DEFAULT_SOCKET
+    nri_socket: Path | None = DEFAULT_NRI_SOCKET
+    proxy_registration: Path | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    sweep_interval: float = DEFAULT_SWEEP_INTERVAL
+    exec_events: str = "auto"

@@ -1,0 +1,80 @@
+"""The config in force: the file as it last was when good, as it applies to this node."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from cachelet.errors import InputError
+from cachelet.policy.config import Config, load_config
+
+log = logging.getLogger(__name__)
+
+POLL_INTERVAL = 0.5
+
+
+class LiveConfig:
+    """The file is polled with stat, which sees every kind of replacement, also a ConfigMap's symlink swap."""
+
+    def __init__(self, path: Path | None, labels: Mapping[str, str] | None) -> None:
+        """Raises InputError. `labels` are the node's, or None until they are known."""
+        self.path, self._labels = path, labels
+        self._loaded = self._polled = self._signature()
+        self._whole = load_config(path)
+        self.config = self._whole.for_node(labels or {})
+        self.error = ""
+        self.generation = 1
+        self.check: Callable[[Config], object] = lambda config: None
+        self.on_change: Callable[[], object] = lambda: None
+
+    @property
+    def pending(self) -> bool:
+        """Whether an entry of `nodes` may yet turn out to apply."""
+        return self._labels is None and bool(self._whole.nodes)
+
+    def _signature(self) -> object:
+        try:
+            status = self.path.stat() if self.path else None
+        except OSError as error:
+            return error.errno
+        return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def poll(self) -> None:
+        """A file counts once it has stood still for one interval: half-written, it may be a valid, emptier config."""
+        signature = self._signature()
+        settled, self._polled = signature == self._polled, signature
+        if settled and signature != self._loaded:
+            self.reload()
+
+    def reload(self) -> None:
+        if self.path is None:
+            log.info("there is no config to reload; start with --config")
+            return
+        self._loaded = self._polled = self._signature()
+        try:
+            whole = load_config(self.path)
+            self._check(whole.for_node(self._labels or {}))
+        except InputError as error:
+            self.error = str(error)
+            log.error("the new config is refused, and the old one stays: %s", error)
+        else:
+            self._whole, self.error = whole, ""
+            log.info("reloaded %s", self.path)
+        self._apply()
+
+    def _check(self, config: Config) -> None:
+        try:
+            if config != self.config:
+                self.check(config)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def set_labels(self, labels: Mapping[str, str]) -> None:
+        self._labels = labels
+        self._apply()
+
+    def _apply(self) -> None:
+        config = self._whole.for_node(self._labels or {})
+        if config != self.config:
+            self.config = config
+            self.generation += 1
+        self.on_change()

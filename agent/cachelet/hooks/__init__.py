@@ -1,0 +1,1 @@
+"""The hook interface, what feeds it, and the hooks that ship with cachelet."""

@@ -1,0 +1,129 @@
+"""One record of each pod, from sources that may all report it and need not agree."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from cachelet.pod import Pod, Source
+
+Changes = dict[str, Pod | None]
+
+_FIRST_SEEN = "kubernetes.io/config.seen"
+
+
+@dataclass(slots=True)
+class _Entry:
+    first_seen: float
+    runtimes: set[Source] = field(default_factory=set)  # those that say that it has a live sandbox
+    from_runtime: Pod | None = None
+    from_api: Pod | None = None
+    stopped: bool = False  # the runtime says so, and the API does not know yet
+    merged: Pod | None = None
+
+
+class Registry:
+    """Each method returns the pods whose record changed. The caller holds a lock."""
+
+    def __init__(self, reads: tuple[str, ...], expect_api: bool) -> None:
+        self._reads = reads
+        self._awaiting_api = expect_api
+        self._entries: dict[str, _Entry] = {}
+        self.complete = False
+
+    def get(self, uid: str) -> Pod | None:
+        entry = self._entries.get(uid)
+        return entry.merged if entry else None
+
+    def pods(self) -> list[Pod]:
+        return [entry.merged for entry in self._entries.values() if entry.merged]
+
+    def vouched_for_only_by(self, source: Source) -> list[Pod]:
+        return [e.merged for e in self._entries.values() if e.merged and e.runtimes == {source} and not e.from_api]
+
+    def report(self, source: Source, pod: Pod) -> Changes:
+        entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
+        pod = replace(pod, labels=self._strip(pod.labels), annotations=self._strip(pod.annotations))
+        if source is Source.API:
+            entry.from_api = pod
+        else:
+            entry.from_runtime, entry.stopped = _filled(pod, entry.from_runtime), False
+            entry.runtimes.add(source)
+        return self._merge(pod.uid)
+
+    def remove(self, source: Source, uid: str) -> Changes:
+        entry = self._entries.get(uid)
+        if entry is None:
+            return {uid: None}  # a hook may have found it on the node
+        if source is Source.API:
+            entry.from_api = None
+            if entry.from_runtime and entry.merged:  # an edit outlives the pod's object
+                entry.from_runtime = replace(entry.merged, provisional=False)
+        elif source in entry.runtimes or not entry.runtimes:
+            entry.runtimes, entry.from_runtime, entry.stopped = set(), None, True
+        return self._merge(uid)
+
+    def replace_all(self, source: Source, pods: Iterable[Pod]) -> Changes:
+        listed = {pod.uid: pod for pod in pods}
+        changes: Changes = {}
+        for uid, entry in list(self._entries.items()):
+            if uid not in listed and (entry.from_api if source is Source.API else source in entry.runtimes):
+                changes |= self.remove(source, uid)
+        for pod in listed.values():
+            changes |= self.report(source, pod)
+        if source is Source.API:
+            self._awaiting_api = False
+            for uid in list(self._entries):
+                changes |= self._merge(uid)
+        else:
+            self.complete = True
+        return changes
+
+    def _strip(self, texts: Mapping[str, str]) -> dict[str, str]:
+        return {key: value for key, value in texts.items() if key.startswith(self._reads)}
+
+    def _merge(self, uid: str) -> Changes:
+        entry = self._entries[uid]
+        # The runtime keeps the annotations that a pod was created with, so the API's copy wins.
+        best = None if entry.stopped else entry.from_api or entry.from_runtime
+        merged = best and _filled(best, entry.from_runtime)
+        if merged:
+            merged = replace(
+                merged,
+                qos=merged.qos or _qos_of(merged.cgroup_parent),
+                created=merged.created or entry.first_seen,
+                provisional=self._awaiting_api and entry.from_api is None,
+            )
+        if not entry.from_api and not entry.from_runtime:
+            del self._entries[uid]
+        if merged == entry.merged:
+            return {}
+        entry.merged = merged
+        return {uid: merged}
+
+
+def _filled(pod: Pod, other: Pod | None) -> Pod:
+    """A pod, with what only another report of it knew."""
+    if other is None or other is pod:
+        return pod
+    return replace(
+        pod,
+        cgroup_parent=pod.cgroup_parent or other.cgroup_parent,
+        network_namespace=pod.network_namespace or other.network_namespace,
+        started=pod.started or other.started,
+    )
+
+
+def _qos_of(cgroup_parent: str) -> str:
+    for name in ("Burstable", "BestEffort"):
+        if name.lower() in cgroup_parent:
+            return name
+    return "Guaranteed" if cgroup_parent else ""
+
+
+def _first_seen(pod: Pod) -> float:
+    """kubelet's stamp keeps the order of waiting pods across our restarts."""
+    with suppress(KeyError, ValueError, OverflowError):
+        return datetime.fromisoformat(pod.annotations[_FIRST_SEEN]).timestamp()
+    return time.time()

@@ -1,0 +1,91 @@
+"""A Layout: the groups that a node should have, and where each pod belongs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cachelet.outcome import APPLIED, Note, Outcome, Reason, State
+from cachelet.pod import Pod
+from cachelet.policy.allocation import Allocation
+from cachelet.policy.node import Demand, Policy
+from cachelet.resctrl import names
+from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, Tree
+
+HELD = APPLIED.noting([Note(Reason.HELD, "kept as it was found, until its source reports it", State.APPLIED)])
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    schemata: Schemata
+    allocation: Allocation
+    exclusive_ways: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    group: str
+    outcome: Outcome
+    monitored: bool = False
+    refuge: str = DEFAULT  # within its ceiling: where it waits while `group` cannot be had
+    waiting: bool = False  # `group` is a fallback
+    applied: bool = False  # it holds an Applied allocation, which a rejected edit does not take away
+    unmonitored: str = ""  # why it has no monitoring group although the config wants one
+    pod: Pod | None = None  # None for a pod known only by the name of its group
+    demand: Demand | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    policy: Policy
+    groups: Mapping[str, Group] = field(default_factory=dict)  # ours, in the order in which they get slots
+    placements: Mapping[str, Placement] = field(default_factory=dict)  # by uid
+    default: Schemata = field(default_factory=dict)  # only the default group's lines that are ours to write
+    foreign: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # of the node or the config, not of one pod
+
+    @property
+    def taken(self) -> int:
+        """How many ways are exclusive."""
+        return sum(group.exclusive_ways for group in self.groups.values())
+
+    @property
+    def free_slots(self) -> int:
+        return max(0, self.policy.hardware.slots - len(self.groups) - len(self.foreign))
+
+    @property
+    def free_ways(self) -> int:
+        return max(0, self.policy.machine.max_exclusive - self.taken)
+
+    def group_of(self, uid: str) -> Group | None:
+        """None for the default group."""
+        return self.groups.get(self.placements[uid].group)
+
+
+@dataclass(frozen=True)
+class Holds:
+    """What a start found and no source has accounted for yet. It stays as it is, and is counted."""
+
+    pods: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    config: bool = False  # which of the config's `nodes` entries applies is not known yet
+
+
+def adopt(policy: Policy, tree: Tree) -> Layout:
+    """The layout that a tree shows, as the point to plan from after a start."""
+    groups: dict[str, Group] = {}
+    placements: dict[str, Placement] = {}
+    for name, found in tree.items():
+        if names.is_ours(name):
+            l3 = [mask for line, values in found.schemata.items() if line.startswith("L3") for mask in values.values()]
+            ways = min(map(int.bit_count, l3), default=0) if names.kind_of(name) is Kind.EXCLUSIVE else 0
+            # A group with every way was made but never written: it holds nothing yet.
+            ways = ways if all(ways < cache.ways for cache in policy.hardware.level("L3")) else 0
+            groups[name] = Group(name, dict(found.schemata), Allocation((dict(found.schemata),), found=True), ways)
+            if owner := names.owner_of(name):
+                placements.setdefault(owner, Placement(name, HELD, applied=True))
+        if not names.is_foreign(name):
+            for monitor in filter(names.is_ours, found.monitors):
+                placements[names.uid_in(monitor)] = Placement(name, HELD, monitored=True, applied=name != DEFAULT)
+    return Layout(policy, groups, placements)

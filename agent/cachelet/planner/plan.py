@@ -1,0 +1,214 @@
+"""The planner. Hooks, drift repair, a restart and `cachelet plan` all go through it, so they cannot disagree."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
+from cachelet.planner import monitors, ways
+from cachelet.planner.layout import HELD, Group, Holds, Layout, Placement, adopt
+from cachelet.planner.slots import Cohort, Slots
+from cachelet.pod import Pod
+from cachelet.policy.node import Demand, Policy
+from cachelet.resctrl import names
+from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, Tree, label
+
+_NOTHING_HELD = Holds()
+
+
+def plan(
+    policy: Policy,
+    pods: Iterable[Pod],
+    tree: Tree,
+    previous: Layout | None = None,
+    holds: Holds = _NOTHING_HELD,
+    original: Schemata | None = None,
+) -> Layout:
+    """Plan a node.
+
+    `previous` says who has which slot; without it, the tree does. `original` has the default group's lines from
+    before we changed them.
+    """
+    return _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {}).layout()
+
+
+class _Planning:
+    def __init__(
+        self, policy: Policy, pods: Iterable[Pod], tree: Tree, previous: Layout, holds: Holds, original: Schemata
+    ) -> None:
+        self.policy, self.tree, self.previous, self.holds = policy, tree, previous, holds
+        self.pods = {pod.uid: pod for pod in sorted(pods, key=lambda pod: (-pod.priority, pod.created))}
+        self.demands = {uid: self._demand(pod) for uid, pod in self.pods.items()}
+        self.held = {uid for uid in holds.pods if uid in previous.placements}
+        self.foreign = tuple(filter(names.is_foreign, tree))
+        self.original = {**(tree[DEFAULT].schemata if DEFAULT in tree else {}), **original}
+        self.slots = Slots(policy, tree, previous)
+        self.problems = list(policy.problems)
+        self.groups: Mapping[str, Group] = {}
+        self.default: Schemata = {}
+        self.taken = 0
+
+    def _demand(self, pod: Pod) -> Demand:
+        before = self.previous.placements.get(pod.uid)
+        if before and before.demand and before.pod is pod and self.previous.policy is self.policy:
+            return before.demand
+        return self.policy.demand(pod)
+
+    def layout(self) -> Layout:
+        self._keep_held()
+        self._make_standing()
+        staying = {uid for uid in self.pods if uid not in self.held and self._stays(uid)}
+        cohorts = self._cohorts(uid for uid in self.pods if uid not in self.held and uid not in staying)
+        self.slots.admit(cohorts)
+        self.groups = ways.lay_out(self.policy, self.slots.grants, self.previous)
+        self.taken = sum(group.exclusive_ways for group in self.groups.values())
+        self.default = ways.default_lines(self.policy, self.original, self.taken)
+
+        cohort_of = {uid: cohort for cohort in cohorts for uid in cohort.uids}
+        alike: dict[tuple[int, int], Placement] = {}  # most pods share a demand with many others
+        placements = {uid: self._held(uid) for uid in sorted(self.held)}
+        for uid, pod in self.pods.items():
+            demand, cohort = self.demands[uid], cohort_of.get(uid)
+            if uid not in self.held:
+                key = (id(demand), id(cohort))
+                if key not in alike:
+                    alike[key] = self._place(demand, cohort)
+                placement = self._edited(uid, alike[key], uid in staying) if demand.rejection else alike[key]
+                placements[uid] = replace(placement, pod=pod)
+        monitors.assign(self.policy, placements, self.held, self.tree, self.previous)
+        return Layout(self.policy, self.groups, placements, self.default, self.foreign, tuple(self.problems))
+
+    def _keep_held(self) -> None:
+        kept = self.holds.groups | {self.previous.placements[uid].group for uid in self.held}
+        for name, group in self.previous.groups.items():
+            if name in kept or (self.holds.config and group.allocation.found):
+                self.slots.keep(name)
+
+    def _make_standing(self) -> None:
+        for name, allocation in self.policy.standing.items():
+            if self.holds.config and name in self.slots.grants:
+                continue
+            if not self.slots.grant(name, allocation) and not self.policy.unavailable:
+                self.problems.append(f"{name} is not made: {self._full()}")
+
+    def _stays(self, uid: str) -> bool:
+        """Whether a pod whose edit is rejected can keep its group. Reserves the group if so."""
+        demand, before = self.demands[uid], self.previous.placements.get(uid)
+        group = self.previous.groups.get(before.group) if before else None
+        if not demand.rejection or not before or not group or _was_new_when_rejected(before):
+            return False
+        kind = names.kind_of(group.name)
+        if kind in (Kind.CLASS, Kind.CEILING):
+            allowed = kind is Kind.CEILING or demand.rule.allows(group.name.removeprefix(Kind.CLASS.named("")))
+            return allowed and group.name in self.policy.standing and group.name in self.slots.grants
+        if group.exclusive_ways and not (demand.rule.exclusive and group.exclusive_ways <= self.slots.free_ways):
+            return False
+        within = self.policy.admits(demand.ceiling, group.schemata, self.previous.taken, group.exclusive_ways)
+        return within and self.slots.keep(group.name)
+
+    def _cohorts(self, uids: Iterable[str]) -> list[Cohort]:
+        cohorts: dict[object, Cohort] = {}
+        for uid in uids:
+            demand = self.demands[uid]
+            if demand.home != DEFAULT and demand.home not in self.slots.grants:
+                key = uid if demand.private else demand.allocation
+                if key not in cohorts:
+                    cohorts[key] = Cohort(demand)
+                cohorts[key].uids.append(uid)
+        return list(cohorts.values())
+
+    def _held(self, uid: str) -> Placement:
+        before = self.previous.placements[uid]
+        group = before.group if before.group in self.groups else DEFAULT
+        return replace(before, group=group, outcome=HELD, pod=self.pods.get(uid), demand=None)
+
+    def _place(self, demand: Demand, cohort: Cohort | None) -> Placement:
+        refuge = self._refuge(demand)
+        notes = [*demand.resolution.notes(self.taken), *demand.notes]
+        if cohort is None:
+            group = demand.home if demand.home is not None and demand.home in (DEFAULT, *self.groups) else refuge
+        elif cohort.denied:
+            group, shortage = self._fall_back(demand, cohort.denied, refuge)
+            notes = [*shortage, *(note for note in notes if note.state is not State.APPLIED)]
+        else:
+            group = cohort.group
+            notes += self._about_exclusive(demand, self.groups[group])
+        outcome = (APPLIED if cohort or group != DEFAULT else UNMANAGED).noting(notes)
+        if self.policy.unavailable and outcome.state is not State.UNMANAGED:
+            outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.policy.unavailable)])
+        waiting = bool(cohort and cohort.denied)
+        return Placement(
+            group, outcome, refuge=refuge, waiting=waiting, applied=outcome.state is State.APPLIED, demand=demand
+        )
+
+    def _refuge(self, demand: Demand) -> str:
+        """The pod's class, else its ceiling's group, else the default group: the first that is within its ceiling."""
+        candidates = [Kind.CLASS.named(demand.class_name)]
+        if demand.ceiling:
+            candidates += [demand.ceiling.group, *self.policy.standing]
+        standing = (name for name in candidates if name in self.groups and name in self.policy.standing)
+        return next((name for name in standing if self._admits(demand, name)), DEFAULT)
+
+    def _admits(self, demand: Demand, name: str) -> bool:
+        group = self.groups[name]
+        return self.policy.admits(demand.ceiling, group.schemata, self.taken, group.exclusive_ways)
+
+    def _fall_back(self, demand: Demand, denied: Reason, refuge: str) -> tuple[str, list[Note]]:
+        waits = f"it waits in {f'the group {refuge}' if refuge else 'the default group'}"
+        if denied is Reason.NO_FREE_WAYS:
+            free, limit = max(0, self.slots.free_ways), self.policy.machine.max_exclusive
+            problem = (
+                f"needs {demand.exclusive_ways} exclusive ways, and {free} of this node's {limit} are free; {waits}"
+            )
+            return refuge, [Note(denied, problem)]
+        if not demand.exclusive_ways:
+            if equal := self.slots.equal_to(demand.allocation):
+                problem = f"shares one bandwidth limit with the pods of {equal}, as {self._full()}"
+                return equal, [Note(Reason.SHARED_BANDWIDTH, problem)]
+            if not demand.private and demand.allocation.at(self.taken, self.policy.hardware) == {
+                **self.original,
+                **self.default,
+            }:
+                return DEFAULT, []
+        return refuge, [Note(denied, f"{self._full()}; {waits}")]
+
+    def _full(self) -> str:
+        slots = self.policy.hardware.slots
+        if not slots:
+            return "this node has no control groups"
+        others = f" (other tools hold {', '.join(self.foreign)})" if self.foreign else ""
+        return f"all {slots} control groups of this node are in use{others}"
+
+    def _about_exclusive(self, demand: Demand, group: Group) -> list[Note]:
+        notes = []
+        if group.exclusive_ways < demand.exclusive_ways:
+            problem = f"keeps its {group.exclusive_ways} exclusive ways, as {demand.exclusive_ways} are not free"
+            notes.append(Note(Reason.NO_FREE_WAYS, problem))
+        if group.exclusive_ways and (
+            others := [n for n in self.foreign if ways.overlap(group.schemata, self.tree[n].schemata)]
+        ):
+            problem = (
+                f"{', '.join(others)}, made by another tool, can also fill its exclusive ways; move or remove that"
+            )
+            notes.append(Note(Reason.FOREIGN_OVERLAP, problem))
+        return notes
+
+    def _edited(self, uid: str, unannotated: Placement, staying: bool) -> Placement:
+        """A rejected pod: a running one stays where it is, and a new one is treated as unannotated."""
+        demand, before = self.demands[uid], self.previous.placements.get(uid)
+        assert demand.rejection
+        found_at_home = before and before.demand is None and before.group == unannotated.group
+        if before is None or _was_new_when_rejected(before) or found_at_home:
+            return replace(unannotated, outcome=unannotated.outcome.noting([demand.rejection]), applied=False)
+        if staying and self._admits(demand, before.group):
+            placement = replace(unannotated, group=before.group, waiting=before.waiting, applied=before.applied)
+        else:
+            placement = replace(unannotated, applied=before.applied and before.group == unannotated.group)
+        where = f"it {'stays in' if placement.group == before.group else 'moves to'} {label(placement.group)}"
+        note = Note(Reason.EDIT_REJECTED, f"{demand.rejection.message}; {where}", State.REJECTED)
+        return replace(placement, outcome=Outcome(State.REJECTED, (note,)))
+
+
+def _was_new_when_rejected(placement: Placement) -> bool:
+    return placement.outcome.state is State.REJECTED and placement.outcome.reason != Reason.EDIT_REJECTED

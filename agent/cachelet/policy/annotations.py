@@ -1,0 +1,74 @@
+"""What a pod asks for in its own annotations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cachelet.errors import InputError
+from cachelet.outcome import Note, Reason
+from cachelet.policy import koordinator, units
+from cachelet.policy.document import nearest, quote
+from cachelet.policy.fields import Field
+from cachelet.policy.request import Key, Request, Setting
+
+PREFIX = "cachelet.io/"
+CLASS = "cachelet.io/class"
+CACHE = "cachelet.io/cache"
+BANDWIDTH = "cachelet.io/bandwidth"
+EXCLUSIVE = "cachelet.io/exclusive"
+MAX_BYTES = 32 * 1024
+
+READ_PREFIXES = (PREFIX, koordinator.ANNOTATION, koordinator.QOS_LABEL)
+"""The annotations and labels that decide a pod's allocation."""
+
+_REQUEST_KEYS = (koordinator.ANNOTATION, CLASS, CACHE, BANDWIDTH, EXCLUSIVE)
+_KEYS_OF_OTHER_PARTS = ("cachelet.io/scheduling-profile",)
+_MAX_NOTES = 5
+
+
+@dataclass(frozen=True)
+class Wishes:
+    class_name: str = ""
+    koordinator: Request | None = None  # replaces the class
+    overrides: Request = ()
+    exclusive: bool = False
+    notes: tuple[Note, ...] = ()
+
+
+def relevant(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Templates render an unset value as an empty one, so that counts as absent."""
+    return {
+        key: value
+        for key, value in annotations.items()
+        if (key.startswith(PREFIX) or key == koordinator.ANNOTATION)
+        and key not in _KEYS_OF_OTHER_PARTS
+        and value.strip()
+    }
+
+
+def parse(annotations: Mapping[str, str]) -> Wishes:
+    """Raises InputError, naming the annotation and the field in it."""
+    given = relevant(annotations)
+    for key in _REQUEST_KEYS:
+        if len(given.get(key, "").encode(errors="replace")) > MAX_BYTES:
+            raise InputError(f"{key}: the value is larger than the limit of {MAX_BYTES // 1024} KiB")
+    notes = tuple(
+        Note(Reason.UNKNOWN_FIELD, f"{quote(key)}: unknown annotation, ignored; {nearest(key, _REQUEST_KEYS)}")
+        for key in sorted(given.keys() - _REQUEST_KEYS)[:_MAX_NOTES]
+    )
+    request = None
+    if koordinator.ANNOTATION in given:
+        request, ignored = koordinator.parse_annotation(given[koordinator.ANNOTATION])
+        notes += ignored
+    fields = Field(dict(given))
+    overrides = []
+    if CACHE in given:
+        overrides.append(Setting(Key.CACHE, fields[CACHE].parsed(units.parse_cache), CACHE))
+    if BANDWIDTH in given:
+        overrides.append(Setting(Key.BANDWIDTH, fields[BANDWIDTH].parsed(units.parse_bandwidth), BANDWIDTH))
+    return Wishes(
+        class_name=given.get(CLASS, "").strip(),
+        koordinator=request,
+        overrides=tuple(overrides),
+        exclusive=EXCLUSIVE in given and fields[EXCLUSIVE].boolean(),
+        notes=notes,
+    )

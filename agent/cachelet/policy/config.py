@@ -1,0 +1,180 @@
+"""The agent's config. docs/config.md describes it, and docs/config.schema.json holds editors to the same rules."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from cachelet.errors import InputError
+from cachelet.policy import document, koordinator, units
+from cachelet.policy.document import Value
+from cachelet.policy.fields import Field
+from cachelet.policy.request import Key, Request, Setting
+from cachelet.policy.selector import Selector, parse_selector
+
+API_VERSION = "cachelet.io/v1alpha1"
+KIND = "AgentConfig"
+
+_KEYS = ("classes", "qos", "default", "exclusive", "bandwidthCapacity", "namespaces", "monitoring", "onFailure")
+_MAX_CLASS_NAME_BYTES = 200  # a folder's name has at most 255
+_MAX_NODE_ENTRIES = 256
+
+
+class Monitoring(StrEnum):
+    ALL = "all"
+    MANAGED = "managed"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class NamespaceRule:
+    patterns: tuple[str, ...] = ()
+    classes: frozenset[str] | None = None  # None: every class
+    ceiling: Request = ()
+    exclusive: bool = False
+
+    def allows(self, class_name: str) -> bool:
+        return self.classes is None or class_name in self.classes
+
+
+_UNRESTRICTED = NamespaceRule(exclusive=True)
+
+
+@dataclass(frozen=True)
+class Config:
+    classes: Mapping[str, Request] = field(default_factory=dict)
+    qos: Mapping[str, str] = field(default_factory=dict)
+    default: Request = ()
+    exclusive_max: units.Size | None = None
+    bandwidth_capacity: units.Rate | None = None
+    namespaces: tuple[NamespaceRule, ...] = ()
+    monitoring: Monitoring = Monitoring.ALL
+    fail: bool = False
+    nodes: tuple[tuple[Selector, "Config"], ...] = ()
+    document: Mapping[str, Value] = field(default_factory=dict, compare=False)  # as typed, without `nodes`
+
+    def for_node(self, labels: Mapping[str, str]) -> "Config":
+        return next((config for selector, config in self.nodes if selector.matches(labels)), replace(self, nodes=()))
+
+    def rule_for(self, namespace: str) -> NamespaceRule:
+        matching = (rule for rule in self.namespaces if any(fnmatchcase(namespace, glob) for glob in rule.patterns))
+        return next(matching, _UNRESTRICTED)
+
+
+def load_config(path: Path | None) -> Config:
+    return Config() if path is None else parse_text(document.read_file(path), document.name_of(path))
+
+
+def parse_text(text: str, name: str = "config") -> Config:
+    try:
+        return parse_config(document.load_one(text))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def parse_config(value: Value) -> Config:
+    root = Field(value)
+    for key, wanted in (("kind", KIND), ("apiVersion", API_VERSION)):
+        if root[key] and root[key].text() != wanted:
+            raise root[key].expected(wanted)
+    root.only("apiVersion", "kind", *_KEYS, "nodes")
+    fields = {key: root[key] for key in _KEYS}
+    base = _config(fields)
+    entries = root["nodes"].items()
+    if len(entries) > _MAX_NODE_ENTRIES:
+        raise root["nodes"].error(f"has {len(entries)} entries; the limit is {_MAX_NODE_ENTRIES}")
+    return replace(base, nodes=tuple(_node_override(entry, fields) for entry in entries))
+
+
+def _node_override(entry: Field, base: dict[str, Field]) -> tuple[Selector, Config]:
+    own = entry.only("selector", *_KEYS).entries()
+    if not own.pop("selector", None):
+        raise entry["selector"].error("is required; write {} to match every node")
+    try:
+        return parse_selector(entry["selector"]), _config(base | own)
+    except InputError as error:
+        raise error if str(error).startswith(entry.path) else InputError(f"with {entry.path}: {error}") from None
+
+
+def _config(fields: Mapping[str, Field]) -> Config:
+    classes = {_class_name(name, entry): _allocation(entry) for name, entry in fields["classes"].entries().items()}
+    exclusive, capacity = fields["exclusive"].only("max"), fields["bandwidthCapacity"]
+    monitoring, on_failure = fields["monitoring"], fields["onFailure"]
+    qos = fields["qos"].only(*koordinator.QOS_CLASSES).entries()
+    return Config(
+        classes=classes,
+        qos={name: _known_class(entry, classes) for name, entry in qos.items() if entry},
+        default=_allocation(fields["default"]),
+        exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
+        bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
+        namespaces=tuple(_namespace_rule(item, classes) for item in fields["namespaces"].items()),
+        monitoring=Monitoring(monitoring.choice([*map(str, Monitoring)])) if monitoring else Monitoring.ALL,
+        fail=bool(on_failure) and on_failure.choice(("Ignore", "Fail")) == "Fail",
+        document={key: entry.value for key, entry in fields.items() if entry},
+    )
+
+
+def _class_name(name: str, entry: Field) -> str:
+    if (
+        not name.isprintable()
+        or "/" in name
+        or name != name.strip()
+        or not 0 < len(name.encode()) <= _MAX_CLASS_NAME_BYTES
+    ):
+        raise entry.error(
+            f"a class's name becomes a folder's: use 1 to {_MAX_CLASS_NAME_BYTES} printable characters, and no slash"
+        )
+    return name
+
+
+def _known_class(entry: Field, classes: Mapping[str, Request]) -> str:
+    name = entry.text("a class's name")
+    if name not in classes:
+        raise entry.error(f"there is no class {document.quote(name)}; {document.nearest(name, classes)}")
+    return name
+
+
+def _namespace_rule(entry: Field, classes: Mapping[str, Request]) -> NamespaceRule:
+    entry.only("match", "classes", "ceiling", "exclusive")
+    patterns = tuple(item.text("a namespace or a pattern") for item in entry["match"].items())
+    if not patterns:
+        raise entry["match"].error('is required: a list of namespaces or patterns, such as ["ci-*"]')
+    for pattern in patterns:
+        # A pattern that can match nothing would leave its namespaces without their ceiling, silently.
+        if not re.fullmatch(r"(?:[a-z0-9*?-]|\[!?[a-z0-9-]+\]){1,253}", pattern):
+            raise entry["match"].error(
+                f"{document.quote(pattern)} can match no namespace; use lower-case letters, digits, '-', and "
+                "the wildcards * and ?, with one pattern in each item of the list"
+            )
+    allowed = entry["classes"]
+    return NamespaceRule(
+        patterns=patterns,
+        classes=frozenset(_known_class(item, classes) for item in allowed.items()) if allowed else None,
+        ceiling=_allocation(entry["ceiling"]),
+        exclusive=bool(entry["exclusive"]) and entry["exclusive"].boolean(),
+    )
+
+
+def _allocation(entry: Field) -> Request:
+    entry.only(*map(str, Key))
+    return tuple(setting for key in Key for setting in _settings(key, entry[key]))
+
+
+def _settings(key: Key, entry: Field) -> list[Setting]:
+    by_domain: dict[int | None, Field] = {}
+    for name, item in (entry.entries() if isinstance(entry.value, dict) else {"all": entry}).items():
+        if name != "all" and not re.fullmatch(r"[0-9]{1,10}", name):
+            raise item.error("expected `all` or a domain's id, such as 0")
+        domain = None if name == "all" else int(name)
+        if domain in by_domain:
+            raise item.error(f"domain {domain} is given twice")
+        by_domain[domain] = item
+    return [Setting(key, _amount(key, item), item.path, domain) for domain, item in by_domain.items() if item]
+
+
+def _amount(key: Key, item: Field) -> units.CacheAmount | units.BandwidthAmount:
+    if key is Key.BANDWIDTH:
+        return item.parsed(units.parse_bandwidth, units.BANDWIDTH_FORMS)
+    return item.parsed(units.parse_cache, units.CACHE_FORMS)

@@ -1,0 +1,101 @@
+"""One amount in the terms of one machine: a mask, or a bandwidth in the kernel's unit."""
+
+import math
+from typing import NamedTuple
+
+from cachelet.outcome import Note, Reason
+from cachelet.policy import units
+from cachelet.resctrl import masks
+from cachelet.resctrl.hardware import Bandwidth, Cache, Unit
+
+# Koordinator takes a percentage on AMD as a share of this.
+_AMD_CAPACITY = units.Rate(20_000_000_000)
+
+
+class Converted(NamedTuple):
+    value: int | None  # None: the amount cannot be used here at all
+    note: Note | None = None
+
+
+def to_mask(amount: units.CacheAmount, cache: Cache, domain: int) -> Converted:
+    if isinstance(amount, units.Mask):
+        return _literal(amount, cache)
+    if isinstance(amount, units.Range):
+        start, end = (math.ceil(cache.ways * edge / 100) for edge in (amount.low, amount.high))
+        return Converted(masks.widen(start, end, cache.min_ways, cache.ways))
+    if isinstance(amount, units.Percent):
+        count = math.ceil(cache.ways * amount.value / 100)
+    elif isinstance(amount, units.Ways):
+        count = amount.count
+    elif way := cache.way_bytes.get(domain):
+        count = masks.ceil_div(amount.count, way)
+        if amount.count < (way + 1) * cache.ways:  # the kernel rounds a way's size down
+            count = min(count, cache.ways)
+    else:
+        problem = f"{amount} cannot be turned into ways, as this node shows no cache size; use a percentage or ways"
+        return Converted(None, Note(Reason.UNCONVERTIBLE_UNIT, problem))
+    if count <= cache.ways:
+        return Converted(masks.span(0, max(count, cache.min_ways)))
+    whole = (
+        units.Ways(cache.ways) if isinstance(amount, units.Ways) else units.Bytes(cache.way_bytes[domain] * cache.ways)
+    )
+    problem = f"{amount} is more than this node's {whole} per {cache.level} domain; ask for less, or use a percentage"
+    return Converted(cache.full, Note(Reason.TOO_LARGE, problem))
+
+
+def _literal(amount: units.Mask, cache: Cache) -> Converted:
+    mask, note = amount.bits & cache.full, None
+    if mask != amount.bits:
+        problem = f"{amount} reaches beyond this node's {cache.ways} {cache.level} ways; use a range such as 20-80%"
+        note = Note(Reason.TOO_LARGE, problem)
+    if not mask:
+        return Converted(None, note)
+    if not cache.accepts(mask) and len(masks.runs(mask)) > 1:
+        mask = masks.longest_run(mask)
+        problem = f"this node does not take the gaps in {amount}, so its longest run is used; write a contiguous mask"
+        note = Note(Reason.UNSUPPORTED_MASK, problem)
+    if not cache.accepts(mask):
+        mask = masks.widen(*masks.runs(mask)[0], cache.min_ways, cache.ways)
+    return Converted(mask, note)
+
+
+def to_bandwidth(amount: units.BandwidthAmount, bandwidth: Bandwidth, capacity: units.Rate | None) -> Converted:
+    if isinstance(amount, units.Percent) and amount.value == 100:
+        return Converted(bandwidth.maximum)
+    capacity = capacity or (_AMD_CAPACITY if bandwidth.unit is Unit.EIGHTHS else None)
+    per_unit = bandwidth.unit.bytes_per_second
+    if isinstance(amount, units.Percent) and not per_unit:
+        value = math.ceil(amount.value)
+    elif isinstance(amount, units.Rate) and per_unit:
+        value = amount.bytes_per_second // per_unit
+    elif capacity and isinstance(amount, units.Rate):
+        value = masks.ceil_div(amount.bytes_per_second * 100, capacity.bytes_per_second)
+    elif capacity and per_unit and isinstance(amount, units.Percent):
+        value = math.floor(capacity.bytes_per_second * amount.value / 100 / per_unit)
+    else:
+        problem = f"{amount} cannot be converted to this node's unit ({bandwidth.unit}); set bandwidthCapacity"
+        return Converted(None, Note(Reason.UNCONVERTIBLE_UNIT, problem))
+    stepped = masks.ceil_div(max(value, bandwidth.minimum), bandwidth.step) * bandwidth.step
+    return Converted(min(stepped, bandwidth.maximum))
+
+
+def into_pool(mask: int, sized: bool, cache: Cache, taken: int) -> int:
+    """Where a mask lies while the lowest `taken` ways are exclusive.
+
+    A size keeps its count. A position scales, so that disjoint positions stay disjoint.
+    """
+    if not taken:
+        return mask
+    pool = cache.ways - taken
+    if sized:
+        return masks.span(0, min(mask.bit_count(), pool)) << taken
+    scaled = 0
+    for run in masks.runs(mask):
+        start, end = (masks.ceil_div(edge * pool, cache.ways) for edge in run)
+        scaled |= masks.widen(start, end, cache.min_ways, pool)
+    return scaled << taken
+
+
+def clamp(mask: int, limit: int, cache: Cache) -> int:
+    """The part of a mask inside `limit`, or `limit` itself if too little remains."""
+    return mask & limit if cache.accepts(mask & limit) else limit
