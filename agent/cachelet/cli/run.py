@@ -27,6 +27,15 @@ def run(
             metavar="DIR", help="Register with Koordinator's runtime proxy, usually /etc/runtime/hookserver.d."
         ),
     ] = None,
+    kubeconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Watch this API server. In a pod, --node-name is enough.")
+    ] = None,
+    node_name: Annotated[
+        str, typer.Option(metavar="NAME", envvar="NODE_NAME", help="This node in Kubernetes; by default the host name.")
+    ] = "",
+    metrics_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here.")
+    ] = "",
     node_label: flags.NodeLabelsOption = None,
     sweep_interval: Annotated[
         float, typer.Option(metavar="SECONDS", min=0.05, max=86400, help="How often everything is checked anew.")
@@ -50,6 +59,7 @@ def run(
     """
     from cachelet import logs
     from cachelet.daemon.agent import Agent
+    from cachelet.daemon.http import parse_address
 
     if simulate and resctrl_root != defaults.DEFAULT_RESCTRL_ROOT:
         raise InputError("--simulate replaces resctrl, so it cannot be given with --resctrl-root")
@@ -66,6 +76,9 @@ def run(
             node_labels=flags.key_values("--node-label", node_label),
             sweep_interval=sweep_interval,
             exec_events=exec_events,
+            kubeconfig=kubeconfig,
+            node_name=node_name,
+            metrics_address=parse_address("--metrics-address", metrics_address) if metrics_address else None,
         )
     )
     agent.handle_signals()

@@ -11,7 +11,7 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.drift import ExecEvents
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
-from cachelet.daemon import reload, systemd
+from cachelet.daemon import http, reload, systemd
 from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
@@ -37,7 +37,7 @@ class Agent:
         """Raises InputError for an unusable config or profile. `fs` stands in for the one that the options name."""
         self.options = options
         self.loop = Reconciler()
-        self.config = reload.LiveConfig(options.config, options.node_labels)
+        self.config = reload.LiveConfig(options.config, None if options.kubernetes else options.node_labels)
         self.fs = fs or _open_resctrl(options)
         self.cgroups = Cgroups(options.cgroup_root)
         self.resctrl = ResctrlHook(
@@ -49,11 +49,22 @@ class Agent:
             partial(explain_absence, options.resctrl_root),
         )
         hooks: list[Hook] = [self.resctrl]
-        self.dispatcher = Dispatcher(hooks, self.config.config, options.sweep_interval)
+        self.dispatcher = Dispatcher(hooks, self.config.config, options.sweep_interval, options.kubernetes)
+        # Where the optional parts attach themselves.
+        self.routes: dict[str, http.Route] = {
+            "/healthz": lambda _: http.verdict([f"the {name} hook is stuck" for name in self.dispatcher.stuck()]),
+            "/readyz": lambda _: http.verdict([line for check in self.readiness for line in check()]),
+        }
+        self.readiness: list[Callable[[], list[str]]] = []  # each says what is missing
+        self.status_parts: list[Callable[[dict[str, Any]], object]] = []  # each adds to the status document
+        self.warning_sinks: list[Callable[[str, str, str], object]] = []  # take a pod's uid, a reason and a message
         self.config.check, self.config.on_change = self._check_config, self._config_changed
 
     def status(self) -> dict[str, Any]:
-        return status(self.dispatcher, self.config, self.options.simulate)
+        document = status(self.dispatcher, self.config, self.options)
+        for add_part in self.status_parts:
+            add_part(document)
+        return document
 
     def healthy(self) -> bool:
         return not self.dispatcher.stuck()
@@ -77,6 +88,10 @@ class Agent:
 
     def _start(self, running: ExitStack) -> None:
         options = self.options
+        if options.kubernetes:
+            from cachelet.daemon import kube
+
+            kube.start(self, running)
         self.dispatcher.configure(self.config.config, self.config.pending)
         self.dispatcher.start()
         running.callback(self.dispatcher.stop)
@@ -88,6 +103,10 @@ class Agent:
             plugin = NriPlugin(options.nri_socket, self.dispatcher)
             plugin.start()
             running.callback(plugin.stop)
+        if options.metrics_address:
+            endpoint = http.Endpoint(options.metrics_address, self.routes)
+            endpoint.start()
+            running.callback(endpoint.stop)
         if options.config:
             self.loop.every("config", reload.POLL_INTERVAL, self.config.poll)
         if interval := systemd.watchdog_interval():

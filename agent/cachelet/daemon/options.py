@@ -1,5 +1,6 @@
 """How the daemon is to run: the flags of `cachelet run`."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,3 +26,11 @@ class Options:
     node_labels: Mapping[str, str] = field(default_factory=dict)
     sweep_interval: float = DEFAULT_SWEEP_INTERVAL
     exec_events: str = "auto"
+    kubeconfig: Path | None = None
+    node_name: str = ""
+    metrics_address: tuple[str, int] | None = None
+
+    @property
+    def kubernetes(self) -> bool:
+        """Whether the API server is one of the sources."""
+        return bool(self.kubeconfig or (self.node_name and os.environ.get("KUBERNETES_SERVICE_HOST")))

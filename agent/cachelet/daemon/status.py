@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from cachelet.daemon.options import Options
 from cachelet.daemon.reload import LiveConfig
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.planner.document import describe_outcome
 
 
-def status(dispatcher: Dispatcher, config: LiveConfig, simulated: str) -> dict[str, Any]:
+def status(dispatcher: Dispatcher, config: LiveConfig, options: Options) -> dict[str, Any]:
     document: dict[str, Any] = {
         "version": version("cachelet"),
-        "simulated": simulated,
+        "simulated": options.simulate,
+        "resctrlRoot": "" if options.simulate else str(options.resctrl_root.absolute()),
+        "cgroupRoot": str(options.cgroup_root.absolute()),
         "complete": dispatcher.complete,
         "sources": {
             source.value: {"connected": link.connected, "detail": link.detail}
