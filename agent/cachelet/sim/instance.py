@@ -122,7 +122,7 @@ class Instance:
         while rest and rest[0] != "\n":
             word, _, rest = rest.partition(",")
             if (tid := _tid(word.strip(SPACE))) is None:
-                raise invalid(f"Task list parsing error pid {word.rstrip(SPACE)}")
+                raise invalid(f"Task list parsing error pid {word.strip(SPACE)}")
             if tid < 0:
                 raise invalid(f"Invalid pid {tid}")
             try:

@@ -142,7 +142,7 @@ class SimulatedResctrl:
         with self._call(path):
             node = descend(self._root, path)[-1]
             if isinstance(node, File):
-                return stat.S_IFREG | (0o644 if node.write else 0o444)
+                return node.mode
             made = node.owner and (node.owner.parent or node.owner.closid)
             return stat.S_IFDIR | (0o755 if made else 0o555)
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,10 @@ _QUEUE_LIMIT = 16384  # inotify's default
 class File:
     read: Callable[[], str]
     write: Callable[[str], None] | None = None
+
+    @property
+    def mode(self) -> int:
+        return stat.S_IFREG | (0o644 if self.write else 0o444)
 
 
 @dataclass(eq=False, slots=True)

@@ -197,7 +197,15 @@ def document_of(profile: Profile) -> dict[str, Any]:
 def render_profile(profile: Profile) -> str:
     import yaml
 
-    return yaml.safe_dump(document_of(profile), sort_keys=False, default_flow_style=None)
+    class Dumper(yaml.SafeDumper):
+        """Keeps a list of ids on one line."""
+
+    def sequence(dumper: Dumper, items: list[object]) -> yaml.Node:
+        flat = not any(isinstance(item, dict) for item in items)
+        return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
+
+    Dumper.add_representer(list, sequence)
+    return yaml.dump(document_of(profile), Dumper=Dumper, sort_keys=False, width=120)
 
 
 def _plain(value: Any) -> Any:

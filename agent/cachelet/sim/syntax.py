@@ -63,13 +63,13 @@ def parse_cpu_list(text: str, cpus: int) -> int:
 
 def parse_cpu_mask(text: str, cpus: int) -> int:
     chosen = 0
-    for word in re.findall(r"[^,\s]+", text.partition("\n")[0]):
+    for word in (words := re.findall(r"[^,\s]+", text.partition("\n")[0])):
         if not re.fullmatch(r"[0-9a-fA-F]+", word):
             raise _bad_cpus(errno.EINVAL)
         if len(word) > 8:
             raise _bad_cpus(errno.EOVERFLOW)
         chosen = chosen << 32 | int(word, 16)
-    if chosen >> cpus:
+    if chosen >> cpus or len(words) > masks.ceil_div(cpus, 32):
         raise _bad_cpus(errno.EOVERFLOW)
     return chosen
 
