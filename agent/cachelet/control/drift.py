@@ -72,6 +72,8 @@ class Drift:
             self._manager.survey(anew=True)
             return
         written = [split_path(change.path) for change in changes if change.event is Event.WRITTEN]
+        # Threads may have been written to a new group before its folder was watched.
+        written += [split_path(f"{change.path}/tasks") for change in changes if change.event is Event.CREATED]
         reshaped = [change.path for change in changes if change.event is not Event.WRITTEN]
         if reshaped or any(file == "schemata" for _, file in written):
             self._manager.survey()

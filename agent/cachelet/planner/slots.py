@@ -141,4 +141,7 @@ class Slots:
         for cohort in cohorts:
             if not cohort.incumbent:  # an edit that changes the kind of group inherits the slot that it frees
                 cohort.incumbent = any(spare.pop(name, None) for name in self._seats(cohort))
-            cohort.group = cohort.group or next(unused)
+        for cohort in cohorts:
+            equal = (name for name, group in spare.items() if names.kind_of(name) is Kind.SHARED and self._matches(group, cohort.demand.allocation))
+            cohort.group = cohort.group or next(equal, "") or next(unused)
+            spare.pop(cohort.group, None)
