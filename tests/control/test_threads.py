@@ -65,7 +65,7 @@ def test_the_config_says_who_is_monitored(mode, monitored):
 
 def few_rmids(spare):
     skx = load_profile("skx")
-    return Node(replace(skx, monitoring=replace(skx.monitoring, rmids=1 + 7 + spare)))
+    return Node(replace(skx, monitoring=replace(skx.monitoring, rmids=1 + 2 * 7 + spare)))
 
 
 def test_when_rmids_run_short_managed_pods_come_first_and_the_rest_are_retried():

@@ -106,6 +106,7 @@ class Node:
         self.cgroups = Cgroups()
         self.config = parse_text(config)
         self.pods = {}
+        self.reservations = ()
         self.hook = None
         self._socket = folder and folder / "cachelet.sock"
         self.original = Original(self._socket)
@@ -134,7 +135,15 @@ class Node:
 
     def send(self, pods, urgent=False):
         if self.hook:
-            self.hook.apply(Update(self.config, dict(pods), set(pods) if urgent else set(), complete=self.complete))
+            self.hook.apply(
+                Update(
+                    self.config,
+                    dict(pods),
+                    set(pods) if urgent else set(),
+                    complete=self.complete,
+                    reservations=self.reservations,
+                )
+            )
             self.wait(0)
 
     def wait(self, seconds=0.05):
@@ -168,6 +177,10 @@ class Node:
 
     def configure(self, text):
         self.config = parse_text(text)
+        self.send({})
+
+    def reserve(self, *reservations):
+        self.reservations = reservations
         self.send({})
 
     def tids(self, uid):

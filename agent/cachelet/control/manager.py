@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.groups import Groups
@@ -17,6 +17,7 @@ from cachelet.control.store import Locked, Store
 from cachelet.control.view import LOCKED, NodeView, PodView
 from cachelet.planner.layout import Holds, Layout, adopt
 from cachelet.planner.plan import plan
+from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
@@ -32,6 +33,16 @@ _LOCK_RETRY = 0.1
 _RECHECK = 1.0
 _GRACE = 3.0  # for a source's first list, before groups without threads are taken for orphans
 _REVIEW = 60.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All that a plan depends on, besides the pods and the node."""
+
+    config: Config = field(default_factory=Config)
+    complete: bool = False
+    config_pending: bool = False
+    reservations: tuple[Reservation, ...] | None = ()
 
 
 @dataclass
@@ -57,8 +68,8 @@ class Manager:
     ) -> None:
         self._fs, self._cgroups, self._original = fs, cgroups, original
         self._explain_absence = explain_absence
-        self._config, self._config_pending, self._complete = Config(), False, False
-        self._policy = Policy(self._config, Hardware(), "resctrl has not been looked at yet")
+        self._terms = Terms()
+        self._policy = Policy(self._terms.config, Hardware(), "resctrl has not been looked at yet")
         self._layout, self._holds = Layout(self._policy), Holds()
         self._backlog: dict[str, tuple[str, Sequence[int]]] = {}  # by uid: why, and processes that the runtime named
         self._stale = True  # the control groups may differ from the layout
@@ -78,21 +89,19 @@ class Manager:
     def update(
         self,
         pods: Mapping[str, Pod | None],
-        config: Config,
-        complete: bool,
-        config_pending: bool = False,
-        pids: Mapping[str, Sequence[int]] | None = None,
-        urgent: Iterable[str] = (),
+        terms: Terms,
+        pids: Mapping[str, Sequence[int]],
+        urgent: Iterable[str],
     ) -> None:
         """Take changed pods, None for one that is gone. The urgent ones are placed now, the rest in the background."""
-        self._stale |= (config, complete, config_pending) != (self._config, self._complete, self._config_pending)
-        self._config, self._complete, self._config_pending = config, complete, config_pending
+        self._stale |= terms != self._terms
+        self._terms = terms
         for uid, pod in pods.items():
             before = self.pods.get(uid)
             self._stale |= pod is None or before is None or _planned_part(pod) != _planned_part(before)
             if pod:
                 self.pods[uid] = pod
-                self._backlog[uid] = ("", (*self._backlog.get(uid, ("", ()))[1], *(pids or {}).get(uid, ())))
+                self._backlog[uid] = ("", (*self._backlog.get(uid, ("", ()))[1], *pids.get(uid, ())))
             else:
                 self.pods.pop(uid, None)
                 self._backlog.pop(uid, None)
@@ -128,7 +137,7 @@ class Manager:
             cause = str(error) if isinstance(error, NoResctrl) else str(error.strerror)
             hardware, unavailable = Hardware(), self._explain_absence(cause)
         if (hardware, unavailable) != (self._policy.hardware, self._policy.unavailable):
-            self._policy = Policy(self._config, hardware, unavailable)
+            self._policy = Policy(self._terms.config, hardware, unavailable)
             if unavailable:
                 log.warning("no resctrl, so pods run unconfined: %s", unavailable)
         if unavailable or not before or store is not before.store:
@@ -193,8 +202,8 @@ class Manager:
             self._publish()
 
     def _converge(self) -> None:
-        if self._policy.config is not self._config:
-            self._policy = Policy(self._config, self._policy.hardware, self._policy.unavailable)
+        if self._policy.config is not self._terms.config:
+            self._policy = Policy(self._terms.config, self._policy.hardware, self._policy.unavailable)
         previous, mount = self._layout, self.mount
         self._stale = False
         if mount is None:
@@ -202,12 +211,20 @@ class Manager:
             self._backlog.clear()
             self._publish()
             return
-        self._holds = mount.findings.holds(self.pods, self._complete, self._config_pending)
+        self._holds = mount.findings.holds(self.pods, self._terms.complete, self._terms.config_pending)
         original = self._original.usable_on(self._policy.hardware)
-        self._layout = plan(self._policy, self.pods.values(), mount.store.tree, previous, self._holds, original)
+        self._layout = plan(
+            self._policy,
+            self.pods.values(),
+            mount.store.tree,
+            previous,
+            self._holds,
+            original,
+            self._terms.reservations,
+        )
         self.counters["repairs.orphan"] += self._orphans(mount, previous)
         mount.seating.follow(self._layout, previous)
-        mount.groups.converge(self._layout, mount.seating, leave_default=self._config_pending)
+        mount.groups.converge(self._layout, mount.seating, leave_default=self._terms.config_pending)
         mount.seating.remove_orphans()
         self._publish()
         bandwidth = self._policy.hardware.bandwidth

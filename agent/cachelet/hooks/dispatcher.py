@@ -11,6 +11,7 @@ from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.hooks.registry import Changes, Registry
 from cachelet.hooks.worker import Worker
 from cachelet.outcome import UNMANAGED, Note, Outcome, Reason, State, combine
+from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod, Source
 from cachelet.policy.config import Config
 
@@ -35,7 +36,7 @@ class Dispatcher:
         self.counters: Counter[str] = Counter()
         self.listeners: list[Callable[[str], object]] = []  # given a uid, or "" for the node; they must not block
         self.on_call: Callable[[str, float], object] = lambda call, seconds: None
-        self._config_pending = False
+        self._standing = Update(config, reservations=None if expect_api else ())  # what every update carries
         self._workers = [Worker(hook, sweep_interval, self._changed) for hook in hooks]
         self._registry = Registry(tuple(prefix for hook in hooks for prefix in hook.reads), expect_api)
         self._lock = threading.Lock()
@@ -59,7 +60,13 @@ class Dispatcher:
 
     def configure(self, config: Config, pending: bool = False) -> None:
         with self._lock:
-            self.config, self._config_pending = config, pending
+            self.config, self._standing = config, replace(self._standing, config=config, config_pending=pending)
+            self._send({})
+
+    def reserve(self, reservations: Sequence[Reservation]) -> None:
+        """All of this node's reservations, oldest first."""
+        with self._lock:
+            self._standing = replace(self._standing, reservations=tuple(reservations))
             self._send({})
 
     def pod_running(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
@@ -130,8 +137,9 @@ class Dispatcher:
     def _send(
         self, pods: Changes, pids: Mapping[str, Sequence[int]] | None = None, urgent: bool = False
     ) -> list[tuple[Worker, threading.Event]]:
-        complete, pending = self._registry.complete, self._config_pending
-        update = Update(self.config, pods, frozenset(pods if urgent else ()), pids or {}, complete, pending)
+        update = replace(
+            self._standing, pods=pods, urgent=frozenset(pods if urgent else ()), pids=pids or {}, complete=self.complete
+        )
         return [(worker, worker.send(update)) for worker in self._workers]
 
     @property

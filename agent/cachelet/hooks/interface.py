@@ -6,6 +6,7 @@ from typing import Protocol
 
 from cachelet.control.reconciler import Reconciler
 from cachelet.outcome import Outcome
+from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 
@@ -18,6 +19,7 @@ class Update:
     pids: Mapping[str, Sequence[int]] = field(default_factory=dict)  # processes that the runtime named
     complete: bool = False  # every live pod has been reported, so what is left over may be removed
     config_pending: bool = False  # `config` may yet be overridden for this node: add, but undo nothing
+    reservations: tuple[Reservation, ...] | None = ()  # this node's, oldest first; None while they are not known
 
 
 @dataclass(frozen=True)

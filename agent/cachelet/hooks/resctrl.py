@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.drift import Drift, ExecEvents
-from cachelet.control.manager import Manager
+from cachelet.control.manager import Manager, Terms
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
 from cachelet.errors import InputError
@@ -51,9 +51,8 @@ class ResctrlHook:
         drift.follow_execs(self._exec_events)
 
     def apply(self, update: Update) -> None:
-        self.manager.update(
-            update.pods, update.config, update.complete, update.config_pending, update.pids, update.urgent
-        )
+        terms = Terms(update.config, update.complete, update.config_pending, update.reservations)
+        self.manager.update(update.pods, terms, update.pids, update.urgent)
 
     def sweep(self) -> Iterator[object]:
         return self._drift.sweep() if self._drift else iter(())

@@ -44,6 +44,8 @@ class Layout:
     default: Schemata = field(default_factory=dict)  # only the default group's lines that are ours to write
     foreign: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # of the node or the config, not of one pod
+    withheld_ways: int = 0  # reserved, but not used by the reservation's owner
+    unmet_reservations: frozenset[str] = frozenset()  # by uid: there is no room for these
 
     @property
     def taken(self) -> int:
@@ -56,7 +58,7 @@ class Layout:
 
     @property
     def free_ways(self) -> int:
-        return max(0, self.policy.machine.max_exclusive - self.taken)
+        return max(0, self.policy.machine.max_exclusive - self.taken - self.withheld_ways)
 
     def group_of(self, uid: str) -> Group | None:
         """None for the default group."""
@@ -78,10 +80,7 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
     placements: dict[str, Placement] = {}
     for name, found in tree.items():
         if names.is_ours(name):
-            l3 = [mask for line, values in found.schemata.items() if line.startswith("L3") for mask in values.values()]
-            ways = min(map(int.bit_count, l3), default=0) if names.kind_of(name) is Kind.EXCLUSIVE else 0
-            # A group with every way was made but never written: it holds nothing yet.
-            ways = ways if all(ways < cache.ways for cache in policy.hardware.level("L3")) else 0
+            ways = _exclusive_ways(name, tree, policy)
             groups[name] = Group(name, dict(found.schemata), Allocation((dict(found.schemata),), found=True), ways)
             if owner := names.owner_of(name):
                 placements.setdefault(owner, Placement(name, HELD, applied=True))
@@ -89,3 +88,12 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
             for monitor in filter(names.is_ours, found.monitors):
                 placements[names.uid_in(monitor)] = Placement(name, HELD, monitored=True, applied=name != DEFAULT)
     return Layout(policy, groups, placements)
+
+
+def _exclusive_ways(name: str, tree: Tree, policy: Policy) -> int:
+    caches, kind = policy.hardware.level("L3"), names.kind_of(name)
+    if not caches or kind not in (Kind.EXCLUSIVE, Kind.RESERVED):
+        return 0
+    mask = min(tree[name].schemata.get(caches[0].name, {}).values(), default=0)
+    # A group with the highest way holds nothing: it was made and never written, or it reserves only a slot.
+    return 0 if mask >> (caches[0].ways - 1) else mask.bit_count()

@@ -15,13 +15,13 @@ NO_MONITORING = "this node has no resctrl monitoring"
 
 
 def rmids_for_pods(hardware: Hardware, tree: Tree) -> int:
-    """An RMID is set aside for each control group that the node could have, so monitoring never starves those."""
+    """Each slot keeps two RMIDs from monitoring: for its group, and for the one before it, which may be in limbo."""
     foreign = sum(
         names.is_foreign(name) or names.is_foreign(monitor)
         for name, group in tree.items()
         for monitor in group.monitors
     )
-    return max(0, hardware.rmids - 1 - hardware.slots - foreign)
+    return max(0, hardware.rmids - 1 - 2 * hardware.slots - foreign)
 
 
 def assign(policy: Policy, placements: dict[str, Placement], fixed: set[str], tree: Tree, previous: Layout) -> None:

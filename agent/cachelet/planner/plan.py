@@ -6,6 +6,7 @@ from dataclasses import replace
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.planner import monitors, ways
 from cachelet.planner.layout import HELD, Group, Holds, Layout, Placement, adopt
+from cachelet.planner.reservation import Reservation
 from cachelet.planner.slots import Cohort, Slots
 from cachelet.pod import Pod
 from cachelet.policy.node import Demand, Policy
@@ -24,13 +25,14 @@ def plan(
     previous: Layout | None = None,
     holds: Holds = _NOTHING_HELD,
     original: Schemata | None = None,
+    reservations: Iterable[Reservation] | None = (),
 ) -> Layout:
     """Plan a node.
 
     `previous` says who has which slot; without it, the tree does. `original` has the default group's lines from
-    before we changed them.
+    before we changed them. `reservations` come oldest first; None while they are not known.
     """
-    return _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {}).layout()
+    return _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {}).layout(reservations)
 
 
 class _Planning:
@@ -55,12 +57,14 @@ class _Planning:
             return before.demand
         return self.policy.demand(pod)
 
-    def layout(self) -> Layout:
-        self._keep_held()
+    def layout(self, reservations: Iterable[Reservation] | None) -> Layout:
+        self._keep_held(reserved=reservations is None)
         self._make_standing()
         staying = {uid for uid in self.pods if uid not in self.held and self._stays(uid)}
         cohorts = self._cohorts(uid for uid in self.pods if uid not in self.held and uid not in staying)
-        self.slots.admit(cohorts)
+        # A pod that is kept as it is has taken its reservation over already.
+        kept = {uid for uid in self.held | staying if self.previous.placements[uid].group in self.slots.grants}
+        self.slots.admit(cohorts, [r for r in reservations or () if r.owners.isdisjoint(kept)], self.pods.keys())
         self.groups = ways.lay_out(self.policy, self.slots.grants, self.previous)
         self.taken = sum(group.exclusive_ways for group in self.groups.values())
         self.default = ways.default_lines(self.policy, self.original, self.taken)
@@ -77,12 +81,24 @@ class _Planning:
                 placement = self._edited(uid, alike[key], uid in staying) if demand.rejection else alike[key]
                 placements[uid] = replace(placement, pod=pod)
         monitors.assign(self.policy, placements, self.held, self.tree, self.previous)
-        return Layout(self.policy, self.groups, placements, self.default, self.foreign, tuple(self.problems))
+        return Layout(
+            self.policy,
+            self.groups,
+            placements,
+            self.default,
+            self.foreign,
+            tuple(self.problems),
+            self.slots.withheld,
+            frozenset(self.slots.unmet),
+        )
 
-    def _keep_held(self) -> None:
+    def _keep_held(self, reserved: bool) -> None:
         kept = self.holds.groups | {self.previous.placements[uid].group for uid in self.held}
         for name, group in self.previous.groups.items():
-            if name in kept or (self.holds.config and group.allocation.found):
+            unconfirmed = (reserved and names.kind_of(name) is Kind.RESERVED) or (
+                self.holds.config and group.allocation.found
+            )
+            if name in kept or unconfirmed:
                 self.slots.keep(name)
 
     def _make_standing(self) -> None:
@@ -114,7 +130,7 @@ class _Planning:
             if demand.home != DEFAULT and demand.home not in self.slots.grants:
                 key = uid if demand.private else demand.allocation
                 if key not in cohorts:
-                    cohorts[key] = Cohort(demand)
+                    cohorts[key] = Cohort(demand.allocation, demand.exclusive_ways, demand.private)
                 cohorts[key].uids.append(uid)
         return list(cohorts.values())
 

@@ -1,13 +1,14 @@
 """Who gets the node's few control groups, and its exclusive ways."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import count
 
 from cachelet.outcome import Reason
 from cachelet.planner.layout import Group, Layout
-from cachelet.policy.allocation import Allocation
-from cachelet.policy.node import Demand, Policy
+from cachelet.planner.reservation import Reservation
+from cachelet.policy.allocation import Allocation, resolve
+from cachelet.policy.node import Policy
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.tree import Tree
@@ -17,14 +18,18 @@ from cachelet.resctrl.tree import Tree
 class Grant:
     allocation: Allocation
     exclusive_ways: int = 0
+    succeeds: str = ""  # the group whose place among the exclusive ways it takes
 
 
 @dataclass
 class Cohort:
-    """The pods that want one group."""
+    """The pods that want one group; or none, for a reservation that has no owner yet."""
 
-    demand: Demand
+    allocation: Allocation
+    ways: int = 0
+    private: bool = False
     uids: list[str] = field(default_factory=list)
+    reservation: Reservation | None = None
     group: str = ""  # the name that it has, or would have
     incumbent: bool = False  # it holds a slot already
     denied: Reason | None = None
@@ -38,15 +43,18 @@ class Slots:
         self._previously_taken = previous.taken
         self._capacity = policy.hardware.slots - sum(map(names.is_foreign, tree))
         self.grants: dict[str, Grant] = {}
+        self.withheld = 0  # reserved ways that the reservation's owner does not use
+        self.unmet: set[str] = set()  # the reservations that there is no room for
 
     @property
     def free_ways(self) -> int:
-        return self._policy.machine.max_exclusive - sum(grant.exclusive_ways for grant in self.grants.values())
+        granted = sum(grant.exclusive_ways for grant in self.grants.values())
+        return self._policy.machine.max_exclusive - granted - self.withheld
 
-    def grant(self, name: str, allocation: Allocation, exclusive_ways: int = 0) -> bool:
+    def grant(self, name: str, allocation: Allocation, exclusive_ways: int = 0, succeeds: str = "") -> bool:
         if name not in self.grants and len(self.grants) >= self._capacity:
             return False
-        self.grants[name] = Grant(allocation, exclusive_ways)
+        self.grants[name] = Grant(allocation, exclusive_ways, succeeds)
         return True
 
     def keep(self, name: str) -> bool:
@@ -54,61 +62,82 @@ class Slots:
         group = self._previous.groups.get(name)
         return name in self.grants or bool(group and self.grant(name, group.allocation, group.exclusive_ways))
 
-    def admit(self, cohorts: Sequence[Cohort]) -> None:
+    def admit(self, cohorts: Sequence[Cohort], reservations: Iterable[Reservation], present: Set[str]) -> None:
         """Cohorts come most deserving first, but one that has a slot is never evicted for another."""
-        needy = [cohort for cohort in cohorts if not self._join(cohort)]
+        needy = self._with_reservations([cohort for cohort in cohorts if not self._join(cohort)], reservations, present)
         self._name(needy)
         incumbents = [cohort for cohort in needy if cohort.incumbent]
         incumbents.sort(key=lambda cohort: (not self._ways_held(cohort), cohort.group not in self._tree))
         for cohort in incumbents:
-            asked = cohort.demand.exclusive_ways
-            self._seat(cohort, min(asked, self._ways_held(cohort) or asked))
-        for cohort in incumbents:
-            grant = None if cohort.denied else self.grants[cohort.group]
-            if grant and cohort.demand.exclusive_ways - grant.exclusive_ways <= self.free_ways:
-                grant.exclusive_ways = cohort.demand.exclusive_ways
+            self._seat(cohort, min(cohort.ways, self._ways_held(cohort) or cohort.ways))
         for cohort in needy:
-            if not cohort.incumbent:
-                self._seat(cohort, cohort.demand.exclusive_ways)
+            if cohort.reservation and not cohort.incumbent:
+                self._seat(cohort, cohort.ways)
+        for cohort in needy:
+            grant = self.grants[cohort.group] if cohort.incumbent and not cohort.denied else None
+            if grant and cohort.ways - grant.exclusive_ways <= self.free_ways:
+                grant.exclusive_ways = cohort.ways
+            if cohort.reservation and not cohort.reservation.spent and not cohort.denied:
+                self.withheld += max(0, min(cohort.reservation.ways - cohort.ways, self.free_ways))
+        for cohort in needy:
+            if not cohort.incumbent and not cohort.reservation:
+                self._seat(cohort, cohort.ways)
+        self.unmet = {cohort.reservation.uid for cohort in needy if cohort.reservation and cohort.denied}
 
     def equal_to(self, allocation: Allocation) -> str | None:
-        grants = self.grants.items()
-        return next(
-            (name for name, grant in grants if not grant.exclusive_ways and grant.allocation == allocation), None
-        )
+        for name, grant in self.grants.items():
+            if not grant.exclusive_ways and names.kind_of(name) is not Kind.RESERVED and grant.allocation == allocation:
+                return name
+        return None
+
+    def _with_reservations(
+        self, cohorts: list[Cohort], reservations: Iterable[Reservation], present: Set[str]
+    ) -> list[Cohort]:
+        """Reservations come first, each as its owner's cohort or else as an empty one."""
+        first = []
+        for reservation in reservations:
+            owners = (c for c in cohorts if not c.reservation and not reservation.owners.isdisjoint(c.uids))
+            if (cohort := next(owners, None)) is None:
+                if reservation.spent and not reservation.owners.isdisjoint(present):
+                    continue  # its owner came, and needs no slot
+                unrestricted = resolve((), self._policy.machine).allocation
+                cohort = Cohort(unrestricted, reservation.ways, private=True, group=reservation.group)
+            cohort.reservation = reservation
+            first.append(cohort)
+        return first + [cohort for cohort in cohorts if not cohort.reservation]
 
     def _seat(self, cohort: Cohort, ways: int) -> None:
         if ways and ways > self.free_ways:
             cohort.denied = Reason.NO_FREE_WAYS
-        elif not self.grant(cohort.group, cohort.demand.allocation, ways):
+        elif not self.grant(cohort.group, cohort.allocation, ways, self._predecessor(cohort)):
             cohort.denied = Reason.NO_FREE_SLOT
 
+    def _predecessor(self, cohort: Cohort) -> str:
+        reservation = cohort.reservation
+        return reservation.group if reservation and cohort.group not in self._previous.groups else cohort.group
+
     def _ways_held(self, cohort: Cohort) -> int:
-        group = self._previous.groups.get(cohort.group)
+        group = self._previous.groups.get(self._predecessor(cohort))
         return group.exclusive_ways if group else 0
 
     def _join(self, cohort: Cohort) -> bool:
         """Put a cohort in an equal group that has its slot for another reason: a standing one, or a kept one."""
-        if cohort.demand.private:
+        if cohort.private:
             return False
-        allocation, seats = cohort.demand.allocation, self._seats(cohort)
+        seats = self._seats(cohort)
         for name in sorted(self.grants, key=lambda name: name not in seats):
             grant = self.grants[name]
-            if names.kind_of(name) not in (Kind.CEILING, Kind.CLASS, Kind.SHARED):
-                continue
-            if (
-                self._matches(self._previous.groups[name], allocation)
-                if grant.allocation.found
-                else grant.allocation == allocation
-            ):
-                cohort.group, grant.allocation = name, allocation
+            found = self._previous.groups[name] if grant.allocation.found else None
+            equal = self._matches(found, cohort) if found else grant.allocation == cohort.allocation
+            if equal and names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED):
+                cohort.group, grant.allocation = name, cohort.allocation
                 return True
         return False
 
-    def _matches(self, group: Group, allocation: Allocation) -> bool:
+    def _matches(self, group: Group, cohort: Cohort) -> bool:
         if group.allocation.found:
-            return group.schemata == allocation.at(self._previously_taken, self._policy.hardware)
-        return group.allocation == allocation
+            return group.schemata == cohort.allocation.at(self._previously_taken, self._policy.hardware)
+        return group.allocation == cohort.allocation
 
     def _seats(self, cohort: Cohort) -> dict[str, Group]:
         """The groups that a cohort's pods held a slot in."""
@@ -120,28 +149,27 @@ class Slots:
         """Keep pods in the groups that they are in, rewritten if need be, so that as few as possible move."""
         spare = {name: group for name, group in self._previous.groups.items() if name not in self.grants}
 
-        def claim(cohort: Cohort, candidates: Iterable[Group]) -> None:
-            shared = (group.name for group in candidates if names.kind_of(group.name) is Kind.SHARED)
-            if not cohort.group and (name := next((name for name in shared if name in spare), None)):
-                cohort.group, cohort.incumbent = spare.pop(name).name, True
+        def reuse(cohort: Cohort, candidates: Iterable[Group]) -> bool:
+            shared = (g.name for g in candidates if g.name in spare and names.kind_of(g.name) is Kind.SHARED)
+            if cohort.group or (name := next(shared, None)) is None:
+                return False
+            cohort.group = spare.pop(name).name
+            return True
 
         for cohort in cohorts:
-            if cohort.demand.private:
-                cohort.group = (Kind.EXCLUSIVE if cohort.demand.exclusive_ways else Kind.POD).named(cohort.uids[0])
+            if cohort.private:
+                cohort.group = cohort.group or (Kind.EXCLUSIVE if cohort.ways else Kind.POD).named(cohort.uids[0])
                 cohort.incumbent = spare.pop(cohort.group, None) is not None
             else:
-                claim(cohort, (g for g in self._seats(cohort).values() if self._matches(g, cohort.demand.allocation)))
+                cohort.incumbent = reuse(cohort, (g for g in self._seats(cohort).values() if self._matches(g, cohort)))
         for cohort in cohorts:
-            claim(cohort, self._seats(cohort).values())
-        unused = (
-            name
-            for n in count(1)
-            if (name := Kind.SHARED.named(str(n))) not in self._previous.groups and name not in self._tree
-        )
+            cohort.incumbent |= reuse(cohort, self._seats(cohort).values())
+        for cohort in cohorts:  # an edit that changes the kind of group inherits the slot that it frees
+            freed = [*self._seats(cohort), *([cohort.reservation.group] if cohort.reservation else [])]
+            cohort.incumbent = cohort.incumbent or any(spare.pop(name, None) for name in freed)
         for cohort in cohorts:
-            if not cohort.incumbent:  # an edit that changes the kind of group inherits the slot that it frees
-                cohort.incumbent = any(spare.pop(name, None) for name in self._seats(cohort))
+            reuse(cohort, (group for group in spare.values() if self._matches(group, cohort)))
+        numbered = (Kind.SHARED.named(str(number)) for number in count(1))
+        unused = (name for name in numbered if name not in self._previous.groups and name not in self._tree)
         for cohort in cohorts:
-            equal = (name for name, group in spare.items() if names.kind_of(name) is Kind.SHARED and self._matches(group, cohort.demand.allocation))
-            cohort.group = cohort.group or next(equal, "") or next(unused)
-            spare.pop(cohort.group, None)
+            cohort.group = cohort.group or next(unused)

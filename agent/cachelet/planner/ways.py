@@ -17,7 +17,7 @@ def lay_out(policy: Policy, grants: Mapping[str, Grant], previous: Layout) -> di
     """
     hardware = policy.hardware
     exclusive = [name for name, grant in grants.items() if grant.exclusive_ways]
-    exclusive.sort(key=lambda name: _first_way(previous.groups.get(name)))
+    exclusive.sort(key=lambda name: _first_way(previous.groups.get(grants[name].succeeds or name)))
     spans, taken = {}, 0
     for name in exclusive:
         spans[name] = masks.span(taken, taken := taken + grants[name].exclusive_ways)
