@@ -40,6 +40,10 @@ def schemata(group: str) -> Schemata | None:
     }
 
 
+def tasks(group: str) -> set[int]:
+    return set(map(int, (RESCTRL / group / "tasks").read_text().split()))
+
+
 def write(file: str, line: object) -> None:
     (RESCTRL / file).write_text(f"{line}\n")
 

@@ -52,7 +52,7 @@ class Isolated:
         return _lacks_runtimes()
 
     def run(self, arguments: list[str], out: Path) -> str:
-        command = [str(ROOT / "hack/lab/isolate"), *_inner_pytest(arguments, out, [])]
+        command = [str(ROOT / "hack/lab/isolate"), *_inner_pytest(arguments, out)]
         return _output(command, {"LIMIT": _LIMIT})
 
 
@@ -74,12 +74,11 @@ class Vm:
 
     def run(self, arguments: list[str], out: Path) -> str:
         # Compiling under emulation takes most of a minute, and the guest's writes are thrown away. So
-        # whatever it will import is compiled out here first.
-        bytecode = f"PYTHONPYCACHEPREFIX={ROOT / 'build/bytecode'}"
-        writing = [bytecode, "PYTHONDONTWRITEBYTECODE="]
-        _output(["env", *writing, sys.executable, "-c", _IMPORT_THE_AGENT], {})
-        _output(_inner_pytest(["--collect-only", *arguments], out, writing), {})
-        command = [str(ROOT / "hack/vm/run"), self.machine, "--", *_inner_pytest(arguments, Path("/run/out"), writing)]
+        # what pip did not compile is compiled out here first.
+        writing = {"PYTHONDONTWRITEBYTECODE": ""}
+        _output([sys.executable, "-c", _IMPORT_THE_AGENT], writing)
+        _output(_inner_pytest(["--collect-only", *arguments], out), writing)
+        command = [str(ROOT / "hack/vm/run"), self.machine, "--", *_inner_pytest(arguments, Path("/run/out"))]
         settings = {"RESCTRL_VM_OUT": str(out), "RESCTRL_VM_TIMEOUT": _LIMIT, "RESCTRL_VM_INIT": self.init}
         return _output(command, settings)
 
@@ -102,11 +101,10 @@ def _lacks_runtimes() -> str | None:
     return None if (LAB / "busybox.tar").exists() else "needs containerd and runc: run `make lab`"
 
 
-def _inner_pytest(arguments: list[str], out: Path, settings: list[str]) -> list[str]:
+def _inner_pytest(arguments: list[str], out: Path) -> list[str]:
     strict = os.environ.get("CACHELET_STRICT", "")
     return [
         *("env", f"{_REPORTS}={out}/reports", f"CACHELET_STRICT={strict}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"),
-        *settings,
         *(sys.executable, "-m", "pytest", "-p", "pytest_timeout", "-p", "no:cacheprovider"),
         *("--timeout=400", "--tb=short", "--basetemp=/run/pytest", *arguments),
     ]

@@ -1,0 +1,32 @@
+"""The runtime proxy's hooks, with real processes in real cgroups, on the simulator."""
+
+import pytest
+
+from tests.lab.scene import NO_SWEEP, koordinator
+from tests.lab.simulated import holds
+from tests.support import kernel
+from tests.support.agent import Agent
+from tests.support.cgroup_pod import THREADS, CgroupPod
+
+pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("simulated_skx")]
+
+
+def test_a_pods_whole_life(tmp_path):
+    with (
+        Agent(tmp_path, *NO_SWEEP) as agent,
+        agent.client() as proxy,
+        CgroupPod("web", koordinator((20, 80), 30)) as web,
+        CgroupPod("job", koordinator((0, 30), 30)) as job,
+    ):
+        web.start(proxy)
+        holds({web: 0x1F8})
+
+        job.start(proxy)
+        web.add_container(proxy, "sidecar")
+        assert len(kernel.threads(web.cgroup_parent)) == 2 * THREADS
+        holds({web: 0x1F8, job: 0xF})
+
+        web.stop(proxy)
+        holds({job: 0xF})
+        job.stop(proxy)
+        holds({})

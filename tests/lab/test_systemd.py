@@ -1,0 +1,107 @@
+"""The shipped units, under a real systemd that is pid 1 of a machine on which resctrl is not yet mounted."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from cachelet.runtime.client import AgentClient
+from tests.lab.scene import confined, skx
+from tests.support import kernel
+from tests.support.cgroup_pod import CgroupPod
+from tests.support.logs import show_on_failure
+from tests.support.paths import ROOT
+from tests.support.waiting import wait_for, wait_until_equal
+
+pytestmark = pytest.mark.vm("skx:nomount", init="systemd")
+
+UNITS = Path("/run/systemd/system")
+LOG = Path("/run/cachelet.log")
+CONFIG = Path("/etc/cachelet/config.yaml")
+OPTIONS = Path("/etc/default/cachelet")
+SOCKET = Path("/run/cachelet/cachelet.sock")
+# There is no journal here.
+FOR_BOTH = f"""[Service]
+StandardOutput=append:{LOG}
+"""
+# Python and the checkout may be in a home or in /tmp, which the unit hides.
+FOR_THE_AGENT = f"""ProtectHome=tmpfs
+BindReadOnlyPaths={ROOT} {sys.prefix} {sys.base_prefix}
+"""
+
+
+def systemctl(*arguments: str) -> str:
+    return subprocess.run(["systemctl", *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def show(name: str) -> str:
+    return systemctl("show", "--value", "--property", name, "cachelet")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    show_on_failure(LOG)
+    Path("/usr/local/bin/cachelet").unlink(missing_ok=True)
+    Path("/usr/local/bin/cachelet").symlink_to(Path(sysconfig.get_path("scripts"), "cachelet"))
+    CONFIG.parent.mkdir(exist_ok=True)
+    shutil.copy(ROOT / "systemd/config.yaml", CONFIG)
+    for name, more in {"cachelet.service": FOR_BOTH + FOR_THE_AGENT, "cachelet-mount.service": FOR_BOTH}.items():
+        shutil.copy(ROOT / "systemd" / name, UNITS)
+        (UNITS / f"{name}.d").mkdir()
+        (UNITS / f"{name}.d/test.conf").write_text(more)
+    systemctl("daemon-reload")
+
+
+@pytest.fixture(autouse=True)
+def stopped_afterwards():
+    yield
+    systemctl("stop", "cachelet")
+    OPTIONS.unlink(missing_ok=True)
+    if (kernel.RESCTRL / "info").exists():
+        subprocess.run(["umount", kernel.RESCTRL], check=True)
+
+
+def test_the_agent_starts_although_resctrl_cannot_be_mounted():
+    OPTIONS.write_text("CACHELET_MOUNT_OPTIONS=cdpl2\n")  # Skylake has no L2 allocation
+    systemctl("start", "cachelet")
+    assert systemctl("show", "--value", "--property", "Result", "cachelet-mount") == "exit-code"
+    assert "cdpl2" in LOG.read_text()
+    with AgentClient(SOCKET, 60) as proxy, CgroupPod("web", {"cachelet.io/cache": "3ways"}) as pod:
+        pod.start(proxy)
+        wait_until_equal(lambda: proxy.status()["pods"][pod.key]["reason"], "NoResctrl")
+
+
+def test_the_sandboxed_agent_does_its_whole_job_and_its_work_outlives_it():
+    def configure(text):
+        CONFIG.write_text((ROOT / "systemd/config.yaml").read_text() + text)
+
+    configure("default: {cache: 0-80%}\nclasses: {batch: {cache: 3ways}}")
+    systemctl("start", "cachelet")  # returns at READY=1
+    pid = int(show("MainPID"))
+    assert Path(f"/proc/{pid}/ns/mnt").readlink() != Path("/proc/self/ns/mnt").readlink()
+
+    with AgentClient(SOCKET, 60) as proxy, CgroupPod("job", {"cachelet.io/class": "batch"}) as pod:
+        pod.start(proxy)
+        confined(pod, skx(0x7))
+        assert kernel.hears_the_proc_connector(pid)
+
+        configure("default: {cache: 0-80%}\nclasses: {batch: {cache: 2ways}}")
+        systemctl("reload", "cachelet")
+        confined(pod, skx(0x3))
+
+        fed = show("WatchdogTimestampMonotonic")
+        wait_for("the watchdog to be fed", lambda: show("WatchdogTimestampMonotonic") != fed)
+        assert int(show("MainPID")) == pid
+
+        systemctl("stop", "cachelet")
+        assert show("Result") == "success"
+        confined(pod, skx(0x3))
+        assert kernel.schemata(kernel.DEFAULT) == skx(0x1FF)
+
+    # Only the state left in /run/cachelet can tell the next agent what the default group had.
+    configure("")
+    systemctl("start", "cachelet")
+    wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT), skx(0x7FF))
