@@ -33,4 +33,5 @@ def configure(level: str, as_json: bool) -> None:
     handler.setFormatter(_OneLine(as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("cachelet").setLevel(level.upper())
+    logging.getLogger("pyroute2").setLevel(logging.ERROR)  # on import it warns of kernel parts that we may not need
     logging.captureWarnings(True)

@@ -23,6 +23,7 @@ from cachelet.resctrl.tree import DEFAULT, label
 
 log = logging.getLogger(__name__)
 
+_EXCLUSIVE = Kind.EXCLUSIVE.named("")
 _ROUNDING = 2  # MPAM keeps a bandwidth as a binary fraction, so it reads back a little off
 
 
@@ -37,10 +38,13 @@ class Tenants(Protocol):
 
 
 class Groups:
-    def __init__(self, store: Store, original: Original, backoff: Backoff, counters: Counter[str]) -> None:
+    def __init__(
+        self, store: Store, original: Original, backoff: Backoff, counters: Counter[str], blank: set[str]
+    ) -> None:
         self._store, self._original, self._backoff, self._counters = store, original, backoff, counters
         self._hardware = Hardware()
-        self.blank: set[str] = set()  # no thread is in these, so their masks harm nobody
+        self.blank = blank  # no thread is in these, so their masks harm nobody
+        self._planned: set[str] = set()  # made or kept for a request; any other group of ours is an orphan
         self._targets: dict[str, Schemata] = {}
         self._rounded: dict[str, tuple[Schemata, Schemata]] = {}  # what was written, and what it read back as
         self._settled: dict[str, Schemata] = {}  # a target once reached; to be off it again is drift
@@ -70,6 +74,8 @@ class Groups:
                 **{name: group.schemata for name, group in layout.groups.items()},
             }
         )
+        wanted = {name for name, group in layout.groups.items() if not group.allocation.found}
+        self._planned = self._planned & self._store.tree.keys() | wanted
         steps: list[Callable[[], bool]] = [
             lambda: self._vacate(tenants, lambda uid: self.is_ready(layout.placements[uid].group)),
             lambda: self._remove(tenants),
@@ -128,7 +134,10 @@ class Groups:
         for name in self._obsolete():
             rmids = 1 + len(self._store.tree[name].monitors)
             if not tenants.leaving(name) and self._attempt(name, "remove", self._store.remove):
-                log.info("removed the group %s", name)
+                orphan = name not in self._planned
+                self._planned.discard(name)
+                self._counters["repairs.orphan"] += orphan
+                log.info("%s %s", "repaired: removed the orphan" if orphan else "removed the group", name)
                 for _ in range(rmids):
                     tenants.freed_rmid()
                 return True
@@ -187,4 +196,4 @@ class Groups:
 
 
 def _is_exclusive(name: str) -> bool:
-    return names.kind_of(name) is Kind.EXCLUSIVE
+    return name.startswith(_EXCLUSIVE)

@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.groups import Groups
@@ -21,7 +22,6 @@ from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
-from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
@@ -29,7 +29,7 @@ from cachelet.resctrl.schemata import BANDWIDTH
 log = logging.getLogger(__name__)
 
 _MOUNT_RETRY = 2.0
-_LOCK_RETRY = 0.1
+_LOCK_RETRY = 0.05
 _RECHECK = 1.0
 _GRACE = 3.0  # for a source's first list, before groups without threads are taken for orphans
 _REVIEW = 60.0
@@ -56,42 +56,37 @@ class Mount:
     backoff: Backoff
 
 
+class _Errand(NamedTuple):
+    repair: str = ""  # the kind of repair that it is, if threads turn out to be astray
+    pids: tuple[int, ...] = ()  # processes that the runtime named
+
+
 class Manager:
     """Runs on its reconciler's thread. Other threads read only `node`, `views` and `counters`."""
 
     def __init__(
-        self,
-        fs: Resctrl,
-        cgroups: Cgroups,
-        original: Original,
-        explain_absence: Callable[[str], str] = str,
+        self, fs: Resctrl, cgroups: Cgroups, original: Original, explain_absence: Callable[[str], str] = str
     ) -> None:
-        self._fs, self._cgroups, self._original = fs, cgroups, original
-        self._explain_absence = explain_absence
+        self._fs, self._cgroups, self._original, self._explain_absence = fs, cgroups, original, explain_absence
         self._terms = Terms()
         self._policy = Policy(self._terms.config, Hardware(), "resctrl has not been looked at yet")
         self._layout, self._holds = Layout(self._policy), Holds()
-        self._backlog: dict[str, tuple[str, Sequence[int]]] = {}  # by uid: why, and processes that the runtime named
+        self._backlog: dict[str, _Errand] = {}  # the pods whose threads are to be looked at
+        self._surveyed = False
         self._stale = True  # the control groups may differ from the layout
         self.pods: dict[str, Pod] = {}
         self.mount: Mount | None = None
         self.counters: Counter[str] = Counter()
         self.node = NodeView(self._layout)
         self.views: dict[str, PodView] = {}
-        self.found_running: set[str] = set()  # the pods that were in our groups when we started
         self.on_store: Callable[[Store | None], object] = lambda store: None
-        self._surveyed = False
-        self._orphans_seen: set[str] = set()
 
     def attach(self, loop: Reconciler, on_view: Callable[[str], object], on_node: Callable[[], object]) -> None:
         self._loop, self._on_view, self._on_node = loop, on_view, on_node
+        self._chores = Backoff(loop, self.survey)
 
     def update(
-        self,
-        pods: Mapping[str, Pod | None],
-        terms: Terms,
-        pids: Mapping[str, Sequence[int]],
-        urgent: Iterable[str],
+        self, pods: Mapping[str, Pod | None], terms: Terms, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
     ) -> None:
         """Take changed pods, None for one that is gone. The urgent ones are placed now, the rest in the background."""
         self._stale |= terms != self._terms
@@ -101,21 +96,18 @@ class Manager:
             self._stale |= pod is None or before is None or _planned_part(pod) != _planned_part(before)
             if pod:
                 self.pods[uid] = pod
-                self._backlog[uid] = ("", (*self._backlog.get(uid, ("", ()))[1], *pids.get(uid, ())))
+                self._backlog[uid] = _Errand("", (*self._backlog.get(uid, _Errand()).pids, *pids.get(uid, ())))
             else:
                 self.pods.pop(uid, None)
                 self._backlog.pop(uid, None)
-                self.found_running.discard(uid)
             if self.mount and self.mount.findings:
                 self._account_for(self.mount.findings, uid, pod)
         if not self._surveyed:
             self.survey()
-        with self._writing():
-            if self._stale:
-                self._converge()
-            for uid in urgent:
-                if uid in self._backlog:
-                    self._work_on(uid)
+        if self._stale:
+            self._catch_up()
+        for uid in urgent:
+            self._work_on(uid)
         self.enqueue(())
 
     def _account_for(self, findings: Findings, uid: str, pod: Pod | None) -> None:
@@ -127,198 +119,173 @@ class Manager:
 
     def survey(self, anew: bool = False) -> None:
         """Read the hardware and the tree, and converge on what is there. `anew`: inotify's word cannot be trusted."""
-        before, self._stale, self._surveyed = self.mount, True, True
-        store = before.store if before and not anew else None
+        self._surveyed, store = True, None
+        if anew:
+            self._unmount()
         try:
-            store = store or Store(self._fs, self.counters)
+            store = self.mount.store if self.mount else Store(self._fs, self.counters)
             store.refresh()
-            hardware, unavailable = discover(self._fs, store.seen()), ""
+            self._set_machine(discover(self._fs, store.seen()), "")
+            self.mount = self.mount or self._open(store)
         except (NoResctrl, OSError) as error:
-            cause = str(error) if isinstance(error, NoResctrl) else str(error.strerror)
-            hardware, unavailable = Hardware(), self._explain_absence(cause)
+            if store and not self.mount:
+                store.close()
+            self._unmount()
+            self._set_machine(Hardware(), self._explain_absence(getattr(error, "strerror", None) or str(error)))
+            self._loop.later("mount", _MOUNT_RETRY, self.survey)
+        self._catch_up()
+
+    def _set_machine(self, hardware: Hardware, unavailable: str) -> None:
         if (hardware, unavailable) != (self._policy.hardware, self._policy.unavailable):
             self._policy = Policy(self._terms.config, hardware, unavailable)
             if unavailable:
                 log.warning("no resctrl, so pods run unconfined: %s", unavailable)
-        if unavailable or not before or store is not before.store:
-            self._remount(None if unavailable else store)
-        if unavailable:
-            self._loop.later("mount", _MOUNT_RETRY, self.survey)
-            if store and not (before and store is before.store):
-                store.close()
-        with self._writing():
-            self._converge()
 
-    def _remount(self, store: Store | None) -> None:
-        before, self.mount = self.mount, None
-        self.on_store(None)
-        if before:
-            before.store.close()
-        if store is None:
-            self._layout = Layout(self._policy)
-            return
-        self._layout = adopt(self._policy, store.tree)
-        findings, backoff = Findings(store, self._layout), Backoff(self._loop, self.survey)
-        groups = Groups(store, self._original, backoff, self.counters)
-        groups.blank = findings.empty_groups
-        seating = Seating(
-            store, groups, self._cgroups, self._loop, self.counters, self.pods, self._layout, self.enqueue
-        )
-        self.mount = Mount(store, groups, seating, findings, backoff)
-        self.found_running = {uid for uid, found in self._layout.placements.items() if found.applied}
+    def _unmount(self) -> None:
+        if self.mount:
+            self.on_store(None)
+            self.mount.store.close()
+            self.mount, self._layout = None, Layout(self._policy)
+
+    def _open(self, store: Store) -> Mount:
+        found = adopt(self._policy, store.tree)
+        findings, backoff = Findings(store, found), Backoff(self._loop, self.survey)
+        groups = Groups(store, self._original, backoff, self.counters, blank=findings.empty_groups)
+        seating = Seating(store, groups, self._cgroups, self._loop, self.counters, self.pods, found, self.enqueue)
+        self._layout = found
         for uid, pod in self.pods.items():
             self._account_for(findings, uid, pod)
         self.on_store(store)
         self._loop.later("review", _GRACE, self._review)
+        return Mount(store, groups, seating, findings, backoff)
 
     def _review(self) -> None:
         if self.mount and self.mount.findings:
-            self.mount.findings.review(self.pods)
             self._loop.later("review", _REVIEW, self._review)
+            self.mount.findings.review(self.pods)
             self._catch_up()
 
-    def _catch_up(self) -> None:
-        with self._writing():
-            self._converge()
-
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, mount: Mount) -> Iterator[None]:
         """Hold the lock from the first write on. What a foreign lock or a failure leaves undone is done later."""
-        if self.mount is None:
-            yield
-            return
-        mount = self.mount
         try:
             with mount.store.batch():
                 yield
         except Locked:
             self._stale = True
-            self._loop.later("lock", _LOCK_RETRY, self._catch_up)
-            self._publish()
+            self._await_lock()
         except OSError as error:
-            self._stale = True
             self.counters["errors"] += 1
-            mount.backoff.failed("/tidy", f"cannot tidy resctrl: {mount.store.explain(error)}")
-            self._publish()
+            self._chores.failed("tidy", f"cannot tidy resctrl: {mount.store.explain(error)}")
 
-    def _converge(self) -> None:
+    def _await_lock(self) -> None:
+        def retry() -> None:
+            if self.mount and not self.mount.store.lock_is_free():
+                self._await_lock()
+            else:
+                self._catch_up()
+
+        self._loop.later("lock", _LOCK_RETRY, retry)
+
+    def _catch_up(self) -> None:
         if self._policy.config is not self._terms.config:
             self._policy = Policy(self._terms.config, self._policy.hardware, self._policy.unavailable)
-        previous, mount = self._layout, self.mount
         self._stale = False
-        if mount is None:
-            self._layout = plan(self._policy, self.pods.values(), {}, previous)
+        if mount := self.mount:
+            with self._writing(mount):
+                self._converge(mount)
+        else:
+            self._layout = plan(self._policy, self.pods.values(), {}, self._layout)
             self._backlog.clear()
-            self._publish()
-            return
-        self._holds = mount.findings.holds(self.pods, self._terms.complete, self._terms.config_pending)
-        original = self._original.usable_on(self._policy.hardware)
-        self._layout = plan(
-            self._policy,
-            self.pods.values(),
-            mount.store.tree,
-            previous,
-            self._holds,
-            original,
-            self._terms.reservations,
-        )
-        self.counters["repairs.orphan"] += self._orphans(mount, previous)
-        mount.seating.follow(self._layout, previous)
-        mount.groups.converge(self._layout, mount.seating, leave_default=self._terms.config_pending)
-        mount.seating.remove_orphans()
         self._publish()
-        bandwidth = self._policy.hardware.bandwidth
-        if bandwidth and max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0) > bandwidth.maximum:
+
+    def _converge(self, mount: Mount) -> None:
+        terms, previous, hardware = self._terms, self._layout, self._policy.hardware
+        self._holds = mount.findings.holds(self.pods, terms.complete, terms.config_pending)
+        original, tree = self._original.usable_on(hardware), mount.store.tree
+        self._layout = plan(self._policy, self.pods.values(), tree, previous, self._holds, original, terms.reservations)
+        mount.seating.follow(self._layout, previous)
+        mount.groups.converge(self._layout, mount.seating, leave_default=terms.config_pending)
+        mount.seating.remove_orphans()
+        self._chores.clear("tidy")
+        shown = max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0)
+        if hardware.bandwidth and shown > hardware.bandwidth.maximum:
             self._loop.later("mount", 0, self.survey)  # the default group was lowered, and hid the real maximum
 
-    def _orphans(self, mount: Mount, previous: Layout) -> int:
-        """How many of the groups that are about to go belong to no pod that we saw leave."""
-        groups, placements = self._layout.groups, self._layout.placements
-        known = {name for name, group in previous.groups.items() if not group.allocation.found}
-        tree = mount.store.tree
-        orphans = {name for name in tree if names.is_ours(name) and name not in groups and name not in known}
-        for group in tree.values():
-            uids = (names.uid_in(monitor) for monitor in group.monitors if names.is_ours(monitor))
-            orphans.update(u for u in uids if u not in placements and not (u in self.views and self.views[u].pod))
-        new, self._orphans_seen = orphans - self._orphans_seen, orphans
-        for name in sorted(new):
-            log.info("repaired: removing what is left of %s", name)
-        return len(new)
-
-    def enqueue(self, uids: Iterable[str], why: str = "") -> None:
-        """Have pods' threads looked at soon. `why` names the kind of repair, if any turn out to be astray."""
+    def enqueue(self, uids: Iterable[str], repair: str = "") -> None:
+        """Have pods' threads looked at soon."""
         for uid in uids:
-            self._backlog.setdefault(uid, (why, ()))
-        if self._backlog:
+            self._backlog.setdefault(uid, _Errand(repair))
+        if self._backlog and not self._stale:
             self._loop.in_background("backlog", self._work_off())
 
     def _work_off(self) -> Iterator[None]:
         while self._backlog and not self._stale:
-            with self._writing():
-                self._work_on(next(iter(self._backlog)))
+            self._work_on(next(iter(self._backlog)))
             yield
-
-    def _work_on(self, uid: str) -> None:
-        why, pids = self._backlog[uid]
-        if self.mount and uid in self.mount.seating.seats:
-            self._settle(self.mount, uid, why, pids)
-        del self._backlog[uid]
 
     def check(self, uid: str) -> None:
         """Look at one pod's threads now, as part of a sweep."""
-        self._backlog.setdefault(uid, ("tasks", ()))
-        if not self._stale:
-            with self._writing():
-                self._work_on(uid)
+        self._backlog.setdefault(uid, _Errand("tasks"))
+        self._work_on(uid)
 
-    def _settle(self, mount: Mount, uid: str, why: str, pids: Sequence[int]) -> None:
+    def _work_on(self, uid: str) -> None:
+        if self._stale or (errand := self._backlog.pop(uid, None)) is None:
+            return
+        if (mount := self.mount) and uid in mount.seating.seats:
+            with self._writing(mount):
+                self._settle(mount, uid, errand)
+            if self._stale:  # locked out
+                self._backlog[uid] = errand
+                self._publish()
+
+    def _settle(self, mount: Mount, uid: str, errand: _Errand) -> None:
         was_due = mount.seating.is_due(uid)
-        census = mount.seating.settle(uid, pids).census
-        if census and census.moved and why and not was_due:
-            self.counters[f"repairs.{why}"] += 1
-            level = logging.DEBUG if why == "exec" else logging.INFO
-            log.log(level, "repaired: moved %d threads of %s back to its group", census.moved, self._name(uid))
-        if census and census.churning:
+        census = mount.seating.settle(uid, errand.pids).census
+        if census and census.moved and errand.repair and not was_due:
+            self.counters[f"repairs.{errand.repair}"] += 1
+            name = self.pods[uid].key if uid in self.pods else f"the pod with uid {uid}"
+            level = logging.DEBUG if errand.repair == "exec" else logging.INFO
+            log.log(level, "repaired: moved %d threads of %s to its group", census.moved, name)
+        if errand.pids or (census and census.churning):  # a thread may have been in the middle of being born
             self._loop.later(("recheck", uid), _RECHECK, lambda: self.enqueue([uid]))
-        self._show(uid)
         if was_due:
-            self.node = replace(self.node, rmids_free=max(0, mount.seating.spare_rmids()))
+            self.node = self.node._replace(rmids_free=max(0, mount.seating.spare_rmids()))
+        self._show(uid)
 
     def evict_strangers(self, group: str) -> None:
         mount = self.mount
         if mount and group in self._layout.groups and group in mount.store.tree and group not in self._holds.groups:
-            with self._writing():
+            with self._writing(mount):
                 if count := mount.seating.evict_strangers(group):
                     self.counters["repairs.tasks"] += 1
                     log.info("repaired: moved %d threads that are no pod's out of %s", count, group)
 
-    def _name(self, uid: str) -> str:
-        return self.pods[uid].key if uid in self.pods else f"the pod with uid {uid}"
-
     def _publish(self) -> None:
         mount, layout = self.mount, self._layout
-        problems, schemata = list(layout.problems), {}
-        if mount:
-            problems += map(mount.backoff.message, mount.backoff.failing())
-            problems += [LOCKED] if self._stale and mount.store.contended else []
-            schemata = {name: group.schemata for name, group in mount.store.tree.items()}
         for problem in layout.problems if mount else ():
             if problem not in self.node.problems:
                 log.warning("%s", problem)
-        self.node = NodeView(layout, schemata, tuple(problems), max(0, mount.seating.spare_rmids()) if mount else 0)
+        self.node = self._describe(mount) if mount else NodeView(layout)
         for uid in self.views.keys() - layout.placements.keys():
             del self.views[uid]
             self._on_view(uid)
+        if mount:
+            unready = {name for name in layout.groups if not mount.groups.is_ready(name)}
+            self.enqueue(u for u, p in layout.placements.items() if p.group in unready or mount.seating.is_due(u))
         for uid in layout.placements:
-            due = mount is not None and mount.seating.is_due(uid)
-            if due:
-                self._backlog.setdefault(uid, ("", ()))
-            if not due or self._stale:  # otherwise it is shown once it is there
-                self._show(
-                    uid, locked_out=self._stale and bool(mount and mount.store.contended) and uid in self._backlog
-                )
-        self.enqueue(())
+            if uid not in self._backlog or self._stale:  # the others are shown once they are in place
+                self._show(uid, locked_out=uid in self._backlog)
         self._on_node()
+
+    def _describe(self, mount: Mount) -> NodeView:
+        failures = [backoff.message(key) for backoff in (mount.backoff, self._chores) for key in backoff.failing()]
+        return NodeView(
+            self._layout,
+            {name: group.schemata for name, group in mount.store.tree.items()},
+            (*self._layout.problems, *failures, *([LOCKED] if self._stale else [])),
+            max(0, mount.seating.spare_rmids()),
+        )
 
     def _show(self, uid: str, locked_out: bool = False) -> None:
         seat = self.mount.seating.seats[uid] if self.mount else Seat()

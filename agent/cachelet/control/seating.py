@@ -4,6 +4,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cachelet.control import threads
 from cachelet.control.cgroups import Cgroups, threads_of
@@ -17,7 +18,7 @@ from cachelet.planner.monitors import NO_RMID, rmids_for_pods
 from cachelet.pod import Pod
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Membership
-from cachelet.resctrl.tree import DEFAULT, label, read_tasks
+from cachelet.resctrl.tree import DEFAULT, label, path_of, read_tasks
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Seating:
         self._store, self._groups, self._cgroups, self._loop = store, groups, cgroups, loop
         self._counters, self._pods, self.layout = counters, pods, layout
         self.seats: dict[str, Seat] = {}
+        self._departed: dict[str, Seat] = {}
         self.backoff = Backoff(loop, lambda: retry(self._due(self.backoff)))
         # For what is expected to come: a cgroup that the runtime has yet to make, or an RMID.
         self._patience = Backoff(loop, lambda: retry(self._due(self._patience)))
@@ -80,23 +82,44 @@ class Seating:
             found = previous.placements.get(uid)
             self.seats[uid] = Seat(found.group if found else DEFAULT)
         for uid in self.seats.keys() - layout.placements.keys():
-            seat = self.seats.pop(uid)
+            seat, before = self.seats.pop(uid), previous.placements.get(uid)
             self.backoff.clear(uid)
             self._patience.clear(uid)
-            if seat.cgroup and not seat.monitor and seat.group in layout.groups and seat.group in self._store.tree:
-                self._send_home((self._cgroups.threads(seat.cgroup) or set()) & read_tasks(self._store.fs, seat.group))
+            if before and before.pod:
+                self._departed[uid] = seat
 
     def remove_orphans(self) -> None:
-        """Remove the monitoring groups of ours that the layout has no use for."""
-        placements = self.layout.placements
-        for control, group in self._store.tree.items():
-            for monitor in sorted(filter(names.is_ours, group.monitors)):
+        """Clear up after pods that left, and remove the monitoring groups that the layout has no use for."""
+        placements, tree = self.layout.placements, self._store.tree
+        jobs = [partial(self._release, seat) for seat in self._departed.values() if not seat.monitor]
+        for control, group in tree.items():
+            for monitor in filter(names.is_ours, group.monitors):
                 placement = placements.get(names.uid_in(monitor))
-                if placement and placement.monitored and not names.is_foreign(control):
-                    continue
-                if placement is None and names.is_ours(control):  # or they would stay in the parent
-                    self._send_home(read_tasks(self._store.fs, control, monitor))
-                self._remove_monitor(control, monitor)
+                if not placement or not placement.monitored or names.is_foreign(control):
+                    jobs.append(partial(self._remove_orphan, control, monitor))
+        errors = []
+        for job in jobs:
+            try:
+                job()
+            except OSError as error:
+                errors.append(error)
+        self._departed.clear()
+        if errors:
+            raise errors[0]
+
+    def _release(self, seat: Seat) -> None:
+        if seat.cgroup and seat.group != DEFAULT and (tids := self._cgroups.threads(seat.cgroup)):
+            self._send_home(tids & read_tasks(self._store.fs, seat.group))
+
+    def _remove_orphan(self, control: str, monitor: str) -> None:
+        uid = names.uid_in(monitor)
+        gone = uid not in self.layout.placements
+        if gone and names.is_ours(control):  # or threads that are left would stay in the parent
+            self._send_home(read_tasks(self._store.fs, control, monitor))
+        self._remove_monitor(control, monitor)
+        if gone and uid not in self._departed:
+            self._counters["repairs.orphan"] += 1
+            log.info("repaired: removed the orphan %s", path_of(control, monitor))
 
     def _send_home(self, tids: set[int]) -> None:
         self._store.write_tasks(DEFAULT, "", sorted(tids))

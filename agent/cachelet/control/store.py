@@ -29,7 +29,7 @@ class Store:
         self._changes: list[Change] = []
         self._lock: ExitStack | None = None
         self._depth = 0
-        self.contended = False
+        self._contended = False
         self._takes_lists = True
 
     def fileno(self) -> int:
@@ -77,19 +77,27 @@ class Store:
                 self._lock.close()
                 self._lock = None
 
+    def lock_is_free(self) -> bool:
+        try:
+            with self.fs.lock():
+                self._contended = False
+        except OSError as error:  # any other failure shows at the next write
+            return not isinstance(error, BlockingIOError)
+        return True
+
     def _acquire(self) -> None:
-        deadline = time.monotonic() + (0 if self.contended else _LOCK_PATIENCE)
+        deadline = time.monotonic() + (0 if self._contended else _LOCK_PATIENCE)
         stack = ExitStack()
         while True:
             try:
                 stack.enter_context(self.fs.lock())
             except BlockingIOError:
-                self.contended = time.monotonic() >= deadline
-                if self.contended:
+                self._contended = time.monotonic() >= deadline
+                if self._contended:
                     raise Locked from None
                 time.sleep(0.005)
             else:
-                self._lock, self.contended = stack, False
+                self._lock, self._contended = stack, False
                 return
 
     @contextmanager

@@ -1,7 +1,8 @@
 """What the control manager shows to other threads: frozen records, replaced whole."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachelet.control.seating import Seat
 from cachelet.outcome import Note, Outcome, Reason, State
@@ -49,9 +50,8 @@ class PodView:
         return 0 < seat.census.placed == len(seat.census.threads)
 
 
-@dataclass(frozen=True)
-class NodeView:
+class NodeView(NamedTuple):
     layout: Layout
-    schemata: Mapping[str, Schemata] = field(default_factory=dict)  # of every group, as the kernel has them
+    schemata: Mapping[str, Schemata] = {}  # of every group, as the kernel has them
     problems: tuple[str, ...] = ()
     rmids_free: int = 0

@@ -17,7 +17,6 @@ from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
 from cachelet.hooks.resctrl import ResctrlHook
-from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import Resctrl
@@ -111,7 +110,7 @@ class Agent:
             self.loop.every("config", reload.POLL_INTERVAL, self.config.poll)
         if interval := systemd.watchdog_interval():
             self.loop.every("watchdog", interval, self._feed_watchdog)
-        self.loop.every("expiry", _EXPIRY_INTERVAL, partial(self.dispatcher.expire, self._has_threads))
+        self.loop.every("expiry", _EXPIRY_INTERVAL, self.expire)
         where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
         log.info("managing %s; listening on %s", where, options.socket)
 
@@ -133,8 +132,8 @@ class Agent:
         else:
             systemd.notify("WATCHDOG=1")
 
-    def _has_threads(self, pod: Pod) -> bool:
-        return bool(self.cgroups.pod_threads(pod.uid, pod.cgroup_parent))
+    def expire(self) -> None:
+        self.dispatcher.expire(lambda pod: bool(self.cgroups.pod_threads(pod.uid, pod.cgroup_parent)))
 
 
 def _open_resctrl(options: Options) -> Resctrl:

@@ -44,7 +44,7 @@ class Dispatcher:
         self._log_lock = threading.Lock()
         self._abandoned: set[str] = set()
 
-    def start(self, patience: float = 10.0) -> None:
+    def start(self, patience: float = 45.0) -> None:
         """Returns once each hook has seen what the node holds."""
         with self._lock:
             waits = self._send({})

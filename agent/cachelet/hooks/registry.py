@@ -18,7 +18,8 @@ class _Entry:
     first_seen: float
     runtimes: set[Source] = field(default_factory=set)  # those that say that it has a live sandbox
     from_runtime: Pod | None = None
-    from_api: Pod | None = None
+    from_api: Pod | None = None  # kept while the pod runs, so that an edit outlives the pod's object
+    in_api: bool = False
     stopped: bool = False  # the runtime says so, and the API does not know yet
     merged: Pod | None = None
 
@@ -40,13 +41,13 @@ class Registry:
         return [entry.merged for entry in self._entries.values() if entry.merged]
 
     def vouched_for_only_by(self, source: Source) -> list[Pod]:
-        return [e.merged for e in self._entries.values() if e.merged and e.runtimes == {source} and not e.from_api]
+        return [e.merged for e in self._entries.values() if e.merged and e.runtimes == {source} and not e.in_api]
 
     def report(self, source: Source, pod: Pod) -> Changes:
         entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
         pod = replace(pod, labels=self._strip(pod.labels), annotations=self._strip(pod.annotations))
         if source is Source.API:
-            entry.from_api = pod
+            entry.from_api, entry.in_api = pod, True
         else:
             entry.from_runtime, entry.stopped = _filled(pod, entry.from_runtime), False
             entry.runtimes.add(source)
@@ -57,9 +58,7 @@ class Registry:
         if entry is None:
             return {uid: None}  # a hook may have found it on the node
         if source is Source.API:
-            entry.from_api = None
-            if entry.from_runtime and entry.merged:  # an edit outlives the pod's object
-                entry.from_runtime = replace(entry.merged, provisional=False)
+            entry.in_api = False
         elif source in entry.runtimes or not entry.runtimes:
             entry.runtimes, entry.from_runtime, entry.stopped = set(), None, True
         return self._merge(uid)
@@ -68,7 +67,7 @@ class Registry:
         listed = {pod.uid: pod for pod in pods}
         changes: Changes = {}
         for uid, entry in list(self._entries.items()):
-            if uid not in listed and (entry.from_api if source is Source.API else source in entry.runtimes):
+            if uid not in listed and (entry.in_api if source is Source.API else source in entry.runtimes):
                 changes |= self.remove(source, uid)
         for pod in listed.values():
             changes |= self.report(source, pod)
@@ -86,7 +85,8 @@ class Registry:
     def _merge(self, uid: str) -> Changes:
         entry = self._entries[uid]
         # The runtime keeps the annotations that a pod was created with, so the API's copy wins.
-        best = None if entry.stopped else entry.from_api or entry.from_runtime
+        known = entry.in_api or entry.from_runtime is not None
+        best = (entry.from_api or entry.from_runtime) if known and not entry.stopped else None
         merged = best and _filled(best, entry.from_runtime)
         if merged:
             merged = replace(
@@ -95,7 +95,7 @@ class Registry:
                 created=merged.created or entry.first_seen,
                 provisional=self._awaiting_api and entry.from_api is None,
             )
-        if not entry.from_api and not entry.from_runtime:
+        if not known:
             del self._entries[uid]
         if merged == entry.merged:
             return {}

@@ -73,7 +73,7 @@ class ResctrlHook:
 
     def objection(self, uid: str) -> str | None:
         placement = self.manager.node.layout.placements.get(uid)
-        if not placement or not placement.demand or not placement.demand.annotated or uid in self.manager.found_running:
+        if not placement or not placement.demand or not placement.demand.annotated:
             return None
         outcome = placement.outcome
         return f"{outcome.reason}: {outcome.message}" if outcome.state in (State.DEGRADED, State.REJECTED) else None

@@ -109,7 +109,9 @@ def read_optional(fs: Resctrl, path: str) -> str:
     """Empty if the file is missing, as many are on older kernels and partial hardware."""
     try:
         return fs.read(path)
-    except FileNotFoundError:
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENODEV):  # the second: its group was removed while it was open
+            raise
         return ""
 
 

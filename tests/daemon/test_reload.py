@@ -1,0 +1,70 @@
+import pytest
+
+from cachelet.daemon import reload
+from cachelet.daemon.reload import LiveConfig
+from tests.support.waiting import wait_for
+
+BATCH = "classes: {batch: {bandwidth: %d%%}}"
+
+
+@pytest.fixture(autouse=True)
+def eager_polling(monkeypatch):
+    monkeypatch.setattr(reload, "POLL_INTERVAL", 0.02)
+
+
+def limit(bench):
+    return bench.client.status()["groups"]["cachelet-class-batch"]["schemata"]["MB"]["0"]
+
+
+def test_a_configmaps_symlink_swap_is_followed(bench):
+    def publish(version, text):
+        (bench.folder / version).mkdir()
+        (bench.folder / version / "config.yaml").write_text(text)
+        (bench.folder / "..data_tmp").symlink_to(version)
+        (bench.folder / "..data_tmp").replace(bench.folder / "..data")
+
+    publish("..1", BATCH % 30)
+    bench.config.symlink_to("..data/config.yaml")
+    bench.start()
+    publish("..2", BATCH % 60)
+    wait_for("the new limit", lambda: limit(bench) == "60")
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("classes: {batch: {bandwith: 10%}}", "classes.batch.bandwith: unknown key; did you mean 'bandwidth'?"),
+        (f"classes: {{{', '.join(f'c{n}: {{}}' for n in range(8))}}}", "need 8 control groups, and this node has 7"),
+        (None, "No such file"),
+    ],
+)
+def test_a_bad_config_is_refused_whole_and_the_status_says_so(bench, text, says):
+    bench.start(BATCH % 30)
+    draft = bench.folder / "draft"
+    draft.write_text(text or "")
+    draft.replace(bench.config) if text else bench.config.unlink()
+    error = wait_for("the refusal", lambda: bench.client.status()["config"]["error"])
+    assert (error.startswith(str(bench.config)), says in error, limit(bench)) == (True, True, "30")
+    bench.config.write_text(BATCH % 40)
+    wait_for("the mended config", lambda: not bench.client.status()["config"]["error"] and limit(bench) == "40")
+
+
+def test_a_half_written_file_is_not_taken(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text(BATCH % 30)
+    live = LiveConfig(path, {})
+    for text in ("", "classes:\n", "classes:\n  other: {}\n"):
+        path.write_text(text)
+        live.poll()
+        assert list(live.config.classes) == ["batch"]
+    live.poll()
+    assert list(live.config.classes) == ["other"]
+
+
+def test_the_first_matching_nodes_entry_applies_once_the_labels_are_known(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("nodes: [{selector: {matchLabels: {pool: a}}, monitoring: none}, {selector: {}, onFailure: Fail}]")
+    live = LiveConfig(path, None)
+    assert live.pending
+    live.set_labels({"pool": "a"})
+    assert (live.pending, live.config.monitoring, live.config.fail) == (False, "none", False)
