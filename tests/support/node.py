@@ -62,12 +62,13 @@ class Tap:
         self._kernel = kernel
         self.operations = []
         self.before: Callable[..., None] = lambda *operation: None
+        self.before_read: Callable[..., None] = lambda *operation: None
         self.after: Callable[..., None] = lambda *operation: None
 
     def __getattr__(self, name):
         method = getattr(self._kernel, name)
         if name not in ("write", "mkdir", "rmdir", "rename"):
-            return method
+            return lambda *arguments: self.before_read(name, *arguments) or method(*arguments)
 
         def tapped(*arguments):
             self.operations.append((name, *arguments))
@@ -96,6 +97,8 @@ class StrictReconciler(Reconciler):
 
 
 class Node:
+    reconciler = StrictReconciler
+
     def __init__(self, profile="skx", config="", folder: Path | None = None, start=True):
         name, _, options = profile.partition(":") if isinstance(profile, str) else (profile, "", "")
         self.now = 0.0
@@ -115,7 +118,7 @@ class Node:
 
     def start(self, complete=True, report=True):
         """Start the agent. With `report`, a source then lists the pods."""
-        self.loop = StrictReconciler(lambda: self.now)
+        self.loop = self.reconciler(lambda: self.now)
         self.original = Original(self._socket) if self._socket else self.original
         self.hook = ResctrlHook(self.tap, self.cgroups, self.original, ExecEvents.NONE)
         self.hook.start(self.loop, lambda uid: None)

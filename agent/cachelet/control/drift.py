@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _SETTLE = 0.005  # a shell writes a file line by line
 _EXEC_PAUSE = 0.01  # under load, execs are taken in batches
 _SHED_PAUSE = 1.0
+_PULSE = 10.0
 
 
 class ExecEvents(StrEnum):
@@ -44,6 +45,12 @@ class Drift:
         self._execs = Budget(loop, per_second=1500, burst=3000)
         self.exec_events = ExecEvents.NONE
         manager.on_store = self._watch
+        loop.every("pulse", _PULSE, self._pulse)
+
+    def _pulse(self) -> None:
+        """A domain that comes online has every group at its maximum, and no event tells."""
+        if self._store and not self._store.schemata_are_current():
+            self._manager.survey()
 
     def _watch(self, store: Store | None) -> None:
         if self._store:

@@ -36,6 +36,7 @@ class Seat:
     cgroup: str | None = None
     trouble: str = ""  # why it is not where the layout has it
     unmonitored: str = ""
+    monitor_serial: int = 0  # changes when its monitoring group is made anew, so that the counters start again
 
 
 class Seating:
@@ -161,7 +162,7 @@ class Seating:
             pod = self._pods.get(uid)
             trouble = f"cannot move its threads to {label(control)}: {self._store.explain(error)}"
             self.backoff.failed(uid, f"{pod.key if pod else uid}: {trouble}")
-            seat = replace(seat, trouble=trouble, census=seat.census or Census())
+            seat = replace(self.seats[uid], trouble=trouble, census=seat.census or Census())
         else:
             self.backoff.clear(uid)
         self.seats[uid] = seat
@@ -187,7 +188,7 @@ class Seating:
             self._patience.clear(uid)
         if census.foreign_monitors:
             unmonitored = f"another monitor has its threads, in {', '.join(census.foreign_monitors)}"
-        return Seat(control, monitor, census, folder, trouble, unmonitored)
+        return Seat(control, monitor, census, folder, trouble, unmonitored, self.seats[uid].monitor_serial)
 
     def _monitor(self, uid: str, control: str) -> tuple[str, str]:
         """Bring a pod's monitoring group under `control`. Returns its name, or else why there is none."""
@@ -214,7 +215,9 @@ class Seating:
             self._store.make(control, monitor)
         except OSError as error:
             return "", f"cannot make its monitoring group: {self._store.explain(error)}"
-        self._counters["repairs.group"] += bool(self.seats[uid].monitor and self.seats[uid].group == control)
+        seat = self.seats[uid]
+        self._counters["repairs.group"] += bool(seat.monitor and seat.group == control)
+        self.seats[uid] = replace(seat, monitor_serial=self._counters["writes"])
         return monitor, ""
 
     def evict_strangers(self, control: str) -> int:

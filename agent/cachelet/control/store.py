@@ -59,6 +59,12 @@ class Store:
         changes, self._changes = self._changes + self._watch.drain(), []
         return changes
 
+    def schemata_are_current(self) -> bool:
+        try:
+            return all(tree.read_schemata(self.fs, name) == group.schemata for name, group in self.tree.items())
+        except OSError:
+            return False
+
     def seen(self) -> list[Schemata]:
         return [self.newest, *(group.schemata for group in self.tree.values())]
 
@@ -148,13 +154,15 @@ class Store:
         self._follow(target)
 
     def write_schemata(self, control: str, values: Schemata) -> None:
-        path = path_of(control, file="schemata")
+        path, group = path_of(control, file="schemata"), self.tree[control]
         try:
             with self._own(path):
                 self.fs.write(path, schemata.render(values))
+            # Stands if the read below fails.
+            group.schemata = {name: {**line, **values.get(name, {})} for name, line in group.schemata.items()}
         finally:  # under mba_MBps even a refused write sticks in part
             with suppress(OSError):
-                self.tree[control].schemata = schemata.parse(self.fs.read(path))
+                group.schemata = tree.read_schemata(self.fs, control)
 
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
         """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""

@@ -20,9 +20,10 @@ def kernel_has_resctrl() -> bool:
 
 
 def explain_absence(root: Path, cause: str) -> str:
-    if root == DEFAULT_ROOT and not kernel_has_resctrl():
+    is_hosts = str(root).endswith(str(DEFAULT_ROOT))  # a container has it below some folder
+    if is_hosts and not kernel_has_resctrl():
         return NO_SUPPORT
-    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if root == DEFAULT_ROOT else "")
+    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if is_hosts else "")
 
 
 def mount(root: Path, options: str = "") -> bool:

@@ -39,12 +39,16 @@ def label(name: str) -> str:
     return name or "/"
 
 
+def read_schemata(fs: Resctrl, name: str) -> dict[str, dict[int, int]]:
+    return schemata.parse(read_optional(fs, path_of(name, file="schemata")))
+
+
 def read_group(fs: Resctrl, name: str) -> ControlGroup:
     try:
         monitors = set(fs.folders(path_of(name, file="mon_groups")))
     except FileNotFoundError:
         monitors = set()
-    return ControlGroup(schemata.parse(read_optional(fs, path_of(name, file="schemata"))), monitors)
+    return ControlGroup(read_schemata(fs, name), monitors)
 
 
 def group_names(fs: Resctrl) -> list[str]:
