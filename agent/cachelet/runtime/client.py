@@ -1,4 +1,4 @@
-"""The other end of the daemon's socket: asks for the status, and plays the runtime proxy."""
+"""The other end of the daemon's socket: asks for the status and the usage, and plays the runtime proxy."""
 
 import json
 import os
@@ -50,6 +50,11 @@ class AgentClient:
     def status(self) -> dict[str, Any]:
         reply = self._call(_AGENT, "GetStatus", agent_pb2.GetStatusRequest())
         document: dict[str, Any] = json.loads(agent_pb2.GetStatusResponse.FromString(reply).json)
+        return document
+
+    def usage(self) -> dict[str, Any]:
+        reply = self._call(_AGENT, "GetUsage", agent_pb2.GetUsageRequest())
+        document: dict[str, Any] = json.loads(agent_pb2.GetUsageResponse.FromString(reply).json)
         return document
 
     def run_sandbox(self, pod: Pod) -> None:

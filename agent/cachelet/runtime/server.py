@@ -1,6 +1,6 @@
-"""The daemon's gRPC socket: the runtime proxy's hooks, health, and the status.
+"""The daemon's gRPC socket: the runtime proxy's hooks, health, the status, and the pods' usage.
 
-Each of the three has threads of its own, so that a slow one cannot hold up another.
+Each of these has threads of its own, so that a slow one cannot hold up another.
 """
 
 import json
@@ -34,6 +34,7 @@ _MAX_REQUEST = 16 << 20  # kubelet's limit for a CRI message
 _GRACE_SECONDS = 1.0
 
 _Behaviour = Callable[[Any, grpc.ServicerContext], Message]
+_Document = Callable[[], Mapping[str, object]]
 
 
 class HookServer:
@@ -41,13 +42,15 @@ class HookServer:
         self,
         socket_path: Path,
         events: RuntimeEvents,
-        status: Callable[[], Mapping[str, object]],
+        status: _Document,
         healthy: Callable[[], bool],
+        usage: _Document | None = None,
     ) -> None:
         self._path = socket_path
         self._hooks = ProxyHooks(Reporter(Source.GRPC, events))
         self._status = status
         self._healthy = healthy
+        self._usage = usage
         self._running = ExitStack()
 
     def start(self) -> None:
@@ -59,11 +62,16 @@ class HookServer:
                 stack.callback(executor.shutdown, wait=False, cancel_futures=True)
                 return executor
 
+            documents = {
+                "GetStatus": _on(pool("status", 2), _json("status", self._status, agent_pb2.GetStatusResponse))
+            }
+            if self._usage:
+                documents["GetUsage"] = _on(pool("usage", 2), _json("usage", self._usage, agent_pb2.GetUsageResponse))
             server = grpc.server(
                 pool("hook", _HOOK_THREADS),
                 handlers=[
                     _service(_HOOKS, self._hook_behaviours()),
-                    _service(_AGENT, {"GetStatus": _on(pool("status", 2), self._get_status)}),
+                    _service(_AGENT, documents),
                     _service(_HEALTH, {"Check": _on(pool("health", 2), self._check_health)}),
                 ],
                 options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
@@ -92,13 +100,6 @@ class HookServer:
             "PreUpdateContainerResourcesHook": _hook(hooks.ignore, container),
         }
 
-    def _get_status(self, request: Message, context: grpc.ServicerContext) -> Message:
-        try:
-            return agent_pb2.GetStatusResponse(json=json.dumps(self._status(), separators=(",", ":")))
-        except Exception as error:
-            log.exception("the status could not be made")
-            context.abort(grpc.StatusCode.INTERNAL, f"the status could not be made: {type(error).__name__}")
-
     def _check_health(self, request: Any, context: grpc.ServicerContext) -> Any:
         if request.service not in ("", _HOOKS.full_name, _AGENT.full_name):
             context.abort(grpc.StatusCode.NOT_FOUND, "unknown service")
@@ -111,6 +112,17 @@ def _hook(hook: Callable[[Any], str | None], reply: type[Message]) -> _Behaviour
         if refusal is not None:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal)
         return reply()
+
+    return behaviour
+
+
+def _json(name: str, make: _Document, reply: Callable[..., Message]) -> _Behaviour:
+    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+        try:
+            return reply(json=json.dumps(make(), separators=(",", ":")))
+        except Exception as error:
+            log.exception("the %s could not be made", name)
+            context.abort(grpc.StatusCode.INTERNAL, f"the {name} could not be made: {type(error).__name__}")
 
     return behaviour
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&cachelet/runtime/generated/agent.proto\x12\x11\x63\x61\x63helet.v1alpha1\"\x12\n\x10GetStatusRequest\"!\n\x11GetStatusResponse\x12\x0c\n\x04json\x18\x01 \x01(\t2f\n\x0c\x41gentService\x12V\n\tGetStatus\x12#.cachelet.v1alpha1.GetStatusRequest\x1a$.cachelet.v1alpha1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&cachelet/runtime/generated/agent.proto\x12\x11\x63\x61\x63helet.v1alpha1\"\x12\n\x10GetStatusRequest\"!\n\x11GetStatusResponse\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x11\n\x0fGetUsageRequest\" \n\x10GetUsageResponse\x12\x0c\n\x04json\x18\x01 \x01(\t2\xbb\x01\n\x0c\x41gentService\x12V\n\tGetStatus\x12#.cachelet.v1alpha1.GetStatusRequest\x1a$.cachelet.v1alpha1.GetStatusResponse\x12S\n\x08GetUsage\x12\".cachelet.v1alpha1.GetUsageRequest\x1a#.cachelet.v1alpha1.GetUsageResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSTATUSREQUEST']._serialized_end=79
   _globals['_GETSTATUSRESPONSE']._serialized_start=81
   _globals['_GETSTATUSRESPONSE']._serialized_end=114
-  _globals['_AGENTSERVICE']._serialized_start=116
-  _globals['_AGENTSERVICE']._serialized_end=218
+  _globals['_GETUSAGEREQUEST']._serialized_start=116
+  _globals['_GETUSAGEREQUEST']._serialized_end=133
+  _globals['_GETUSAGERESPONSE']._serialized_start=135
+  _globals['_GETUSAGERESPONSE']._serialized_end=167
+  _globals['_AGENTSERVICE']._serialized_start=170
+  _globals['_AGENTSERVICE']._serialized_end=357
 # @@protoc_insertion_point(module_scope)
