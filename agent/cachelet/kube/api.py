@@ -1,0 +1,248 @@
+"""The API server, as paths and raw JSON.
+
+The `kubernetes` package finds the credentials and sets up TLS. Its model classes are never touched: they load lazily,
+and would double the process's size.
+"""
+
+import json
+import socket
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import StrEnum
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+
+from cachelet.errors import InputError, OperationError
+
+Json = dict[str, Any]
+
+TIMEOUT = 10.0
+_PAGE = 500
+# A peer that vanished without a reset is noticed within 25 s, however quiet the connection.
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
+]
+
+
+class Patch(StrEnum):
+    MERGE = "application/merge-patch+json"
+    STRATEGIC = "application/strategic-merge-patch+json"
+    JSON = "application/json-patch+json"
+    APPLY = "application/apply-patch+yaml"
+
+
+class ApiError(OperationError):
+    """`status` is HTTP's, or 0 if there was no answer, in which case a write may still have happened."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed later without anybody mending anything."""
+        return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+def path_of(api_version: str, plural: str, name: str = "", namespace: str = "", subresource: str = "") -> str:
+    """`path_of("v1", "pods", "web", "default", "status")`. Without a name it is the collection's."""
+    scope = ("namespaces", namespace) if namespace else ()
+    parts = "/".join(quote(part, safe="") for part in (*scope, plural, name, subresource) if part)
+    return f"/{'apis' if '/' in api_version else 'api'}/{api_version}/{parts}"
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(text: str | None) -> float:
+    """Seconds since the epoch; 0 for a time that is not set."""
+    return datetime.fromisoformat(text).timestamp() if text else 0.0
+
+
+class Api:
+    """Safe from any thread. Every call raises ApiError; keyword arguments are the query, as the API spells them."""
+
+    def __init__(self, kubeconfig: Path | None = None) -> None:
+        """Without a kubeconfig, the pod's ServiceAccount. Raises InputError, and does not connect."""
+        self._kubeconfig = kubeconfig
+        self._lock = threading.Lock()
+        self._headers = {"Accept": "application/json", "User-Agent": f"cachelet/{version('cachelet')}"}
+        self._login = _Login(kubeconfig)
+
+    @property
+    def host(self) -> str:
+        return self._login.host
+
+    def get(self, path: str, **query: object) -> Json:
+        return self.request("GET", path, query=query)
+
+    def create(self, path: str, body: Json) -> Json:
+        return self.request("POST", path, body)
+
+    def replace(self, path: str, body: Json) -> Json:
+        return self.request("PUT", path, body)
+
+    def patch(self, path: str, body: Json | list[Json], kind: Patch = Patch.MERGE, **query: object) -> Json:
+        return self.request("PATCH", path, body, query, kind)
+
+    def delete(self, path: str, options: Json | None = None) -> Json:
+        return self.request("DELETE", path, options)
+
+    def pages(self, path: str, **query: object) -> Iterator[Json]:
+        """One consistent list, a few hundred items at a time. Lists are slow on a large cluster, so it waits longer."""
+        query = {**query, "limit": _PAGE}
+        while True:
+            yield (page := self.request("GET", path, query=query, timeout=TIMEOUT * 6))
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, object] | None = None,
+        content_type: str = "application/json",
+        timeout: float = TIMEOUT,
+    ) -> Json:
+        return _decode(self._send(method, path, body, query or {}, content_type, timeout, whole=True).data)
+
+    def stream(self, path: str, silence: float, **query: object) -> "Stream":
+        """A watch's events. It ends after `silence` seconds without a byte."""
+        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT), False), silence)
+
+    def _send(
+        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float, whole: bool
+    ) -> urllib3.BaseHTTPResponse:
+        given = urlencode({key: value for key, value in query.items() if value != ""})
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+
+        def attempt(login: _Login) -> urllib3.BaseHTTPResponse:
+            try:
+                response = login.pool.urlopen(
+                    method,
+                    f"{login.host}{path}{given and '?'}{given}",
+                    body=data,
+                    headers={**self._headers, "Content-Type": kind, **login.authorization()},
+                    timeout=urllib3.Timeout(connect=min(timeout, TIMEOUT), read=timeout),
+                    retries=False,
+                    redirect=False,
+                    preload_content=whole,
+                )
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise _refusal(response.status, response.data)
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                raise ApiError(0, f"no answer from {login.host}: {_cause(error)}") from error
+            return response
+
+        login = self._login
+        try:
+            return attempt(login)
+        except ApiError as error:
+            if isinstance(error.__cause__, urllib3.exceptions.SSLError):
+                self._renew(login)
+            elif error.status == HTTPStatus.UNAUTHORIZED and self._renew(login):
+                return attempt(self._login)
+            raise
+
+    def _renew(self, refused: "_Login") -> bool:
+        """Read the credentials again: tokens and certificates are rotated under a running process."""
+        with self._lock, suppress(InputError):
+            if self._login is refused:
+                self._login = _Login(self._kubeconfig)
+        return self._login is not refused
+
+
+class Stream:
+    """The events of one watch request. Silence ends it like an orderly close; a broken connection raises."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, silence: float) -> None:
+        self._response = response
+        self._socket: socket.socket | None = getattr(response.connection, "sock", None)
+        if self._socket:
+            self._socket.settimeout(silence)
+
+    def __iter__(self) -> Iterator[Json]:
+        rest = b""
+        try:
+            for chunk in self._response.stream(None):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from map(_decode, filter(None, lines))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
+                raise ApiError(0, f"the connection broke: {_cause(error)}") from error
+        finally:
+            self._socket = None  # it may go back to the pool
+            self._response.close()
+
+    def interrupt(self) -> None:
+        """Safe from any thread."""
+        if link := self._socket:
+            with suppress(OSError):
+                socket.socket.shutdown(link, socket.SHUT_RDWR)  # below TLS, whose state is the reader's
+
+
+class _Login:
+    def __init__(self, kubeconfig: Path | None) -> None:
+        from kubernetes import config
+        from kubernetes.client.configuration import Configuration
+        from kubernetes.client.rest import RESTClientObject
+
+        self._settings = settings = Configuration()
+        self._lock = threading.Lock()
+        try:
+            if kubeconfig:
+                kubeconfig.open().close()  # the loader takes a missing file for an empty one
+                config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
+            else:
+                config.load_incluster_config(settings)
+            settings.connection_pool_maxsize = 16
+            self.host: str = settings.host.rstrip("/")
+            self.pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+        except Exception as error:  # the loader raises whatever a malformed file leads it to
+            subject = kubeconfig or "the pod's ServiceAccount"
+            raise InputError(f"{subject}: cannot be used to reach Kubernetes: {_cause(error)}") from error
+        self.pool.connection_pool_kw["socket_options"] = _SOCKET_OPTIONS
+
+    def authorization(self) -> dict[str, str]:
+        try:
+            with self._lock:  # this may run a credential plugin
+                token = self._settings.auth_settings().get("BearerToken", {}).get("value")
+        except Exception as error:
+            raise ApiError(HTTPStatus.UNAUTHORIZED, f"cannot renew the token: {_cause(error)}") from error
+        return {"Authorization": token.strip()} if token else {}
+
+
+def _decode(data: bytes) -> Json:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(data), dict):
+            return value
+    raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's: {data[:80]!r}")
+
+
+def _refusal(status: int, data: bytes) -> ApiError:
+    try:
+        message = _decode(data).get("message")
+    except ApiError:
+        message = data[:200].decode(errors="replace").strip()
+    return ApiError(status, message or f"HTTP status {status}")
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error's words. urllib3's own hold addresses of objects, so they would never be the same twice."""
+    while inner := error.__cause__ or next((a for a in error.args if isinstance(a, BaseException)), None):
+        error = inner
+    return " ".join(str(getattr(error, "strerror", None) or error).split())

@@ -1,0 +1,94 @@
+"""A Pod object of the API, reduced to what we use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cachelet.kube.api import Json, parse_time
+from cachelet.kube.events import Subject
+from cachelet.pod import Pod, is_safe_uid
+
+CONDITION = "cachelet.io/Applied"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+"""A field selector. A watch reports a pod that finishes as deleted."""
+
+_MIRROR = "kubernetes.io/config.mirror"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # a second copy of the whole object
+
+
+class Condition(NamedTuple):
+    status: bool
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ApiPod:
+    pod: Pod  # its uid is the one that the runtime and the groups know
+    uid: str  # the object's; a mirror pod's differs from its static pod's
+    node: str = ""
+    finished: bool = False  # Succeeded or Failed
+    terminating: bool = False
+    gated: bool = False  # it names our condition as a readiness gate
+    condition: Condition | None = None
+    running: frozenset[str] = frozenset()  # the ids of its running containers
+    waiting: bool = False  # one of its containers is yet to start, or to start again
+
+    @property
+    def mirror(self) -> bool:
+        return self.uid != self.pod.uid
+
+    @property
+    def subject(self) -> Subject:
+        return Subject("v1", "Pod", self.pod.name, self.uid, self.pod.namespace)
+
+
+def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
+    """`keep` are the prefixes of the labels and annotations to keep."""
+    metadata, status = found["metadata"], found.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    static = annotations.get(_MIRROR, "")
+    return Pod(
+        uid=static if is_safe_uid(static) else metadata["uid"],
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        labels=_kept(metadata.get("labels") or {}, keep),
+        annotations=_kept(annotations, keep),
+        qos=status.get("qosClass", ""),
+        priority=(found.get("spec") or {}).get("priority", 0),
+        created=parse_time(metadata.get("creationTimestamp")),
+        started=any(map(_has_started, _containers(status))),
+    )
+
+
+def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:
+    spec, status = found.get("spec") or {}, found.get("status") or {}
+    ours = next((entry for entry in status.get("conditions") or () if entry["type"] == CONDITION), None)
+    main = status.get("containerStatuses") or ()
+    return ApiPod(
+        pod=to_pod(found, keep),
+        uid=found["metadata"]["uid"],
+        node=spec.get("nodeName", ""),
+        finished=status.get("phase") in ("Succeeded", "Failed"),
+        terminating="deletionTimestamp" in found["metadata"],
+        gated=any(gate["conditionType"] == CONDITION for gate in spec.get("readinessGates") or ()),
+        condition=Condition(ours["status"] == "True", ours.get("reason", ""), ours.get("message", ""))
+        if ours
+        else None,
+        running=frozenset(c.get("containerID", "") for c in _containers(status) if "running" in c.get("state", {})),
+        waiting=not main or any("waiting" in container.get("state", {}) for container in main),
+    )
+
+
+def _kept(texts: Mapping[str, str], keep: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for key, value in texts.items() if key.startswith(keep) and key != _LAST_APPLIED}
+
+
+def _containers(status: Json) -> list[Json]:
+    kinds = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+    return [container for kind in kinds for container in status.get(kind) or ()]
+
+
+def _has_started(container: Json) -> bool:
+    states = (container.get("state") or {}, container.get("lastState") or {})
+    return any("running" in state or "terminated" in state for state in states)

@@ -1,0 +1,142 @@
+"""List and watch: keeps a consumer up to date with a collection, whatever happens to the connection."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic, Protocol, TypeVar
+
+from cachelet.kube.api import Api, ApiError, Json, Stream
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+SILENCE = 90.0  # the API server sends a bookmark about once a minute
+_LIFETIME = 300  # up to twice this; a new request spreads the load over API servers, and shows a new token
+_FIRST_DELAY = 0.25
+_LONGEST_DELAY = 5.0
+_LONGEST_DELAY_IF_REFUSED = 30.0
+_STEADY = 5.0  # a watch that ends sooner is not reopened at once
+
+
+class Consumer(Protocol[T]):
+    """Called on the watch's thread, one call at a time."""
+
+    def listed(self, items: list[T]) -> None:
+        """The whole collection: at the start, and whenever events may have been lost. Never a part of it."""
+
+    def changed(self, item: T) -> None:
+        """Added or modified."""
+
+    def deleted(self, item: T) -> None:
+        """Deleted, or no longer selected."""
+
+
+class Watch(Generic[T]):
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        convert: Callable[[Json], T],
+        consumer: Consumer[T],
+        *,
+        fields: str = "",
+        labels: str = "",
+        on_trouble: Callable[[str], object] = lambda trouble: None,
+        silence: float = SILENCE,
+    ) -> None:
+        """`convert` keeps what is needed of each object, so that a long list is never in memory whole.
+
+        `fields` and `labels` are selectors. `on_trouble` is given each new value of `trouble`.
+        """
+        self._api, self._path, self._convert, self._consumer = api, path, convert, consumer
+        self._selectors = {"fieldSelector": fields, "labelSelector": labels}
+        self._on_trouble, self._silence = on_trouble, silence
+        self._name = path.rpartition("/")[2]
+        self._version = ""  # where to resume; empty while a list is needed
+        self._stream: Stream | None = None
+        self._stopping = threading.Event()
+        self.synced = threading.Event()  # set for good once the consumer has had a list
+        self.error: ApiError | None = None  # the last attempt's
+        self.trouble = "connecting"  # empty while the consumer is up to date
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"watch {self._name}", daemon=True).start()
+
+    def stop(self) -> None:
+        """Does not wait for a request that is under way."""
+        self._stopping.set()
+        if stream := self._stream:
+            stream.interrupt()
+
+    def _run(self) -> None:
+        delay = 0.0
+        while not self._stopping.wait(delay * random.uniform(0.5, 1.5)):
+            began, longest = time.monotonic(), _LONGEST_DELAY
+            try:
+                self._version = self._version or self._list()
+                self._follow()
+            except ApiError as error:
+                if error.status == HTTPStatus.GONE:
+                    log.debug("listing %s again: %s", self._name, error)
+                    self._version = ""
+                elif not self._stopping.is_set():
+                    self._report(error, f"cannot watch {self._name}: {error}")
+                    longest = _LONGEST_DELAY if error.transient else _LONGEST_DELAY_IF_REFUSED
+            except Exception:
+                log.exception("internal error in the watch of %s; listing again", self._name)
+                self._version, longest = "", _LONGEST_DELAY_IF_REFUSED
+                self._report(None, f"cannot watch {self._name}: an internal error; see the log")
+            steady = time.monotonic() - began > _STEADY
+            delay = _FIRST_DELAY if steady else min(max(delay * 2, _FIRST_DELAY), longest)
+
+    def _list(self) -> str:
+        # Not resourceVersion=0: a lagging API server's answer would undo an edit.
+        items: list[T] = []
+        for page in self._api.pages(self._path, **self._selectors):
+            items += map(self._convert, page["items"] or ())
+        if not self._stopping.is_set():
+            self._consumer.listed(items)
+            self.synced.set()
+        return str(page["metadata"]["resourceVersion"])
+
+    def _follow(self) -> None:
+        self._stream = self._api.stream(
+            self._path,
+            self._silence,
+            watch="true",
+            resourceVersion=self._version,
+            allowWatchBookmarks="true",
+            timeoutSeconds=random.randrange(_LIFETIME, _LIFETIME * 2),
+            **self._selectors,
+        )
+        if self._stopping.is_set():
+            self._stream.interrupt()
+        self._report(None, "")
+        for event in self._stream:
+            kind, found = event["type"], event["object"]
+            if self._stopping.is_set():
+                return
+            if kind == "ERROR":
+                # Mostly 410, but a version from before a restore of etcd is "too large", and as useless.
+                self._version = ""
+                raise ApiError(found.get("code", 0), found.get("message", "the watch failed"))
+            if kind == "DELETED":
+                self._consumer.deleted(self._convert(found))
+            elif kind != "BOOKMARK":
+                self._consumer.changed(self._convert(found))
+            self._version = found["metadata"]["resourceVersion"]
+
+    def _report(self, error: ApiError | None, trouble: str) -> None:
+        before, self.error = self.error, error
+        if trouble == self.trouble:
+            return
+        if error and not (before and before.status == error.status):
+            log.warning("%s; retrying with back-off", trouble)
+        elif before and not trouble:
+            log.info("watching %s again", self._name)
+        self.trouble = trouble
+        self._on_trouble(trouble)
