@@ -60,13 +60,16 @@ def parse(annotations: Mapping[str, str]) -> Wishes:
         request, ignored = koordinator.parse_annotation(given[koordinator.ANNOTATION])
         notes += ignored
     fields = Field(dict(given))
+    class_name = fields[CLASS].text() if CLASS in given else ""
+    if not class_name.isprintable():
+        raise fields[CLASS].expected("a class's name")
     overrides = []
     if CACHE in given:
         overrides.append(Setting(Key.CACHE, fields[CACHE].parsed(units.parse_cache), CACHE))
     if BANDWIDTH in given:
         overrides.append(Setting(Key.BANDWIDTH, fields[BANDWIDTH].parsed(units.parse_bandwidth), BANDWIDTH))
     return Wishes(
-        class_name=given.get(CLASS, "").strip(),
+        class_name=class_name,
         koordinator=request,
         overrides=tuple(overrides),
         exclusive=EXCLUSIVE in given and fields[EXCLUSIVE].boolean(),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from cachelet.errors import InputError
@@ -55,6 +56,10 @@ class Config:
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict, compare=False)  # as typed, without `nodes`
 
+    @cached_property
+    def classes_in_rules(self) -> frozenset[str]:
+        return frozenset(name for rule in self.namespaces for name in rule.classes or ())
+
     def for_node(self, labels: Mapping[str, str]) -> "Config":
         return next((config for selector, config in self.nodes if selector.matches(labels)), replace(self, nodes=()))
 
@@ -81,50 +86,61 @@ def parse_config(value: Value) -> Config:
             raise root[key].expected(wanted)
     root.only("apiVersion", "kind", *_KEYS, "nodes")
     fields = {key: root[key] for key in _KEYS}
-    base = _config(fields)
+    base = _config(fields, Config())
     entries = root["nodes"].items()
     if len(entries) > _MAX_NODE_ENTRIES:
         raise root["nodes"].error(f"has {len(entries)} entries; the limit is {_MAX_NODE_ENTRIES}")
-    return replace(base, nodes=tuple(_node_override(entry, fields) for entry in entries))
+    return replace(base, nodes=tuple(_node_override(entry, fields, base) for entry in entries))
 
 
-def _node_override(entry: Field, base: dict[str, Field]) -> tuple[Selector, Config]:
+def _node_override(entry: Field, fields: dict[str, Field], base: Config) -> tuple[Selector, Config]:
     own = entry.only("selector", *_KEYS).entries()
     if not own.pop("selector", None):
         raise entry["selector"].error("is required; write {} to match every node")
     try:
-        return parse_selector(entry["selector"]), _config(base | own)
+        return parse_selector(entry["selector"]), _config(fields | own, base)
     except InputError as error:
         raise error if str(error).startswith(entry.path) else InputError(f"with {entry.path}: {error}") from None
 
 
-def _config(fields: Mapping[str, Field]) -> Config:
-    classes = {_class_name(name, entry): _allocation(entry) for name, entry in fields["classes"].entries().items()}
+def _config(fields: Mapping[str, Field], base: Config) -> Config:
+    """What is unchanged from `base` is not parsed again, or each entry of `nodes` would cost as much as the file."""
+    same = {key for key, entry in fields.items() if entry.value is base.document.get(key)}
+    classes = base.classes if "classes" in same else _classes(fields["classes"])
+    if "namespaces" in same and all(name in classes for name in base.classes_in_rules):
+        namespaces = base.namespaces
+    else:
+        namespaces = tuple(_namespace_rule(item, classes) for item in fields["namespaces"].items())
     exclusive, capacity = fields["exclusive"].only("max"), fields["bandwidthCapacity"]
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
     qos = fields["qos"].only(*koordinator.QOS_CLASSES).entries()
     return Config(
         classes=classes,
         qos={name: _known_class(entry, classes) for name, entry in qos.items() if entry},
-        default=_allocation(fields["default"]),
+        default=base.default if "default" in same else _allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
         bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
-        namespaces=tuple(_namespace_rule(item, classes) for item in fields["namespaces"].items()),
+        namespaces=namespaces,
         monitoring=Monitoring(monitoring.choice([*map(str, Monitoring)])) if monitoring else Monitoring.ALL,
         fail=bool(on_failure) and on_failure.choice(("Ignore", "Fail")) == "Fail",
         document={key: entry.value for key, entry in fields.items() if entry},
     )
 
 
+def _classes(entries: Field) -> dict[str, Request]:
+    return {_class_name(name, entry): _allocation(entry) for name, entry in entries.entries().items()}
+
+
+def is_class_name(name: str) -> bool:
+    fits = name.isprintable() and 0 < len(name.encode()) <= _MAX_CLASS_NAME_BYTES
+    return fits and "/" not in name and name == name.strip()
+
+
 def _class_name(name: str, entry: Field) -> str:
-    if (
-        not name.isprintable()
-        or "/" in name
-        or name != name.strip()
-        or not 0 < len(name.encode()) <= _MAX_CLASS_NAME_BYTES
-    ):
+    if not is_class_name(name):
         raise entry.error(
-            f"a class's name becomes a folder's: use 1 to {_MAX_CLASS_NAME_BYTES} printable characters, and no slash"
+            f"a class's name becomes a folder's: use 1 to {_MAX_CLASS_NAME_BYTES} printable characters, "
+            "with no slash and no space at either end"
         )
     return name
 

@@ -22,6 +22,8 @@ Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
 MIB = 1 << 20
 _MAX_DEPTH = 64
 _MAX_REPEATED = 100_000  # values that aliases may add to a file
+_CHARACTERS_PER_VALUE = 64  # so that a long text counts as many values
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BOMS = (
@@ -71,7 +73,8 @@ def load_all(text: str) -> list[Value]:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         tabbed = mark and "\t" in "".join(text.splitlines()[mark.line : mark.line + 1])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        starred = mark and "alias" in (error.context or "")
+        hint = "; quote a value that starts with *" if starred else "; indent with spaces, not tabs" if tabbed else ""
         raise InputError(f"{place}not valid YAML or JSON: {error.problem}{hint}") from error
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"not valid YAML or JSON: {str(error).splitlines()[0]}") from error
@@ -97,10 +100,19 @@ def _from_json(value: object, depth: int) -> Value:
     if depth > _MAX_DEPTH:
         raise InputError(f"nested more than {_MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        return {key: _from_json(item, depth + 1) for key, item in value.items()}
+        return {_text(key): _from_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [_from_json(item, depth + 1) for item in value]
-    return value if value is None or isinstance(value, str) else json.dumps(value)
+    if isinstance(value, str):
+        return _text(value)
+    return None if value is None else json.dumps(value)
+
+
+def _text(text: str) -> str:
+    """Escapes can spell what neither a file's name nor UTF-8 can hold."""
+    if _NOT_TEXT.search(text):
+        raise InputError(f"{quote(text)} holds a NUL or half of a surrogate pair")
+    return text
 
 
 class _Builder:
@@ -120,9 +132,8 @@ class _Builder:
             raise _at(event, f"nested more than {_MAX_DEPTH} levels deep")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _at(
-                    event, f"the alias *{event.anchor} names no anchor before it; quote a value that starts with *"
-                )
+                alias = quote(f"*{event.anchor}")
+                raise _at(event, f"the alias {alias} names no anchor before it; quote a value that starts with *")
             value, size = self._anchors[event.anchor]
             self._count += size
             self._repeated += size
@@ -131,7 +142,8 @@ class _Builder:
             return value
         before, self._count = self._count, self._count + 1
         if isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in _NULLS else event.value
+            value = None if not event.style and event.value in _NULLS else _text(event.value)
+            self._count += len(event.value) // _CHARACTERS_PER_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._children()]
         else:
@@ -146,7 +158,6 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
-        merged: dict[str, Value] = {}
         children = self._children()
         for event in children:
             key = event.value if isinstance(event, yaml.ScalarEvent) else None
@@ -156,14 +167,18 @@ class _Builder:
             value = self._value(next(children), depth)
             if key in own:
                 raise _at(event, f"the key {quote(key)} is given twice")
-            if key != "<<":
-                own[key] = value
-                continue
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise _at(event, "<< merges only maps")
-                merged = source | merged
-        return merged | own
+            own[key] = _merged(event, value) if key == "<<" else value
+        inherited = own.pop("<<", None)
+        return inherited | own if isinstance(inherited, dict) else own
+
+
+def _merged(event: yaml.Event, sources: Value) -> dict[str, Value]:
+    merged: dict[str, Value] = {}
+    for source in reversed(sources) if isinstance(sources, list) else [sources]:
+        if not isinstance(source, dict):
+            raise _at(event, "<< merges only maps")
+        merged.update(source)
+    return merged
 
 
 def _at(event: yaml.Event, problem: str) -> InputError:

@@ -9,6 +9,9 @@ from cachelet.policy.document import Value, nearest, quote
 
 T = TypeVar("T")
 
+_TRUE = ("true", "yes", "y", "on", "1")
+_FALSE = ("false", "no", "n", "off", "0")
+
 
 @dataclass(frozen=True)
 class Field:
@@ -43,6 +46,8 @@ class Field:
 
     def only(self, *known: str) -> "Field":
         """Check that a map has no other keys."""
+        if self and not isinstance(self.value, dict):
+            raise self.expected(f"a map with the key{'s' * (len(known) > 1)} {', '.join(known)}")
         for key in self._map():
             if key not in known:
                 raise self[key].error(f"unknown key; {nearest(key, known)}")
@@ -59,7 +64,7 @@ class Field:
     def text(self, what: str = "text") -> str:
         if not isinstance(self.value, str):
             raise self.expected(what)
-        return self.value.strip()
+        return self.value.removeprefix("\ufeff").strip()
 
     def parsed(self, parse: Callable[[str], T], what: str = "a single value") -> T:
         text = self.text(what)
@@ -77,9 +82,9 @@ class Field:
 
     def boolean(self) -> bool:
         text = self.text("true or false").lower()
-        if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        if text not in _TRUE + _FALSE:
             raise self.expected("true or false")
-        return text in ("true", "yes", "on", "1")
+        return text in _TRUE
 
     def choice(self, choices: Collection[str]) -> str:
         text = self.text(f"one of {', '.join(choices)}")

@@ -41,14 +41,15 @@ def parse_annotation(text: str) -> tuple[Request, tuple[Note, ...]]:
 def _resource(field: Field, key: Key, notes: list[Note]) -> Request:
     amount_key = "range" if key is Key.CACHE else "percent"
     parts = _keys(field, ("schemata", "schemataPerCache"), notes)
-    amounts: dict[int | None, Field] = {None: _keys(parts["schemata"], (amount_key,), notes)[amount_key]}
+    entries: list[tuple[int | None, Field]] = [(None, _keys(parts["schemata"], (amount_key,), notes)[amount_key])]
     for item in parts["schemataPerCache"].items():
         entry = _keys(item, ("cacheID", amount_key), notes)
-        amounts[entry["cacheID"].integer() if entry["cacheID"] else 0] = entry[amount_key]
-    parsed = (
-        (domain, given, _range(given) if key is Key.CACHE else _percent(given)) for domain, given in amounts.items()
-    )
-    return tuple(Setting(key, amount, given.path, domain) for domain, given, amount in parsed if amount)
+        entries.append((entry["cacheID"].integer() if entry["cacheID"] else 0, entry[amount_key]))
+    parse = _range if key is Key.CACHE else _percent
+    settings = {
+        domain: Setting(key, amount, given.path, domain) for domain, given in entries if (amount := parse(given))
+    }
+    return tuple(settings.values())
 
 
 def _keys(field: Field, known: tuple[str, ...], notes: list[Note]) -> dict[str, Field]:

@@ -1,7 +1,6 @@
 """Amounts of cache and bandwidth, as people type them."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -70,6 +69,10 @@ BandwidthAmount = Percent | Rate
 CACHE_FORMS = "a size (25%, 8Mi, 3ways) or a position (20-80%, 0x3c)"
 BANDWIDTH_FORMS = "a percentage (30%) or a rate (4GB/s, 500MiB/s)"
 
+_MAX_LENGTH = 200
+# Not Unicode's NFKC, which would also turn a footnote's superscript into a digit.
+_PASTED = {0x200B: None, 0xFEFF: None, **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}}
+
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
 _PERCENT = re.compile(rf"{_NUMBER} ?%")
 _RANGE = re.compile(rf"{_NUMBER} ?%? ?[-\u2010-\u2015\u2212] ?{_NUMBER} ?%")
@@ -92,7 +95,9 @@ def parse_cache(typed: str) -> CacheAmount:
     if (match := _BYTES.fullmatch(text)) and match[2] != "m":  # to Kubernetes that is a thousandth
         return Bytes(_positive(_scaled(match[1], match[2]), typed))
     if re.fullmatch(_NUMBER, text):
-        raise InputError(f"{quote(typed)} is ambiguous without a unit; write {text}%, {text}Mi or {text}ways")
+        # Tools that rewrite YAML turn an unquoted mask into a decimal number.
+        mask = f', or the mask "{int(text):#x}" in quotes' if text.isdigit() and int(text) > 100 else ""
+        raise InputError(f"{quote(typed)} is ambiguous without a unit; write {text}%, {text}Mi or {text}ways{mask}")
     raise InputError(f"expected {CACHE_FORMS}, found {quote(typed)}")
 
 
@@ -130,8 +135,10 @@ def percent(value: Fraction) -> Percent:
 
 
 def _tidy(text: str) -> str:
-    """Text pasted from a page or a chat has no-break spaces and full-width signs."""
-    return " ".join(unicodedata.normalize("NFKC", text[:200]).split())
+    """Text pasted from a page or a chat has no-break and zero-width spaces, and full-width signs."""
+    if len(text) > _MAX_LENGTH:
+        return ""  # which matches no form
+    return " ".join(text.translate(_PASTED).split())
 
 
 def _scaled(number: str, unit: str) -> int:
