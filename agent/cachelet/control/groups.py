@@ -84,7 +84,7 @@ class Groups:
             # Nothing can go straight to its place: a slot or some ways have to be freed first.
             lambda: self._vacate(tenants, lambda uid: True),
             # Only drift leaves exclusive groups in each other's way, and then they overlap already.
-            lambda: not self._backoff.failing() and self._write(tenants, force=True),
+            lambda: not self._backoff.failing() and not self._blocked_by(tenants) and self._write(tenants, force=True),
         ]
         while any(step() for step in steps):
             pass
@@ -125,9 +125,13 @@ class Groups:
     def _outdated(self) -> list[str]:
         return [name for name in self._targets if name in self._store.tree and self._difference(name)]
 
+    def _blocked_by(self, tenants: Tenants) -> list[tuple[str, str]]:
+        """The pods that must leave a group before it is removed or rewritten, each with that group."""
+        changing = (name for name in self._obsolete() + self._outdated() if name != DEFAULT)
+        return [(uid, name) for name in changing for uid in tenants.leaving(name)]
+
     def _vacate(self, tenants: Tenants, may_go: Callable[[str], bool]) -> bool:
-        blocked = (name for name in self._obsolete() + self._outdated() if name != DEFAULT)
-        moves = [tenants.move_out(uid, name) for name in blocked for uid in tenants.leaving(name) if may_go(uid)]
+        moves = [tenants.move_out(uid, name) for uid, name in self._blocked_by(tenants) if may_go(uid)]
         return any(moves)
 
     def _remove(self, tenants: Tenants) -> bool:

@@ -25,6 +25,7 @@ from cachelet.policy.node import Policy
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
+from cachelet.resctrl.tree import DEFAULT
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,10 @@ class Manager:
         try:
             store = self.mount.store if self.mount else Store(self._fs, self.counters)
             store.refresh()
-            self._set_machine(discover(self._fs, store.seen()), "")
+            hardware = discover(self._fs, store.seen())
+            if hardware.slots and not store.tree[DEFAULT].schemata:
+                raise NoResctrl("it was mounted while it was being read")
+            self._set_machine(hardware, "")
             self.mount = self.mount or self._open(store)
         except (NoResctrl, OSError) as error:
             if store and not self.mount:

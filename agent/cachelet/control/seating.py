@@ -201,6 +201,7 @@ class Seating:
             if monitor not in self._store.tree[control].monitors and not names.is_foreign(parent):
                 try:
                     self._store.reparent(monitor, parent, control)
+                    self.seats[uid] = replace(self.seats[uid], group=control)  # whatever fails next
                     continue
                 except OSError as error:  # kernels before 6.5 cannot
                     log.debug("cannot rename %s: %s", monitor, error.strerror)

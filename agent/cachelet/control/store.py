@@ -162,7 +162,7 @@ class Store:
             group.schemata = {name: {**line, **values.get(name, {})} for name, line in group.schemata.items()}
         finally:  # under mba_MBps even a refused write sticks in part
             with suppress(OSError):
-                group.schemata = tree.read_schemata(self.fs, control)
+                group.schemata = tree.read_schemata(self.fs, control) or group.schemata
 
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
         """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""

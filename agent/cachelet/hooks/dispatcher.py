@@ -86,12 +86,13 @@ class Dispatcher:
             self._send({pod.uid: self._registry.get(pod.uid) for pod in pods if source is not Source.API} | changes)
 
     def container_creating(self, source: Source, pod: Pod) -> str | None:
-        if not self.config.fail:
+        # Over gRPC this is the last call before the container runs. NRI has a better one to wait in.
+        if not self.config.fail and source is not Source.GRPC:
             self.pod_running(source, pod)
             return None
         on_time = self._apply_now("create", source, pod, ())
         known = self._registry.get(pod.uid)
-        if not on_time or known is None or known.started:
+        if not self.config.fail or not on_time or known is None or known.started:
             return None
         reason = next(filter(None, (hook.objection(pod.uid) for hook in self.hooks)), None)
         if reason:

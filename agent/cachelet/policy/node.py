@@ -55,6 +55,11 @@ class _Forbidden(Exception):
         self.note = Note(reason, message, State.REJECTED)
 
 
+def choose_class(config: Config, rule: NamespaceRule, qos: str, asked: str) -> str:
+    """The class that a pod names if it may have it, else that of its QoS class if it may have that, else none."""
+    return next((name for name in (asked, config.qos.get(qos, "")) if name in config.classes and rule.allows(name)), "")
+
+
 class Policy:
     def __init__(self, config: Config, hardware: Hardware, unavailable: str = "") -> None:
         """`unavailable` says why the node has no resctrl, if it has none."""
@@ -121,12 +126,14 @@ class Policy:
 
     def _granted(self, rule: NamespaceRule, qos: str, wishes: Wishes) -> Demand:
         ceiling = self._ceilings.get(rule)
-        class_name = self._class(rule, qos, wishes.class_name)
+        if wishes.class_name:
+            self._check_class(rule, wishes.class_name)
+        class_name = choose_class(self.config, rule, qos, wishes.class_name)
         inherited: Request = ()
         home = ceiling.group if ceiling else DEFAULT
         if wishes.koordinator:
             base = wishes.koordinator
-        elif class_name and wishes.koordinator is None:
+        elif Kind.CLASS.named(class_name) in self.standing and wishes.koordinator is None:
             base, home = self.config.classes[class_name], Kind.CLASS.named(class_name)
         else:
             base = inherited = override(self.config.default, rule.ceiling)
@@ -149,10 +156,7 @@ class Policy:
                     return replace(demand, home=name)
         return replace(demand, private=self._is_metered(resolution.allocation))
 
-    def _class(self, rule: NamespaceRule, qos: str, asked: str) -> str:
-        if not asked:
-            mapped = self.config.qos.get(qos, "")
-            return mapped if rule.allows(mapped) else ""
+    def _check_class(self, rule: NamespaceRule, asked: str) -> None:
         if asked not in self.config.classes:
             hint = nearest(asked, [name for name in self.config.classes if rule.allows(name)])
             raise _Forbidden(Reason.UNKNOWN_CLASS, f"{annotations.CLASS}: there is no class {quote(asked)}; {hint}")
@@ -160,7 +164,6 @@ class Policy:
             allowed = ", ".join(sorted(rule.classes or ())) or "none"
             problem = f"{annotations.CLASS}: {quote(asked)} is not allowed in this namespace, which may use: {allowed}"
             raise _Forbidden(Reason.CLASS_NOT_ALLOWED, problem)
-        return asked
 
     def _check_exclusive(self, rule: NamespaceRule, asked: Request) -> None:
         cache = [(s.key, s.domain, isinstance(s.amount, units.Size)) for s in asked if s.key.resource == "L3"]

@@ -95,6 +95,8 @@ def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
     closids = [count for name in resources if (count := _number(fs, f"{name}/num_closids", 0))]
     if default and not closids:
         raise NoResctrl("no info/*/num_closids says how many groups the node has")
+    if closids and not default:
+        raise NoResctrl("`schemata` is missing, or has no line that we know")
     features = read_optional(fs, "info/L3_MON/mon_features").split()
     return Hardware(
         caches=tuple(_cache(fs, name, default[name], sizes.get(name, {})) for name in CACHES if name in default),
