@@ -8,6 +8,8 @@ from tests.support.waiting import wait_for, wait_until_equal
 
 # Far longer than any test, so that a repair shows that the agent was woken.
 NO_SWEEP = ("--sweep-interval", "3600")
+# Loading the proc connector takes seconds under emulation.
+NO_EXECS = ("--exec-events", "none")
 
 
 class AnyPod(Protocol):

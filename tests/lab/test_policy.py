@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP, confined, groups_for, monitor, skx
+from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, groups_for, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod
@@ -40,7 +40,7 @@ def exclusive(ways: int) -> dict[str, str]:
 
 @pytest.mark.vm(*CLASSES)
 def test_one_config_gives_each_machine_its_own_values(tmp_path, machine):
-    with Agent(tmp_path, *NO_SWEEP, config=FLEET) as agent, agent.client() as proxy:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=FLEET) as agent, agent.client() as proxy:
         for name, expected in CLASSES[machine].items():
             wait_until_equal(lambda name=name: kernel.schemata(f"cachelet-class-{name}"), expected)
             with CgroupPod(name, {"cachelet.io/class": name}) as pod:
@@ -56,7 +56,7 @@ def test_exclusive_ways_are_granted_repacked_and_returned(containerd, tmp_path):
 
     kernel.write("schemata", "MB:0=80;1=80")  # somebody's setting, which is not ours to lose
     config = "exclusive: {max: 50%}\nclasses: {small: {cache: 2ways}}"
-    with Agent(tmp_path, *NO_SWEEP, config=config, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=config, nri_socket=NRI_SOCKET) as agent:
         first = containerd.run_pod("first", exclusive(3))
         confined(first, skx(0b111))
         assert others() == (skx(0b111_1111_1000, 80), skx(0b1_1000))
@@ -86,7 +86,7 @@ def test_exclusive_ways_are_granted_repacked_and_returned(containerd, tmp_path):
 def test_running_pods_follow_a_reload(containerd, tmp_path):
     classes = "classes: {gold: {cache: 30-100%%}, batch: {cache: %s}}\n"
     config = classes % "0-30%" + "qos: {LS: gold}"
-    with Agent(tmp_path, *NO_SWEEP, config=config, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=config, nri_socket=NRI_SOCKET) as agent:
         pod = containerd.run_pod("burstable")
         containerd.run_container(pod)
         assert confined(pod, skx(0x7F0)) == "cachelet-class-gold"

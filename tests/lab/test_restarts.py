@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
+from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod
@@ -25,7 +25,7 @@ def identity(group: str) -> int:
 
 def test_pods_that_came_and_went_after_kill_9_are_put_right(containerd, tmp_path):
     (kernel.RESCTRL / "COS1").mkdir()
-    with Agent(tmp_path, *NO_SWEEP, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, nri_socket=NRI_SOCKET) as agent:
         stays, goes = containerd.run_pod("stays", LOW), containerd.run_pod("goes", MIDDLE)
         confined(stays, LOW_GRANTED)
         confined(goes, MIDDLE_GRANTED)
@@ -46,7 +46,7 @@ def test_pods_that_came_and_went_after_kill_9_are_put_right(containerd, tmp_path
 
 def test_a_restart_on_a_correct_node_writes_nothing_and_exit_removes_nothing(containerd, tmp_path):
     config = "classes: {batch: {cache: 2ways}}\ndefault: {bandwidth: 90%}\nexclusive: {max: 50%}"
-    with Agent(tmp_path, *NO_SWEEP, config=config, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=config, nri_socket=NRI_SOCKET) as agent:
         requests = {
             "plain": {},
             "classed": {"cachelet.io/class": "batch"},
@@ -54,17 +54,17 @@ def test_a_restart_on_a_correct_node_writes_nothing_and_exit_removes_nothing(con
             "exclusive": {"cachelet.io/cache": "2ways", "cachelet.io/exclusive": "true"},
         }
         plain, classed, shared, exclusive = (containerd.run_pod(*request) for request in requests.items())
-        confined(exclusive, skx(0x3))
+        confined(exclusive, skx(0x3, 90))
         confined(plain, skx(0x7FC, 90))
         confined(classed, skx(0xC))
-        group = confined(shared, skx(0x3C))
+        group = confined(shared, skx(0x3C, 90))
 
         agent.kill()
         with kernel.recording_changes() as changes:
             agent.start()
             # Once this is mended the new agent has been over the node, and it shows that the recorder hears.
             kernel.write(f"{group}/schemata", "MB:0=10")
-            confined(shared, skx(0x3C))
+            confined(shared, skx(0x3C, 90))
             writes = wait_for("the repair to be counted", lambda: agent.status()["counters"]["writes"])
             assert agent.stop() == 0
         assert changes == {f"{group}/schemata"}
@@ -75,7 +75,7 @@ def test_groups_that_a_restarting_containerd_wiped_are_restored(containerd, tmp_
     # With an RDT config of its own, containerd removes the control groups that the config does not name.
     (tmp_path / "rdt.yaml").write_text("partitions: {}\n")
     with_rdt = f'[plugins."io.containerd.service.v1.tasks-service"]\nrdt_config_file = "{tmp_path}/rdt.yaml"\n'
-    with Agent(tmp_path, *NO_SWEEP, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, nri_socket=NRI_SOCKET) as agent:
         old = containerd.run_pod("old", LOW)
         containerd.run_container(old)
         confined(old, LOW_GRANTED)
@@ -95,7 +95,7 @@ def test_groups_that_a_restarting_containerd_wiped_are_restored(containerd, tmp_
 
 def test_a_pod_lives_over_grpc_across_a_restart(tmp_path):
     with (
-        Agent(tmp_path, "--sweep-interval", "1") as agent,
+        Agent(tmp_path, "--sweep-interval", "1", *NO_EXECS) as agent,
         CgroupPod("stays", LOW) as stays,
         CgroupPod("goes", MIDDLE) as goes,
     ):
