@@ -10,20 +10,22 @@ from typing import Any, Self
 from tests.support import containerd
 from tests.support.logs import show_on_failure
 from tests.support.needs import need
-from tests.support.paths import LAB
+from tests.support.paths import LAB, ROOT
 from tests.support.places import inside
 from tests.support.waiting import wait_for
 
 HOME = Path("/run/kubernetes-lab")
 KUBECONFIG = HOME / "kubeconfig"
+STATIC_PODS = HOME / "manifests"
 NODE = "node1"
 ADDRESS = "10.99.0.1"  # the API server and kubelet refuse loopback; this one lives on a private veth
+SERVICE_ADDRESS = "10.96.0.1"  # where pods look for the API server. There is no kube-proxy, so it listens there
 
 _BIN = LAB / "kubernetes/bin"
 _COMMANDS = {
     "etcd": "--data-dir=etcd --unsafe-no-fsync",
     "kube-apiserver": f"""
-        --etcd-servers=http://127.0.0.1:2379 --advertise-address={ADDRESS} --allow-privileged
+        --etcd-servers=http://127.0.0.1:2379 --advertise-address={ADDRESS} --secure-port=443 --allow-privileged
         --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
         --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
         --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/24
@@ -39,6 +41,7 @@ _KUBELET = {
     "kind": "KubeletConfiguration",
     "containerRuntimeEndpoint": f"unix://{containerd.SOCKET}",
     "cgroupDriver": "cgroupfs",
+    "staticPodPath": str(STATIC_PODS),
     "failSwapOn": False,
     "failCgroupV1": False,
     "oomScoreAdj": 0,
@@ -71,20 +74,25 @@ def _write_credentials() -> None:
     _run("openssl genrsa -out sa.key 2048")
     _run(
         "openssl req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=lab -days 2"
-        f" -addext subjectAltName=IP:127.0.0.1,IP:{ADDRESS}"
+        f" -addext subjectAltName=IP:127.0.0.1,IP:{ADDRESS},IP:{SERVICE_ADDRESS}"
     )
     token = secrets.token_hex(12)
     (HOME / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-    server = {"server": "https://127.0.0.1:6443", "certificate-authority": f"{HOME}/tls.crt"}
+    write_kubeconfig(KUBECONFIG, {"token": token})
+
+
+def write_kubeconfig(path: Path, user: Mapping[str, str], port: int = 443) -> Path:
+    server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": f"{HOME}/tls.crt"}
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "lab",
         "clusters": [{"name": "lab", "cluster": server}],
-        "users": [{"name": "admin", "user": {"token": token}}],
-        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+        "users": [{"name": "user", "user": user}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "user"}}],
     }
-    KUBECONFIG.write_text(json.dumps(kubeconfig))
+    path.write_text(json.dumps(kubeconfig))
+    return path
 
 
 class Cluster:
@@ -107,6 +115,7 @@ class Cluster:
         HOME.mkdir()
         _run("ip link add eth0 type veth peer name eth1")
         _run(f"ip address add {ADDRESS}/24 dev eth0")
+        _run(f"ip address add {SERVICE_ADDRESS}/32 dev lo")
         _run("ip link set eth0 up")
         _run("ip link set eth1 up")
         _write_credentials()
@@ -139,6 +148,7 @@ class Cluster:
 
     def start_kubelet(self) -> None:
         """Join this machine as NODE. A `Containerd` must be running."""
+        STATIC_PODS.mkdir()
         (HOME / "kubelet.json").write_text(json.dumps(_KUBELET))
         for name, value in _SYSCTLS.items():
             private = HOME / name.replace("/", "_")
@@ -159,13 +169,24 @@ class Cluster:
     def apply(self, manifest: Mapping[str, object]) -> None:
         self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
-    def apply_pod(self, name: str, annotations: Mapping[str, str] | None = None) -> None:
-        container = {"name": "main", "image": containerd.IMAGE, "imagePullPolicy": "Never"}
-        self.apply(
-            {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {"name": name, "annotations": annotations or {}},
-                "spec": {"terminationGracePeriodSeconds": 0, "containers": [container]},
-            }
-        )
+    def apply_pod(self, name: str, annotations: Mapping[str, str] | None = None, **spec: object) -> None:
+        self.apply(pod_manifest(name, annotations, **spec))
+
+    def install_crds(self) -> None:
+        self.kubectl("apply", "-f", str(ROOT / "deploy/crds"))
+        self.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
+
+    def events(self, name: str) -> list[tuple[str, str]]:
+        """The type and reason of each event that cachelet wrote about an object in `default`, oldest first."""
+        found = json.loads(self.kubectl("get", "events", f"--field-selector=involvedObject.name={name}", "-o", "json"))
+        return [(e["type"], e["reason"]) for e in found["items"] if e["reportingComponent"].startswith("cachelet")]
+
+
+def pod_manifest(name: str, annotations: Mapping[str, str] | None = None, **spec: object) -> dict[str, Any]:
+    container = {"name": "main", "image": containerd.IMAGE, "imagePullPolicy": "Never"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "annotations": annotations or {}},
+        "spec": {"terminationGracePeriodSeconds": 0, "containers": [container], **spec},
+    }

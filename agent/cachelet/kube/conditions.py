@@ -1,0 +1,102 @@
+"""Each pod's outcome, as its condition `cachelet.io/Applied`, and as an event whenever that changes."""
+
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+from cachelet.hooks.dispatcher import Dispatcher
+from cachelet.hooks.interface import Report
+from cachelet.kube.api import Api, ApiError, Json, Patch, format_time, path_of
+from cachelet.kube.events import Events, cut
+from cachelet.kube.outbox import Outbox
+from cachelet.kube.pods import CONDITION, ApiPod, Condition
+from cachelet.kube.source import placement_is_late
+from cachelet.outcome import Reason, State
+
+UNMANAGED = Condition(True, State.UNMANAGED.value, "Nothing applies to this pod")
+PLACING = Condition(False, "Placing", "Not all of its threads are in its group yet")
+
+_SETTLE = 0.1  # a move passes through states that are not worth a write
+_ECHO_PATIENCE = 30.0
+_GRANTED = "Granted "
+
+
+def wanted(report: Report, current: Condition | None, gated: bool, starting: bool = False) -> Condition | None:
+    """The condition that a pod should have. `starting`: a container may be running that nobody has told us of."""
+    outcome = report.outcome
+    if outcome.reason == Reason.HELD:
+        return current
+    if outcome.state is State.UNMANAGED:
+        return UNMANAGED if current or gated else None
+    why = [outcome.message] if outcome.message else []
+    granted = f"{_GRANTED}{report.granted}"
+    if report.in_force and not (gated and starting):
+        return Condition(True, outcome.reason or outcome.state.value, cut(". ".join([granted, *why])))
+    if outcome.state is State.APPLIED:
+        return current and PLACING  # a readiness gate that is absent counts as false
+    if current and current.status and all(note.state is State.REJECTED for note in outcome.notes):
+        if not current.message.startswith(_GRANTED):  # it was Unmanaged, and a mistyped edit must not unready it
+            return Condition(True, Reason.EDIT_REJECTED.value, cut(outcome.message))
+        # After a restart the planner cannot tell an edit from a pod that was created so, but the condition can.
+        if current.reason == Reason.EDIT_REJECTED != outcome.reason and current.message.startswith(f"{granted}. "):
+            return current
+    return Condition(False, outcome.reason, cut(outcome.message))
+
+
+class Conditions:
+    def __init__(self, api: Api, dispatcher: Dispatcher, events: Events, find: Callable[[str], ApiPod | None]) -> None:
+        self._api, self._dispatcher, self._events, self._find = api, dispatcher, events, find
+        self.outbox: Outbox[str] = Outbox("pod conditions", self._write, per_second=20, burst=100)
+        # Writes that the watch has yet to show: the object's uid, the condition, and until when to believe it.
+        self._unechoed: dict[str, tuple[str, Condition, float]] = {}
+
+    def look_at(self, uid: str) -> None:
+        """Safe from any thread, and never blocks."""
+        self.outbox.add(uid, _SETTLE)
+
+    def _write(self, uid: str) -> bool:
+        found = self._find(uid)
+        current = self._current(uid, found)
+        report = self._dispatcher.report(uid)
+        if not found or found.terminating or not report or not report.pod or report.pod != self._dispatcher.pod(uid):
+            return False
+        starting = found.waiting and placement_is_late(self._dispatcher)
+        condition = wanted(report, current, found.gated, starting)
+        if condition is None or condition == current:
+            return False
+        path = path_of("v1", "pods", found.pod.name, found.pod.namespace, "status")
+        try:
+            self._api.patch(path, _patch(found.uid, condition, current), Patch.STRATEGIC)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND or "metadata.uid" in str(error):  # gone, or has a successor
+                return True
+            raise
+        self._unechoed[uid] = (found.uid, condition, time.monotonic() + _ECHO_PATIENCE)
+        self.outbox.add(uid, _ECHO_PATIENCE)
+        if condition != PLACING and (current or condition != UNMANAGED):
+            warning = report.outcome.state in (State.DEGRADED, State.REJECTED)
+            self._events.emit(found.subject, condition.reason, condition.message, warning)
+        return True
+
+    def _current(self, uid: str, found: ApiPod | None) -> Condition | None:
+        if uid in self._unechoed:
+            written_to, condition, until = self._unechoed[uid]
+            patience = until - time.monotonic()
+            if found and found.uid == written_to and found.condition != condition and patience > 0:
+                self.outbox.add(uid, patience)
+                return condition
+            del self._unechoed[uid]
+        return found.condition if found else None
+
+
+def _patch(uid: str, condition: Condition, before: Condition | None) -> Json:
+    """Conditions are merged by type, so kubelet's stay. The uid keeps it off another pod of the same name."""
+    entry = {
+        "type": CONDITION,
+        "status": str(condition.status),
+        "reason": condition.reason,
+        "message": condition.message,
+    }
+    if before is None or before.status != condition.status:
+        entry["lastTransitionTime"] = format_time(time.time())
+    return {"metadata": {"uid": uid}, "status": {"conditions": [entry]}}
