@@ -176,10 +176,26 @@ class Cluster:
         self.kubectl("apply", "-f", str(ROOT / "deploy/crds"))
         self.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
 
+    def condition(self, pod: str, kind: str = "cachelet.io/Applied") -> dict[str, str]:
+        """Empty if the pod has none."""
+        return next((c for c in self.get("pod", pod)["status"].get("conditions", ()) if c["type"] == kind), {})
+
+    def verdict(self, pod: str) -> str:
+        """Our condition's status and reason, such as `True Applied`."""
+        found = self.condition(pod)
+        return f"{found['status']} {found['reason']}" if found else ""
+
     def events(self, name: str) -> list[tuple[str, str]]:
         """The type and reason of each event that cachelet wrote about an object in `default`, oldest first."""
         found = json.loads(self.kubectl("get", "events", f"--field-selector=involvedObject.name={name}", "-o", "json"))
         return [(e["type"], e["reason"]) for e in found["items"] if e["reportingComponent"].startswith("cachelet")]
+
+
+def helm(*arguments: str | Path) -> str:
+    need((program := LAB / "helm/bin/helm").exists(), "needs helm: run `make lab`")
+    done = subprocess.run([program, *arguments, f"--kubeconfig={KUBECONFIG}"], text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def pod_manifest(name: str, annotations: Mapping[str, str] | None = None, **spec: object) -> dict[str, Any]:

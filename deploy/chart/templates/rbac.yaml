@@ -1,0 +1,48 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: cachelet
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "cachelet.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cachelet
+  labels:
+    {{- include "cachelet.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [cachelet.io]
+    resources: [resctrlnodes]
+    verbs: [create, patch]
+  - apiGroups: [cachelet.io]
+    resources: [resctrlnodes/status]
+    verbs: [patch]
+  - apiGroups: [cachelet.io]
+    resources: [cachereservations]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cachelet
+  labels:
+    {{- include "cachelet.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cachelet
+subjects:
+  - kind: ServiceAccount
+    name: cachelet
+    namespace: {{ .Release.Namespace }}

@@ -1,0 +1,50 @@
+image:
+  # No image is published: build the Containerfile, and push it where your nodes can pull from.
+  repository: localhost/cachelet
+  tag: ""  # by default the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The agent's config, as text: --set-file config=config.yaml. Agents reload it without a restart.
+config: |
+  apiVersion: cachelet.io/v1alpha1
+  kind: AgentConfig
+
+mount:
+  # Mount resctrl on nodes that have not. Turn it off where the host does, which spares a privileged init container.
+  enabled: true
+  options: ""  # such as cdp,mba_MBps. A mount that exists keeps its options
+
+# Folders on the host.
+nriFolder: /var/run/nri  # empty: do without NRI
+proxyFolder: ""  # /etc/runtime/hookserver.d to register with Koordinator's runtime proxy
+
+# For probes and metrics, on the node's address.
+port: 9464
+
+logLevel: info
+logFormat: plain
+extraArgs: []
+extraEnv: []
+
+# Limits each agent to writing its own node's objects.
+admissionPolicy:
+  enabled: true
+
+# Replace each agent by `cachelet cleanup`, as the step before uninstalling.
+cleanup: false
+
+priorityClassName: system-node-critical
+maxUnavailable: 10%
+minReadySeconds: 0
+# No CPU limit: a throttled agent would keep containers waiting at their start.
+resources:
+  requests: {cpu: 20m, memory: 128Mi}
+  limits: {memory: 256Mi}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+podLabels: {}
+podAnnotations: {}
