@@ -12,13 +12,25 @@ from cachelet.errors import InputError
 from cachelet.policy import document, koordinator, units
 from cachelet.policy.document import Value
 from cachelet.policy.fields import Field
+from cachelet.policy.network import NO_LIMITS, Limits, parse_limits
 from cachelet.policy.request import Key, Request, Setting
 from cachelet.policy.selector import Selector, parse_selector
 
 API_VERSION = "cachelet.io/v1alpha1"
 KIND = "AgentConfig"
 
-_KEYS = ("classes", "qos", "default", "exclusive", "bandwidthCapacity", "namespaces", "monitoring", "onFailure")
+_KEYS = (
+    "classes",
+    "qos",
+    "default",
+    "exclusive",
+    "bandwidthCapacity",
+    "namespaces",
+    "monitoring",
+    "onFailure",
+    "hooks",
+)
+_OPTIONAL_HOOKS = ("network",)
 _MAX_CLASS_NAME_BYTES = 200  # a folder's name has at most 255
 _MAX_NODE_ENTRIES = 256
 
@@ -35,6 +47,7 @@ class NamespaceRule:
     classes: frozenset[str] | None = None  # None: every class
     ceiling: Request = ()
     exclusive: bool = False
+    network: Limits = NO_LIMITS  # the rest of the ceiling
 
     def allows(self, class_name: str) -> bool:
         return self.classes is None or class_name in self.classes
@@ -46,6 +59,7 @@ _UNRESTRICTED = NamespaceRule(exclusive=True)
 @dataclass(frozen=True)
 class Config:
     classes: Mapping[str, Request] = field(default_factory=dict)
+    networks: Mapping[str, Limits] = field(default_factory=dict)  # of the classes that have `network`
     qos: Mapping[str, str] = field(default_factory=dict)
     default: Request = ()
     exclusive_max: units.Size | None = None
@@ -53,6 +67,7 @@ class Config:
     namespaces: tuple[NamespaceRule, ...] = ()
     monitoring: Monitoring = Monitoring.ALL
     fail: bool = False
+    disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict, compare=False)  # as typed, without `nodes`
 
@@ -114,8 +129,10 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
     exclusive, capacity = fields["exclusive"].only("max"), fields["bandwidthCapacity"]
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
     qos = fields["qos"].only(*koordinator.QOS_CLASSES).entries()
+    hooks = fields["hooks"].only(*_OPTIONAL_HOOKS).entries()
     return Config(
         classes=classes,
+        networks=base.networks if "classes" in same else _networks(fields["classes"]),
         qos={name: _known_class(entry, classes) for name, entry in qos.items() if entry},
         default=base.default if "default" in same else _allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
@@ -123,12 +140,17 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         namespaces=namespaces,
         monitoring=Monitoring(monitoring.choice([*map(str, Monitoring)])) if monitoring else Monitoring.ALL,
         fail=bool(on_failure) and on_failure.choice(("Ignore", "Fail")) == "Fail",
+        disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )
 
 
 def _classes(entries: Field) -> dict[str, Request]:
-    return {_class_name(name, entry): _allocation(entry) for name, entry in entries.entries().items()}
+    return {_class_name(name, entry): _allocation(entry, "network") for name, entry in entries.entries().items()}
+
+
+def _networks(classes: Field) -> dict[str, Limits]:
+    return {name: parse_limits(entry["network"]) for name, entry in classes.entries().items() if entry["network"]}
 
 
 def is_class_name(name: str) -> bool:
@@ -168,13 +190,14 @@ def _namespace_rule(entry: Field, classes: Mapping[str, Request]) -> NamespaceRu
     return NamespaceRule(
         patterns=patterns,
         classes=frozenset(_known_class(item, classes) for item in allowed.items()) if allowed else None,
-        ceiling=_allocation(entry["ceiling"]),
+        ceiling=_allocation(entry["ceiling"], "network"),
+        network=parse_limits(entry["ceiling"]["network"]),
         exclusive=bool(entry["exclusive"]) and entry["exclusive"].boolean(),
     )
 
 
-def _allocation(entry: Field) -> Request:
-    entry.only(*map(str, Key))
+def _allocation(entry: Field, *other_keys: str) -> Request:
+    entry.only(*map(str, Key), *other_keys)
     return tuple(setting for key in Key for setting in _settings(key, entry[key]))
 
 

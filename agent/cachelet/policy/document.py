@@ -158,27 +158,23 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
+        sources: list[dict[str, Value]] = []
         children = self._children()
         for event in children:
-            key = event.value if isinstance(event, yaml.ScalarEvent) else None
-            if key is None:
+            if not isinstance(event, yaml.ScalarEvent):
                 raise _at(event, "a key must be plain text")
             self._value(event, depth)
             value = self._value(next(children), depth)
-            if key in own:
-                raise _at(event, f"the key {quote(key)} is given twice")
-            own[key] = _merged(event, value) if key == "<<" else value
-        inherited = own.pop("<<", None)
-        return inherited | own if isinstance(inherited, dict) else own
-
-
-def _merged(event: yaml.Event, sources: Value) -> dict[str, Value]:
-    merged: dict[str, Value] = {}
-    for source in reversed(sources) if isinstance(sources, list) else [sources]:
-        if not isinstance(source, dict):
-            raise _at(event, "<< merges only maps")
-        merged.update(source)
-    return merged
+            if event.value in own:
+                raise _at(event, f"the key {quote(event.value)} is given twice")
+            if event.value != "<<" or event.style:
+                own[event.value] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _at(event, "<< merges only maps")
+                sources.append(source)
+        return {key: item for source in reversed(sources) for key, item in source.items()} | own
 
 
 def _at(event: yaml.Event, problem: str) -> InputError:

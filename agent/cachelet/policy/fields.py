@@ -53,6 +53,21 @@ class Field:
                 raise self[key].error(f"unknown key; {nearest(key, known)}")
         return self
 
+    def any_case(self, *known: str) -> tuple[dict[str, "Field"], dict[str, "Field"]]:
+        """A map as Go's JSON decoder reads it: an entry for each known key, in any letter case; and the others."""
+        spelling = {name.lower(): name for name in known}
+        found: dict[str, Field] = {}
+        others: dict[str, Field] = {}
+        for key, entry in self.entries().items():
+            name = spelling.get(key.lower())
+            if name in found:
+                raise entry.error("is given twice")
+            if name:
+                found[name] = entry
+            else:
+                others[key] = entry
+        return {name: found.get(name, self[name]) for name in known}, others
+
     def items(self) -> list["Field"]:
         """The items of a list. People write a list of one without the brackets."""
         if isinstance(self.value, dict):

@@ -53,20 +53,10 @@ def _resource(field: Field, key: Key, notes: list[Note]) -> Request:
 
 
 def _keys(field: Field, known: tuple[str, ...], notes: list[Note]) -> dict[str, Field]:
-    """Go's JSON decoder matches keys in any letter case."""
-    spelling = {name.lower(): name for name in known}
-    found: dict[str, Field] = {}
-    for key, entry in field.entries().items():
-        name = spelling.get(key.lower())
-        if name in found:
-            raise entry.error("is given twice")
-        if name:
-            found[name] = entry
-        elif len(notes) < _MAX_NOTES:
-            notes.append(
-                Note(Reason.UNKNOWN_FIELD, f"{entry.path}: unknown key, ignored; {document.nearest(key, known)}")
-            )
-    return {name: found.get(name, Field(None)) for name in known}
+    found, others = field.any_case(*known)
+    for key, entry in list(others.items())[: _MAX_NOTES - len(notes)]:
+        notes.append(Note(Reason.UNKNOWN_FIELD, f"{entry.path}: unknown key, ignored; {document.nearest(key, known)}"))
+    return found
 
 
 def _range(field: Field) -> units.Range | None:

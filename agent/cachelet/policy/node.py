@@ -70,7 +70,8 @@ class Policy:
         self.standing: dict[str, Allocation] = {}  # in the order in which they get slots
         self._ceilings = {rule: self._ceiling(rule) for rule in config.namespaces if rule.ceiling}
         for name, request in config.classes.items():
-            self.standing[Kind.CLASS.named(name)] = self._checked(request).allocation
+            if request or name not in config.networks:  # network limits alone need no slot
+                self.standing[Kind.CLASS.named(name)] = self._checked(request).allocation
         self._demand = lru_cache(maxsize=256)(self._new_demand)
 
     def demand(self, pod: Pod) -> Demand:

@@ -1,0 +1,98 @@
+"""Network limits, as Koordinator's annotation and the config give them."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from cachelet.errors import InputError
+from cachelet.outcome import Note
+from cachelet.policy import annotations, document, koordinator
+from cachelet.policy.fields import Field
+
+ANNOTATION = "koordinator.sh/networkQOS"
+RATE_FORMS = "bits a second as a Kubernetes quantity, such as 500k, 100M or 1G"
+
+_LOWEST, _HIGHEST = 10_000, 10**15  # below the lowest, one full packet takes longer than TCP waits for it
+_QUANTITY = re.compile(
+    r"\+?([0-9]{1,20}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[mkMGTPE]))?"
+)
+_SUFFIXES = {
+    "m": Fraction(1, 1000),
+    **{letter: Fraction(1000**power) for power, letter in enumerate("kMGTPE", 1)},
+    **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """In bytes a second, as the kernel counts. 0 is no limit."""
+
+    ingress: int = 0  # what the pod receives
+    egress: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.ingress or self.egress)
+
+    def __str__(self) -> str:
+        return " ".join(f"{direction}={format_rate(rate)}" for direction, rate in self.by_direction().items() if rate)
+
+    def by_direction(self) -> dict[str, int]:
+        return {"ingress": self.ingress, "egress": self.egress}
+
+    def within(self, ceiling: "Limits") -> "Limits":
+        return Limits(_lower(self.ingress, ceiling.ingress), _lower(self.egress, ceiling.egress))
+
+    def filled_from(self, other: "Limits") -> "Limits":
+        return Limits(self.ingress or other.ingress, self.egress or other.egress)
+
+
+NO_LIMITS = Limits()
+
+
+def _lower(one: int, other: int) -> int:
+    return min(one, other) or one or other
+
+
+def parse_rate(typed: str) -> int:
+    """From bits to bytes a second."""
+    match = _QUANTITY.fullmatch(typed)
+    if not match:
+        raise InputError(f"expected {RATE_FORMS}, found {document.quote(typed)}")
+    bits = Fraction(match[1]) * Fraction(10) ** int(match[2] or 0) * _SUFFIXES.get(match[3], 1)
+    if bits and not _LOWEST <= bits <= _HIGHEST:
+        hint = f"; m is a thousandth, so write {match[1]}M" if match[3] == "m" else ""
+        raise InputError(f"{document.quote(typed)} must be from 10k to 1P bits a second, or 0 for no limit{hint}")
+    return bits // 8
+
+
+def format_rate(bytes_per_second: int) -> str:
+    bits = bytes_per_second * 8
+    power = min((len(str(bits)) - 1) // 3, 5)
+    return f"{bits / 1000**power:.4g}{('', *'kMGTP')[power]}bit/s"
+
+
+def parse_limits(entry: Field) -> Limits:
+    """The `network` of a class or a ceiling."""
+    entry.only("ingress", "egress")
+    return Limits(_rate(entry["ingress"]), _rate(entry["egress"]))
+
+
+def parse_annotation(text: str) -> tuple[Limits, tuple[Note, ...]]:
+    """The limits, and a note for each key that was ignored."""
+    try:
+        if len(text.encode(errors="replace")) > annotations.MAX_BYTES:
+            raise InputError(f"the value is larger than the limit of {annotations.MAX_BYTES // 1024} KiB")
+        root = Field(document.load_one(text), ANNOTATION)
+    except InputError as error:
+        raise InputError(f"{ANNOTATION}: {error}") from None
+    if not isinstance(root.value, dict):
+        raise root.expected('a JSON object such as {"ingressLimit": "100M", "egressLimit": "50M"}')
+    notes: list[Note] = []
+    given = koordinator._keys(root, ("ingressLimit", "egressLimit"), notes)
+    if notes and not any(given.values()):  # read as "no limit", a mistyped key would lift the limits
+        raise InputError(notes[0].message.replace("unknown key, ignored", "unknown key"))
+    return Limits(_rate(given["ingressLimit"]), _rate(given["egressLimit"])), tuple(notes)
+
+
+def _rate(entry: Field) -> int:
+    return entry.parsed(parse_rate, RATE_FORMS) if entry and entry.text(RATE_FORMS) else 0
