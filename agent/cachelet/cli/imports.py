@@ -1,0 +1,98 @@
+"""`cachelet import`: configs made from other tools' settings."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cachelet.errors import InputError
+from cachelet.logs import printable
+
+if TYPE_CHECKING:
+    from cachelet.policy.imports.result import Imported
+    from cachelet.resctrl.hardware import Hardware
+
+app = typer.Typer(
+    help="Print a config that yields the schemata of another tool's settings.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read, or - for standard input.")]
+
+
+@app.command()
+def koordinator(file: FileArgument) -> None:
+    """Print a config with Koordinator's LSR, LS and BE classes.
+
+    FILE is the ConfigMap slo-controller-config, the JSON of its resource-qos-config, or a NodeSLO. The config holds
+    on any hardware. What cannot be carried over is listed on standard error.
+
+    \b
+    Examples:
+      cachelet import koordinator slo-controller-config.yaml > config.yaml
+      kubectl get nodeslo worker-1 -o yaml | cachelet import koordinator -
+    """
+    from cachelet.policy.imports.koordinator import convert
+
+    _print(file, convert)
+
+
+@app.command()
+def goresctrl(
+    file: FileArgument,
+    profile: Annotated[
+        str | None,
+        typer.Option("--profile", metavar="P[:OPTIONS]", help="The hardware: a profile, such as skx or spr:cdp."),
+    ] = None,
+    resctrl_root: Annotated[
+        Path | None,
+        typer.Option("--resctrl-root", metavar="DIR", help="The hardware: a live or copied resctrl tree, only read."),
+    ] = None,
+) -> None:
+    """Print a config with the classes of a goresctrl file.
+
+    FILE is the RDT config of containerd, CRI-O or nri-plugins. goresctrl's results depend on the hardware, so give
+    --profile or --resctrl-root, unless the file has only plain masks and one unit of bandwidth. What goresctrl would
+    reject ends with exit status 2. What cannot be carried over is listed on standard error.
+
+    \b
+    Examples:
+      cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl > config.yaml
+      cachelet import goresctrl rdt.yaml --profile spr:cdp
+    """
+    from cachelet.policy.imports.goresctrl import convert
+
+    hardware = _hardware(profile, resctrl_root)
+    _print(file, lambda text: convert(text, hardware))
+
+
+def _hardware(profile: str | None, root: Path | None) -> "Hardware | None":
+    from cachelet.policy.imports.goresctrl import read_hardware
+    from cachelet.resctrl.hardware import NoResctrl
+    from cachelet.resctrl.real import RealResctrl
+    from cachelet.sim.spec import simulate
+
+    if profile is not None and root is not None:
+        raise InputError("--profile and --resctrl-root both name the hardware; give one of them")
+    if root is None:
+        return None if profile is None else read_hardware(simulate(profile))
+    try:
+        return read_hardware(RealResctrl(root))
+    except NoResctrl as error:
+        raise InputError(f"--resctrl-root {root}: {error}") from None
+
+
+def _print(file: Path, convert: Callable[[str], "Imported"]) -> None:
+    from cachelet.policy.document import name_of, read_file
+
+    text = read_file(file)
+    try:
+        imported = convert(text)
+    except InputError as error:
+        raise InputError(f"{name_of(file)}: {error}") from None
+    sys.stdout.write(imported.text)
+    for note in imported.notes:
+        print(f"cachelet: {printable(f'{name_of(file)}: {note}')}", file=sys.stderr)

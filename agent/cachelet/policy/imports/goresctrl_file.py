@@ -1,0 +1,204 @@
+"""goresctrl's config file, and the rules for it that hold on any hardware.
+
+Values are read as strictly as goresctrl reads them: a file that it refuses never had schemata to keep.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from cachelet.policy import document
+from cachelet.policy.fields import Field
+from cachelet.resctrl import masks
+from cachelet.resctrl.hardware import UNLIMITED_MIBPS
+
+T = TypeVar("T")
+
+DEFAULT_CLASS = "system/default"
+UNIFIED = "unified"
+HALVES = ("code", "data")
+PERCENT, MBPS = "%", "MBps"
+
+_CACHE_KEYS = {"L3": "l3Allocation", "L2": "l2Allocation"}
+_BANDWIDTH_KEY = "mbAllocation"
+_CACHE_FORMS = "a percentage (60%), a range (50-60%), a mask (0xf0) or bit numbers (0-3)"
+_MASK_BITS = 64
+
+
+@dataclass(frozen=True)
+class Share:
+    """A cache value: a mask, or else the percentages `low` to `high`."""
+
+    field: Field
+    mask: int = 0
+    low: int = 1
+    high: int = 100
+
+
+Shares = Mapping[str, Share]  # by UNIFIED and, if given, HALVES
+
+
+@dataclass(frozen=True)
+class ById(Generic[T]):
+    field: Field
+    rest: T | None  # None: everything
+    named: tuple[tuple[list[range], Field, T], ...] = ()
+
+    def values(self) -> list[T]:
+        return [value for value in (self.rest, *(value for _, _, value in self.named)) if value is not None]
+
+    def at(self, domain: int) -> T | None:
+        found = [(field, value) for ids, field, value in self.named if any(domain in span for span in ids)]
+        for field, _ in found[1:]:
+            if field.value != found[0][0].value:
+                raise field.error(f"{found[0][0].path} gives the id {domain} another value; name each id once")
+        return found[0][1] if found else self.rest
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A partition or a class."""
+
+    name: str
+    field: Field
+    caches: Mapping[str, ById[Shares]]  # by level
+    bandwidth: ById[Field] | None  # lists, which only the mount mode can read
+
+    def allocations(self) -> dict[str, ById[Shares] | ById[Field]]:
+        return {**self.caches, **({"MB": self.bandwidth} if self.bandwidth else {})}
+
+
+@dataclass(frozen=True)
+class File:
+    optional: frozenset[str]  # of L2, L3 and MB
+    partitions: tuple[Holder, ...]  # in name order
+    classes: tuple[tuple[Holder, Holder], ...]  # each with its partition
+
+
+def parse(text: str, notes: list[str]) -> File:
+    root = Field(document.load_one(text)).only("options", "partitions")
+    options = root["options"].only("l2", "l3", "mb").entries()
+    optional = frozenset(key.upper() for key, entry in options.items() if _flag(entry.only("optional")["optional"]))
+    partitions = []
+    classes: dict[str, tuple[Holder, Holder]] = {}
+    for name, entry in root["partitions"].entries().items():
+        partitions.append(partition := _partition(name, entry))
+        for class_name, class_entry in entry["classes"].entries().items():
+            member = _class(class_name or DEFAULT_CLASS, class_entry, partition, notes)
+            if member.name in classes:
+                raise class_entry.error(
+                    f"this class is also {classes[member.name][0].field.path}; names must be unique"
+                )
+            classes[member.name] = member, partition
+    return File(optional, tuple(sorted(partitions, key=lambda each: each.name)), tuple(classes.values()))
+
+
+def _flag(field: Field) -> bool:
+    return bool(field) and field.boolean()
+
+
+def _partition(name: str, field: Field) -> Holder:
+    partition = _holder(name, field, "classes")
+    for allocation in partition.caches.values():
+        for share in (share for shares in allocation.values() for share in shares.values()):
+            if not share.mask and "-" in share.field.text():
+                raise share.field.error("only a class may have a range; give a partition one percentage, or a mask")
+    return partition
+
+
+def _class(name: str, field: Field, partition: Holder, notes: list[str]) -> Holder:
+    if name != DEFAULT_CLASS and (name in (".", "..") or "/" in name or "\n" in name):
+        raise field.error("a class's name may not be . or .., nor hold a slash or a newline")
+    member = _holder(name, field, "kubernetes")
+    for resource, allocation in member.allocations().items():
+        if resource not in partition.allocations():
+            raise allocation.field.error(f"its partition has no {resource} allocation; give the partition one")
+    for key, entry in field["kubernetes"].only("denyPodAnnotation", "denyContainerAnnotation").entries().items():
+        if _flag(entry):
+            way_out = "limit who may name it with `namespaces`" if "Pod" in key else "a class is always the whole pod's"
+            notes.append(f"{entry.path}: not carried over; {way_out}")
+    return member
+
+
+def _holder(name: str, field: Field, own_key: str) -> Holder:
+    field.only(*_CACHE_KEYS.values(), _BANDWIDTH_KEY, own_key)
+    caches = {level: _by_id(field[key], _shares) for level, key in _CACHE_KEYS.items() if field[key]}
+    return Holder(name, field, caches, _by_id(field[_BANDWIDTH_KEY], _list) if field[_BANDWIDTH_KEY] else None)
+
+
+def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
+    if not isinstance(field.value, dict):
+        return ById(field, parse(field))
+    entries = field.entries()
+    rest = parse(entries.pop("all")) if "all" in entries else None
+    named = []
+    for key, entry in entries.items():
+        if not (ids := _numbers(key)):
+            hint = "; put unified, code and data under `all`" if key in (UNIFIED, *HALVES) else ""
+            raise entry.error(f"expected `all` or ids such as 0,2,8-11{hint}")
+        named.append((ids, entry, parse(entry)))
+    return ById(field, rest, tuple(named))
+
+
+def _numbers(text: str) -> list[range]:
+    """A list such as `0,2,8-11`. Empty if the text is none."""
+    spans = []
+    for part in text.split(","):
+        match = re.fullmatch(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
+        if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
+            return []
+        spans.append(span)
+    return spans
+
+
+def _shares(field: Field) -> Shares:
+    if not isinstance(field.value, dict):
+        return {UNIFIED: _share(field)}
+    given = {key: entry for key, entry in field.only(UNIFIED, *HALVES).entries().items() if entry.value}
+    if UNIFIED not in given:
+        raise field[UNIFIED].error("is required")
+    if len(given) == 2:
+        raise field.error("code and data come together; give both or neither")
+    return {key: _share(entry) for key, entry in given.items()}
+
+
+def _share(field: Field) -> Share:
+    text = field.text(_CACHE_FORMS)
+    if match := re.fullmatch(r"(?:([0-9]{1,3})-)?([0-9]{1,3})%", text):
+        low, high = max(1, int(match[1] or 1)), int(match[2])
+        if not low <= high <= 100:
+            raise field.expected("percentages from 1 to 100, the lower first")
+        return Share(field, low=low, high=high)
+    mask = 0
+    if re.fullmatch(r"0x0*[0-9a-fA-F]{1,16}", text):
+        mask = int(text, 16)
+    elif (spans := _numbers(text)) and all(span.stop <= _MASK_BITS for span in spans):
+        for span in spans:
+            mask |= masks.span(span.start, span.stop)
+    else:
+        raise field.expected(_CACHE_FORMS)
+    if len(masks.runs(mask)) != 1:
+        raise field.expected("one contiguous run of bits")
+    return Share(field, mask)
+
+
+def _list(field: Field) -> Field:
+    if not isinstance(field.value, list):
+        raise field.expected("a list, such as [50%] or [50%, 1000MBps]")
+    return field
+
+
+def in_unit(values: Field, unit: str) -> list[Field]:
+    return [item for item in values.items() if item.text("a value such as 50% or 1000MBps").endswith(unit)]
+
+
+def bandwidth(values: Field, unit: str) -> int:
+    """The first entry of a list that has the unit."""
+    if not (found := in_unit(values, unit)):
+        mode = "with" if unit == MBPS else "without"
+        raise values.error(f"has no value in {unit}, which a node mounted {mode} mba_MBps needs")
+    digits, limit = found[0].text().removesuffix(unit), UNLIMITED_MIBPS if unit == MBPS else 100
+    if not re.fullmatch(r"[0-9]{1,10}", digits) or int(digits) > limit:
+        raise found[0].expected(f"a whole number up to {limit}{unit}")
+    return int(digits)

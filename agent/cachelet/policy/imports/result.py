@@ -1,0 +1,24 @@
+"""What an import comes to: a config, and the list of what is not in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import yaml
+
+from cachelet.policy.config import API_VERSION, KIND, parse_text
+from cachelet.policy.document import Value
+
+
+@dataclass(frozen=True)
+class Imported:
+    text: str
+    notes: tuple[str, ...]  # what could not be carried over, or would surprise
+
+
+def finish(heading: str, keys: Mapping[str, Value], notes: list[str]) -> Imported:
+    """Raises InputError if the result is beyond a config's limits."""
+    document = {"apiVersion": API_VERSION, "kind": KIND, **{key: value for key, value in keys.items() if value}}
+    comment = "".join(f"# {line}\n" for line in heading.splitlines())
+    text = comment + yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+    parse_text(text, "the imported config")
+    return Imported(text, tuple(dict.fromkeys(notes)))
