@@ -1,12 +1,13 @@
 """The command line's entry: its commands, and how every mistake ends."""
 
+import io
 import os
 import sys
 from typing import Annotated
 
 import typer
 
-from cachelet.cli import run, status
+from cachelet.cli import demo, imports, run, sim, status, top
 from cachelet.errors import InputError, OperationError
 from cachelet.logs import printable
 
@@ -17,9 +18,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
 app.command()(run.run)
 app.command()(status.status)
+app.command()(top.top)
 app.command()(run.mount)
+app.add_typer(imports.app, name="import")
+app.add_typer(sim.app, name="sim")
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,10 +53,12 @@ def _root(
     """
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log lines are in no format of ours
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
     try:
-        app(prog_name="cachelet")
+        app(arguments, prog_name="cachelet")
     except (InputError, OperationError) as error:
         print(f"cachelet: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -4,13 +4,15 @@ import json
 import os
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO, cast
 
 import typer
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
+
+_UNFOLDED = 4096  # in a pipe a row stays one line, for grep
 
 
 class Format(StrEnum):
@@ -36,8 +38,32 @@ def console(stderr: bool = False) -> "Console":
     """Strings are never read as markup, as many are a tenant's. Pass those through `logs.printable` too."""
     from rich.console import Console
 
-    styled = (sys.stderr if stderr else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system="auto" if styled else None)
+    stream = sys.stderr if stderr else sys.stdout
+    if stream.isatty():
+        colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+        return Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system=colours)
+    return Console(
+        file=cast(TextIO, _Unpadded(stream)),
+        width=None if os.environ.get("COLUMNS") else _UNFOLDED,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        color_system=None,
+    )
+
+
+class _Unpadded:
+    """rich pads each row to its table's width, which a pipe's reader does not want."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        *lines, unfinished = text.split("\n")
+        return self._stream.write("".join(f"{line.rstrip(' ')}\n" for line in lines) + unfinished)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
 
 
 def table(*headers: str) -> "Table":

@@ -1,0 +1,1 @@
+"""Playing the container runtime against a daemon, with real processes and without root."""
