@@ -11,7 +11,7 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.drift import ExecEvents
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
-from cachelet.daemon import http, reload, systemd
+from cachelet.daemon import http, monitoring, reload, systemd
 from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
@@ -94,7 +94,7 @@ class Agent:
         self.dispatcher.configure(self.config.config, self.config.pending)
         self.dispatcher.start()
         running.callback(self.dispatcher.stop)
-        server = HookServer(options.socket, self.dispatcher, self.status, self.healthy)
+        server = HookServer(options.socket, self.dispatcher, self.status, self.healthy, monitoring.start(self, running))
         server.start()
         running.callback(server.stop)
         self._register_with_proxy()
