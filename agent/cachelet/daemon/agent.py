@@ -16,6 +16,7 @@ from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
+from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.policy.config import Config
 from cachelet.resctrl.mount import explain_absence
@@ -47,7 +48,7 @@ class Agent:
             ExecEvents(options.exec_events),
             partial(explain_absence, options.resctrl_root),
         )
-        hooks: list[Hook] = [self.resctrl]
+        hooks: list[Hook] = [self.resctrl, NetworkHook(self.cgroups)]
         self.dispatcher = Dispatcher(hooks, self.config.config, options.sweep_interval, options.kubernetes)
         # Where the optional parts attach themselves.
         self.routes: dict[str, http.Route] = {

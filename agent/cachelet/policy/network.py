@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from cachelet.errors import InputError
-from cachelet.outcome import Note
-from cachelet.policy import annotations, document, koordinator
+from cachelet.outcome import Note, Reason
+from cachelet.policy import annotations, document
 from cachelet.policy.fields import Field
 
 ANNOTATION = "koordinator.sh/networkQOS"
 RATE_FORMS = "bits a second as a Kubernetes quantity, such as 500k, 100M or 1G"
 
+_KEYS = ("ingressLimit", "egressLimit")
+_MAX_NOTES = 3
 _LOWEST, _HIGHEST = 10_000, 10**15  # below the lowest, one full packet takes longer than TCP waits for it
 _QUANTITY = re.compile(
     r"\+?([0-9]{1,20}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[mkMGTPE]))?"
@@ -87,11 +89,13 @@ def parse_annotation(text: str) -> tuple[Limits, tuple[Note, ...]]:
         raise InputError(f"{ANNOTATION}: {error}") from None
     if not isinstance(root.value, dict):
         raise root.expected('a JSON object such as {"ingressLimit": "100M", "egressLimit": "50M"}')
-    notes: list[Note] = []
-    given = koordinator._keys(root, ("ingressLimit", "egressLimit"), notes)
-    if notes and not any(given.values()):  # read as "no limit", a mistyped key would lift the limits
-        raise InputError(notes[0].message.replace("unknown key, ignored", "unknown key"))
-    return Limits(_rate(given["ingressLimit"]), _rate(given["egressLimit"])), tuple(notes)
+    given, others = root.any_case(*_KEYS)
+    notes = []
+    for key, entry in list(others.items())[:_MAX_NOTES]:
+        if not any(given.values()):  # read as "no limit", a mistyped key would lift the limits
+            raise entry.error(f"unknown key; {document.nearest(key, _KEYS)}")
+        notes.append(Note(Reason.UNKNOWN_FIELD, f"{entry.path}: unknown key, ignored; {document.nearest(key, _KEYS)}"))
+    return Limits(*(_rate(given[key]) for key in _KEYS)), tuple(notes)
 
 
 def _rate(entry: Field) -> int:

@@ -1,0 +1,1 @@
+"""Limits on a pod's network bandwidth, kept on the host's end of its veth."""

@@ -1,0 +1,23 @@
+"""Removing all of our shaping from a node on which no agent runs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from cachelet.errors import OperationError
+from cachelet.network.survey import marked_tags
+from cachelet.network.wire import Channel
+
+
+def remove_shaping(dry_run: bool = False) -> Iterator[str]:
+    """Yields the name of each link that had ours, in the caller's network namespace."""
+    try:
+        with closing(Channel()) as channel:
+            for tag in sorted(marked_tags(channel)):
+                from cachelet.network.netlink import Netlink
+                from cachelet.network.shaper import Shaper
+
+                shaper = Shaper(Netlink(channel))
+                site = shaper.read(tag) if dry_run else shaper.remove(tag)
+                yield from (link.name for link in (*site.links, site.ifb) if link)
+    except OSError as error:
+        raise OperationError(f"cannot remove the network limits: {error.strerror}; run this as root") from error

@@ -1,0 +1,207 @@
+"""Links, qdiscs and filters, read and written with pyroute2's messages.
+
+Its IPRoute is not used: that decodes every qdisc of the node to find one link's, and cannot write a rate above
+34 Gbit/s.
+"""
+
+import errno
+import socket
+from collections.abc import Collection
+from typing import Any
+
+from pyroute2.netlink import nla, nlmsg
+from pyroute2.netlink.rtnl.ifinfmsg import IFF_LOOPBACK, IFF_UP, ifinfmsg
+from pyroute2.netlink.rtnl.nsidmsg import nsidmsg
+from pyroute2.netlink.rtnl.tcmsg import cls_u32, sched_tbf, tcmsg
+
+from cachelet.network import marks
+from cachelet.network.parts import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
+from cachelet.network.wire import CREATE, EXCLUSIVE, Channel, Message, Type
+
+_INGRESS_HANDLE = 0xFFFF_0000
+_OUR_FILTER = marks.PRIORITY << 16 | socket.htons(3)  # for every protocol
+_NO_ID = _MAX_U32 = 0xFFFFFFFF
+_ETHERNET = 1
+_EGRESS_REDIRECT = 1
+_NANOSECONDS_A_TICK = 64
+
+
+class _BucketMessage(nlmsg):  # type: ignore[misc]
+    """Not derived from tcmsg: pyroute2 would reuse that class's table of attributes, once it is compiled."""
+
+    fields = tcmsg.fields
+    nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
+
+    class options(nla):  # type: ignore[misc]
+        nla_map = (
+            (1, "TCA_TBF_PARMS", "parms"),
+            (4, "TCA_TBF_RATE64", "uint64"),
+            (6, "TCA_TBF_BURST", "uint32"),
+        )
+
+        class parms(nla):  # type: ignore[misc]
+            fields = sched_tbf.options.tbf_parms.fields
+
+
+def _encode(message_class: Any, attributes: dict[str, object] | None = None, **fields: int) -> bytes:
+    message = message_class()
+    message.update(fields)
+    message["attrs"] = _nested(attributes or {})["attrs"]
+    message.encode()
+    return bytes(message.data[16 : message.length])  # the channel writes the header
+
+
+def _nested(attributes: dict[str, object]) -> dict[str, Any]:
+    return {"attrs": [[name, value] for name, value in attributes.items()]}
+
+
+def _decode(message_class: Any, message: Message) -> Any:
+    decoded = message_class(message.data)
+    decoded.decode()
+    return decoded
+
+
+def read_link(message: Message) -> Link:
+    link = _decode(ifinfmsg, message)
+    names = link.get_attr("IFLA_PROP_LIST")
+    return Link(
+        index=link["index"],
+        name=_text(link.get_attr("IFLA_IFNAME")),
+        kind=link.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or "",
+        mtu=link.get_attr("IFLA_MTU"),
+        up=bool(link["flags"] & IFF_UP),
+        loopback=bool(link["flags"] & IFF_LOOPBACK),
+        other_names=tuple(map(_text, names.get_attrs("IFLA_ALT_IFNAME"))) if names else (),
+        peer_namespace=link.get_attr("IFLA_LINK_NETNSID"),
+    )
+
+
+def _text(name: str | bytes) -> str:
+    """A link's name need not be UTF-8."""
+    return name if isinstance(name, str) else name.decode(errors="replace")
+
+
+def _read_qdisc(message: Message) -> tuple[int, Qdisc]:
+    qdisc = _decode(_BucketMessage, message)
+    kind, bucket = qdisc.get_attr("TCA_KIND"), None
+    if (kind, qdisc["handle"]) == ("tbf", marks.HANDLE):
+        options = qdisc.get_attr("TCA_OPTIONS")
+        values = options.get_attr("TCA_TBF_PARMS")
+        rate = options.get_attr("TCA_TBF_RATE64") or values["rate"]
+        bucket = Bucket(rate, values["buffer"] * _NANOSECONDS_A_TICK * rate // 10**9, values["limit"])
+    return qdisc["parent"], Qdisc(kind, qdisc["handle"], bucket)
+
+
+def _redirect_target(options: Any) -> int | None:
+    values = options.get_nested("TCA_U32_ACT", "TCA_ACT_PRIO_1", "TCA_ACT_OPTIONS")
+    mirred = values.get_attr("TCA_MIRRED_PARMS") if isinstance(values, nla) else None
+    return int(mirred["ifindex"]) if mirred and mirred["eaction"] == _EGRESS_REDIRECT else None
+
+
+class Netlink:
+    """Every request is made from the host's namespace. A refusal is an OSError."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.writes = 0
+
+    def link(self, index: int = 0, name: str = "") -> Link | None:
+        request = _encode(ifinfmsg, {"IFLA_IFNAME": name} if name else {}, index=index)
+        try:
+            return read_link(self._channel.call(Type.GET_LINK, request)[0])
+        except OSError as error:
+            if error.errno == errno.ENODEV:
+                return None
+            raise
+
+    def namespace_id(self, fd: int) -> int:
+        """The number by which the host knows a network namespace. It goes with the namespace."""
+        reply = self._channel.call(Type.GET_NAMESPACE_ID, _encode(nsidmsg, {"NETNSA_FD": fd}))[0]
+        known: int = _decode(nsidmsg, reply).get_attr("NETNSA_NSID")
+        if known != _NO_ID:
+            return known
+        self._channel.call(Type.NEW_NAMESPACE_ID, _encode(nsidmsg, {"NETNSA_FD": fd, "NETNSA_NSID": _NO_ID}))
+        return self.namespace_id(fd)
+
+    def links_in(self, namespace: int) -> list[Message]:
+        return self._channel.dump(Type.GET_LINK, _encode(ifinfmsg, {"IFLA_IF_NETNSID": namespace}))
+
+    def veths(self) -> list[Message]:
+        return self._channel.dump(
+            Type.GET_LINK, _encode(ifinfmsg, {"IFLA_LINKINFO": _nested({"IFLA_INFO_KIND": "veth"})})
+        )
+
+    def qdiscs(self, links: Collection[int] | None = None) -> dict[tuple[int, int], Qdisc]:
+        """By link and place. The default that the kernel gives a link has no handle, and is left out."""
+        dump = self._channel.dump(Type.GET_QDISC, _encode(tcmsg))
+        found = ((message.link, *_read_qdisc(message)) for message in dump if links is None or message.link in links)
+        return {(link, place): qdisc for link, place, qdisc in found if qdisc.handle and place in (ROOT, INGRESS)}
+
+    def filters(self, link: int) -> Filters:
+        dump = self._channel.dump(Type.GET_FILTER, _encode(tcmsg, index=link, parent=_INGRESS_HANDLE))
+        entries = [_decode(tcmsg, message) for message in dump]
+        ours = [entry for entry in entries if (entry["info"], entry.get_attr("TCA_KIND")) == (_OUR_FILTER, "u32")]
+        options = filter(None, (entry.get_attr("TCA_OPTIONS") for entry in ours))
+        targets = tuple(target for target in map(_redirect_target, options) if target is not None)
+        return Filters(bool(ours), targets, len(entries) > len(ours))
+
+    def add_name(self, link: int, name: str) -> None:
+        self._write(Type.NEW_LINK_NAME, self._naming(link, name), CREATE | EXCLUSIVE)
+
+    def delete_name(self, link: int, name: str) -> None:
+        self._write(Type.DELETE_LINK_NAME, self._naming(link, name))
+
+    @staticmethod
+    def _naming(link: int, name: str) -> bytes:
+        return _encode(ifinfmsg, {"IFLA_PROP_LIST": _nested({"IFLA_ALT_IFNAME": name})}, index=link)
+
+    def add_ifb(self, name: str) -> None:
+        attributes: dict[str, object] = {"IFLA_IFNAME": name, "IFLA_LINKINFO": _nested({"IFLA_INFO_KIND": "ifb"})}
+        self._write(Type.NEW_LINK, _encode(ifinfmsg, attributes), CREATE | EXCLUSIVE)
+
+    def set_up(self, link: int) -> None:
+        self._write(Type.SET_LINK, _encode(ifinfmsg, index=link, flags=IFF_UP, change=IFF_UP))
+
+    def delete_link(self, link: int) -> None:
+        self._write(Type.DELETE_LINK, _encode(ifinfmsg, index=link))
+
+    def set_bucket(self, link: int, bucket: Bucket) -> None:
+        """Changes ours in place, with the packets that it holds. Without REPLACE, another's is never displaced."""
+        values = {"rate": min(bucket.rate, _MAX_U32), "rate___reserved": _ETHERNET, "limit": bucket.queue}
+        options: dict[str, object] = {"TCA_TBF_PARMS": values, "TCA_TBF_BURST": bucket.burst}
+        if bucket.rate > _MAX_U32:
+            options["TCA_TBF_RATE64"] = bucket.rate
+        attributes: dict[str, object] = {"TCA_KIND": "tbf", "TCA_OPTIONS": _nested(options)}
+        self._write(
+            Type.NEW_QDISC, _encode(_BucketMessage, attributes, index=link, parent=ROOT, handle=marks.HANDLE), CREATE
+        )
+
+    def delete_bucket(self, link: int) -> None:
+        self._write(
+            Type.DELETE_QDISC, _encode(tcmsg, {"TCA_KIND": "tbf"}, index=link, parent=ROOT, handle=marks.HANDLE)
+        )
+
+    def add_ingress(self, link: int) -> None:
+        self._write(Type.NEW_QDISC, self._ingress(link), CREATE | EXCLUSIVE)
+
+    def delete_ingress(self, link: int) -> None:
+        self._write(Type.DELETE_QDISC, self._ingress(link))
+
+    @staticmethod
+    def _ingress(link: int) -> bytes:
+        return _encode(tcmsg, {"TCA_KIND": "ingress"}, index=link, parent=INGRESS, handle=_INGRESS_HANDLE)
+
+    def add_redirect(self, link: int, target: int) -> None:
+        action = {"kind": "mirred", "direction": "egress", "action": "redirect", "ifindex": target}
+        options = cls_u32.get_parameters({"action": action, "target": 0, "keys": ["0x0/0x0+0"]})
+        attributes = {"TCA_KIND": "u32", "TCA_OPTIONS": options}
+        request = _encode(tcmsg, attributes, index=link, parent=_INGRESS_HANDLE, info=_OUR_FILTER)
+        self._write(Type.NEW_FILTER, request, CREATE | EXCLUSIVE)
+
+    def delete_redirect(self, link: int) -> None:
+        request = _encode(tcmsg, {"TCA_KIND": "u32"}, index=link, parent=_INGRESS_HANDLE, info=_OUR_FILTER)
+        self._write(Type.DELETE_FILTER, request)
+
+    def _write(self, kind: Type, body: bytes, flags: int = 0) -> None:
+        self.writes += 1
+        self._channel.call(kind, body, flags)

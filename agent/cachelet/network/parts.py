@@ -1,0 +1,73 @@
+"""The kernel's parts that shaping is made of, as we read them."""
+
+from dataclasses import dataclass
+
+from cachelet.network import marks
+
+ROOT, INGRESS = 0xFFFFFFFF, 0xFFFFFFF1  # the two places of a link that hold a qdisc
+
+_ETHERNET_HEADER = 18  # with a VLAN tag
+_BURSTS_A_SECOND = 20
+_LARGEST_BURST = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    index: int
+    name: str
+    kind: str  # empty for hardware and for loopback
+    mtu: int
+    up: bool
+    loopback: bool
+    other_names: tuple[str, ...]
+    peer_namespace: int | None  # the id of the namespace that has its peer or parent, if that is not its own
+
+    @property
+    def tag(self) -> str:
+        """Of the pod that we claimed it for, or made it for."""
+        if self.kind == "ifb":
+            match = marks.IFB.fullmatch(self.name)
+        else:
+            match = next(filter(None, map(marks.CLAIM.fullmatch, self.other_names)), None)
+        return match[1] if match else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Bucket:
+    rate: int  # bytes a second
+    burst: int  # bytes
+    queue: int  # bytes
+
+    @staticmethod
+    def sized(rate: int, mtu: int) -> "Bucket":
+        """Tokens beyond the burst are lost while the timer is late, and a packet larger than it is dropped.
+
+        The queue holds enough packets for TCP to mend a loss without waiting for a timeout.
+        """
+        frame = mtu + _ETHERNET_HEADER
+        burst = min(max(rate // _BURSTS_A_SECOND, 2 * frame), _LARGEST_BURST)
+        return Bucket(rate, burst, max(2 * burst, 16 * frame))
+
+    def is_like(self, other: "Bucket") -> bool:
+        """The kernel keeps the burst as a time, in steps of 64 ns."""
+        close = abs(self.burst - other.burst) <= other.burst // 20
+        return close and (self.rate, self.queue) == (other.rate, other.queue)
+
+
+@dataclass(frozen=True, slots=True)
+class Qdisc:
+    kind: str
+    handle: int
+    bucket: Bucket | None = None  # if it is ours
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.handle >> 16:x}:"
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """Those of an ingress qdisc."""
+
+    ours: bool = False  # there is something in our place, if only an empty table
+    targets: tuple[int, ...] = ()  # the links that ours redirect to; 0 for one that is gone
+    foreign: bool = False

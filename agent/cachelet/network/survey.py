@@ -1,0 +1,16 @@
+"""Which pods have something of ours on this node. Most nodes have none, so this does without pyroute2."""
+
+import re
+
+from cachelet.network import marks
+from cachelet.network.wire import Channel, Type
+
+_ALL_LINKS = bytes(16)
+_CLAIM = re.compile(marks.CLAIM.pattern.encode() + b"\0")
+_IFB = re.compile(marks.IFB.pattern.encode() + b"\0")
+
+
+def marked_tags(channel: Channel) -> set[str]:
+    """Only a hint, from the links' bytes: the shaper looks closely before it touches anything."""
+    links = channel.dump(Type.GET_LINK, _ALL_LINKS)
+    return {tag.decode() for link in links for pattern in (_CLAIM, _IFB) for tag in pattern.findall(link.data)}

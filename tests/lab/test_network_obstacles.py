@@ -1,0 +1,157 @@
+"""The network hook where something is in its way: other tools, odd pods, a kernel that refuses."""
+
+import errno
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from cachelet.network.cleanup import remove_shaping
+from cachelet.network.wire import Type
+from cachelet.pod import Pod
+from tests.network.links import host, ifbs, limits, run, shaping, show
+from tests.network.node import APPLIED, BOTH, Node, intercept_writes, running
+
+pytestmark = pytest.mark.isolated
+
+
+@pytest.fixture
+def node():
+    with ExitStack() as stack:
+        yield Node(stack)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "place"),
+    [
+        ("tc qdisc add dev web root tbf rate 1mbit burst 10k limit 10k", "root"),
+        ("tc qdisc add dev web root handle cac: htb", "root"),
+        ("tc qdisc add dev web clsact", "clsact"),
+        ("tc qdisc add dev web ingress", "ingress"),
+    ],
+)
+def test_a_link_with_anothers_qdisc_is_left_alone_until_that_goes(node, theirs, place):
+    agent, pod = node.agent(), node.pod("web")
+    run(theirs)
+    before = host()
+    agent.tell(pod)
+    assert agent.outcome(pod) == ("Degraded", "ForeignQdisc")
+    assert agent.hook.objection(pod.uid).startswith("ForeignQdisc: web has the qdisc")
+    assert list(remove_shaping()) == []
+    assert (host(), agent.counter("writes")) == (before, 0)
+
+    run(f"tc qdisc delete dev web {place}")
+    agent.settle()
+    assert (shaping("web"), agent.outcome(pod)) == ((20, 10), APPLIED)
+
+
+def test_what_another_tool_adds_to_ours_outlives_the_pods_limits(node):
+    agent, pod = node.agent(), node.pod("web")
+    agent.tell(pod)
+    run("tc qdisc replace dev web root handle 1: htb", "tc filter add dev web ingress pref 1 u32 match u32 0 0")
+    agent.settle()
+    assert agent.outcome(pod) == ("Degraded", "ForeignQdisc")
+    agent.remove(pod)
+    assert [q["kind"] for q in show("tc qdisc show dev web")] == ["htb", "ingress"]
+    assert ({entry["pref"] for entry in show("tc filter show dev web ingress")}, ifbs()) == ({1}, [])
+
+
+def test_a_pod_without_a_veth_of_its_own_is_degraded_and_nothing_is_touched(node):
+    run("ip link add uplink up type veth peer name switch")
+    macvlan = node.pod("direct", link="ip link add link uplink name eth0 netns direct type macvlan")
+    by_path = Pod("by-path", "default", "by-path", {}, BOTH, network_namespace="/proc/self/ns/net")
+    by_process = node.in_cgroup(by_path)
+    node.process(by_process)
+    before, agent = host(), node.agent()
+    agent.tell(macvlan, by_path, by_process)
+    assert [agent.outcome(pod)[1] for pod in (macvlan, by_path, by_process)] == ["NotVeth", *["HostNetwork"] * 2]
+    assert "'eth0' is macvlan" in agent.report(macvlan).outcome.message
+    assert host() == before
+
+
+@pytest.mark.parametrize(
+    ("lacks", "code", "named"),
+    [
+        (b"cachelet-", errno.EOPNOTSUPP, "Linux 5.5"),
+        (b"ifb", errno.EOPNOTSUPP, "CONFIG_IFB"),
+        (b"tbf", errno.ENOENT, "CONFIG_NET_SCH_TBF"),
+        (b"ingress", errno.ENOENT, "CONFIG_NET_SCH_INGRESS"),
+        (b"mirred", errno.ENOENT, "CONFIG_NET_ACT_MIRRED"),
+    ],
+)
+def test_a_kernel_that_lacks_a_part_is_left_as_it_was(node, monkeypatch, lacks, code, named):
+    def refuse(kind, body):
+        if lacks in body:
+            raise OSError(code, os.strerror(code))
+
+    agent, pod = node.agent(), node.pod("web")
+    bare = host()
+    intercept_writes(monkeypatch, refuse)
+    agent.tell(pod)
+    assert agent.outcome(pod) == ("Degraded", "UnsupportedResource")
+    assert named in agent.report(pod).outcome.message
+    writes = agent.counter("writes")
+    agent.wait(100)
+    assert (host(), agent.counter("writes")) == (bare, writes)
+
+
+def test_a_passing_error_is_reported_and_tried_again_and_refuses_no_container(node, monkeypatch):
+    def refuse(kind, body):
+        if kind == Type.NEW_FILTER:
+            raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+
+    agent, pod = node.agent(), node.pod("web")
+    intercept_writes(monkeypatch, refuse)
+    agent.tell(pod)
+    assert (agent.outcome(pod), agent.hook.objection(pod.uid)) == (("Degraded", "KernelError"), None)
+    intercept_writes(monkeypatch, lambda kind, body: None)
+    agent.wait(1)
+    assert (shaping("web"), agent.outcome(pod)) == ((20, 10), APPLIED)
+
+
+def test_without_a_usable_path_the_namespace_is_that_of_the_pods_oldest_process(node, tmp_path):
+    (tmp_path / "unmounted").touch()
+    agent, pod = node.agent(), replace(node.in_cgroup(node.pod("web")), network_namespace=f"{tmp_path}/unmounted")
+    node.pod("other")
+    agent.tell(pod)
+    assert (agent.outcome(pod), agent.report(pod).in_force) == (APPLIED, False)
+
+    node.process(pod, cgroup="crio-conmon-1.scope")
+    node.process(pod, "web", "sandbox")
+    node.process(pod, "other", "a-container")
+    agent.wait(1)
+    assert (shaping("web"), shaping("other"), agent.report(pod).in_force) == ((20, 10), (0, 0), True)
+
+
+def test_a_pods_changes_to_its_own_links_neither_lift_the_limits_nor_move_them(node):
+    pod = node.pod("web")
+    node.pod("other")
+    other = show("ip link show dev other")[0]["ifindex"]
+    agent = node.agent()
+    agent.tell(pod)
+    right = host()
+    run(
+        "ip -n web link set eth0 down name renamed",
+        f"ip -n web link add inner index {other} type veth peer name eth0 index {other + 100}",
+        "ip -n web link add link renamed name upper type macvlan",
+    )
+    for restarted in (agent, None):
+        agent = restarted or node.agent()
+        agent.tell(running(pod))
+        agent.sweep()
+        assert (host(), agent.outcome(pod)) == (right, APPLIED)
+
+    run("ip netns add nested", "ip -n web link set renamed netns nested")
+    agent = node.agent()
+    agent.tell(running(pod, limits("4M", "2M")))
+    agent.sweep()
+    assert (shaping("web"), shaping("other")) == ((4, 2), (0, 0))
+
+
+def test_a_second_veth_shares_the_limits(node):
+    agent = node.agent()
+    agent.tell(node.pod("web"))
+    run("ip link add second up type veth peer name net1 netns web")
+    agent.settle()
+    assert (shaping("web"), shaping("second"), len(ifbs())) == ((10, 10), (10, 10), 1)
