@@ -104,7 +104,7 @@ spec:
     spec:
       serviceAccountName: cachelet
       hostPID: true  # resctrl takes the host's thread ids
-      hostNetwork: true  # the kernel sends exec events only there
+      hostNetwork: true  # the kernel sends exec events only there, and pods' links end there
       dnsPolicy: Default
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
@@ -181,7 +181,8 @@ spec:
               drop: [ALL]
               add:
                 - DAC_OVERRIDE  # resctrl's folders have no write bit
-                - NET_ADMIN  # exec events
+                - NET_ADMIN  # exec events, and pods' links
+                - SYS_PTRACE  # to find a pod's network namespace by its processes, when no runtime has named it
             seccompProfile: {type: RuntimeDefault}
             seLinuxOptions: {type: spc_t}
           volumeMounts:
@@ -193,6 +194,8 @@ spec:
             - {name: config, mountPath: /etc/cachelet, readOnly: true}
             # The folder, because the runtime makes a new socket each time it starts.
             - {name: nri, mountPath: /run/nri, readOnly: true}
+            # At the host's path, by which the runtime names a pod's network namespace. AppArmor denies the way through /proc.
+            - {name: netns, mountPath: "/var/run/netns", readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - name: sys-fs
           hostPath: {path: /sys/fs, type: Directory}
@@ -205,6 +208,8 @@ spec:
           configMap: {name: cachelet}
         - name: nri
           hostPath: {path: "/var/run/nri", type: DirectoryOrCreate}
+        - name: netns
+          hostPath: {path: "/var/run/netns", type: DirectoryOrCreate}
 ---
 # Source: cachelet/templates/admission.yaml
 # RBAC cannot tell one agent from another, but a pod's token names its node.

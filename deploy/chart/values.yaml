@@ -17,6 +17,7 @@ mount:
 
 # Folders on the host.
 nriFolder: /var/run/nri  # empty: do without NRI
+netnsFolder: /var/run/netns  # where the runtime keeps pods' network namespaces, for network limits
 proxyFolder: ""  # /etc/runtime/hookserver.d to register with Koordinator's runtime proxy
 
 # For probes and metrics, on the node's address.
@@ -48,3 +49,18 @@ tolerations:
 affinity: {}
 podLabels: {}
 podAnnotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    annotations: {}

@@ -7,7 +7,8 @@ securityContext:
     drop: [ALL]
     add:
       - DAC_OVERRIDE  # resctrl's folders have no write bit
-      - NET_ADMIN  # exec events
+      - NET_ADMIN  # exec events, and pods' links
+      - SYS_PTRACE  # to find a pod's network namespace by its processes, when no runtime has named it
   seccompProfile: {type: RuntimeDefault}
   seLinuxOptions: {type: spc_t}
 volumeMounts:
@@ -20,6 +21,10 @@ volumeMounts:
   {{- if .Values.nriFolder }}
   # The folder, because the runtime makes a new socket each time it starts.
   - {name: nri, mountPath: /run/nri, readOnly: true}
+  {{- end }}
+  {{- with .Values.netnsFolder }}
+  # At the host's path, by which the runtime names a pod's network namespace. AppArmor denies the way through /proc.
+  - {name: netns, mountPath: {{ . | quote }}, readOnly: true, mountPropagation: HostToContainer}
   {{- end }}
   {{- if .Values.proxyFolder }}
   - {name: proxy, mountPath: /etc/runtime/hookserver.d}
@@ -58,7 +63,7 @@ spec:
     spec:
       serviceAccountName: cachelet
       hostPID: true  # resctrl takes the host's thread ids
-      hostNetwork: true  # the kernel sends exec events only there
+      hostNetwork: true  # the kernel sends exec events only there, and pods' links end there
       dnsPolicy: Default
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
@@ -167,6 +172,10 @@ spec:
           configMap: {name: cachelet}
         {{- with .Values.nriFolder }}
         - name: nri
+          hostPath: {path: {{ . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with .Values.netnsFolder }}
+        - name: netns
           hostPath: {path: {{ . | quote }}, type: DirectoryOrCreate}
         {{- end }}
         {{- with .Values.proxyFolder }}
