@@ -83,7 +83,6 @@ class Kubernetes:
         )
         self._nodes = Watch(api, path_of("v1", "nodes"), _Node.read, self._own, fields=f"metadata.name={self.name}")
         self._outboxes = (self.events.outbox, self._conditions.outbox, self._publisher.outbox)
-        self._was_late = True
 
     def start(self, running: ExitStack) -> None:
         agent = self._agent
@@ -124,12 +123,8 @@ class Kubernetes:
     def _changed(self, uid: str) -> None:
         if uid:
             self._conditions.look_at(uid)
-            return
-        self._publisher.refresh()
-        if (late := placement_is_late(self._agent.dispatcher)) != self._was_late:
-            self._was_late = late
-            for gated in [uid for uid, found in self._source.pods.copy().items() if found.gated]:
-                self._conditions.look_at(gated)
+        else:
+            self._publisher.refresh()
 
     def _warn(self, uid: str, reason: str, message: str) -> None:
         if found := self._source.pods.get(uid):

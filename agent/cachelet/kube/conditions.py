@@ -10,7 +10,6 @@ from cachelet.kube.api import Api, ApiError, Json, Patch, format_time, path_of
 from cachelet.kube.events import Events, cut
 from cachelet.kube.outbox import Outbox
 from cachelet.kube.pods import CONDITION, ApiPod, Condition
-from cachelet.kube.source import placement_is_late
 from cachelet.outcome import Reason, State
 
 UNMANAGED = Condition(True, State.UNMANAGED.value, "Nothing applies to this pod")
@@ -22,7 +21,10 @@ _GRANTED = "Granted "
 
 
 def wanted(report: Report, current: Condition | None, gated: bool, starting: bool = False) -> Condition | None:
-    """The condition that a pod should have. `starting`: a container may be running that nobody has told us of."""
+    """The condition that a pod should have.
+
+    `starting`: one of its containers is yet to start. A gate waits for that, as we may be away when it does.
+    """
     outcome = report.outcome
     if outcome.reason == Reason.HELD:
         return current
@@ -35,11 +37,12 @@ def wanted(report: Report, current: Condition | None, gated: bool, starting: boo
     if outcome.state is State.APPLIED:
         return current and PLACING  # a readiness gate that is absent counts as false
     if current and current.status and all(note.state is State.REJECTED for note in outcome.notes):
+        # After a restart the planner cannot tell an edit from a pod that was created so, but the condition can.
+        unchanged = current.message.startswith((f"{granted}. ", outcome.message))
+        if unchanged and current.reason == Reason.EDIT_REJECTED != outcome.reason:
+            return current
         if not current.message.startswith(_GRANTED):  # it was Unmanaged, and a mistyped edit must not unready it
             return Condition(True, Reason.EDIT_REJECTED.value, cut(outcome.message))
-        # After a restart the planner cannot tell an edit from a pod that was created so, but the condition can.
-        if current.reason == Reason.EDIT_REJECTED != outcome.reason and current.message.startswith(f"{granted}. "):
-            return current
     return Condition(False, outcome.reason, cut(outcome.message))
 
 
@@ -52,6 +55,9 @@ class Conditions:
 
     def look_at(self, uid: str) -> None:
         """Safe from any thread, and never blocks."""
+        written, found = self._unechoed.get(uid), self._find(uid)
+        if written and found and found.condition == written[1]:  # by its turn, somebody may have removed it again
+            self._unechoed.pop(uid, None)
         self.outbox.add(uid, _SETTLE)
 
     def _write(self, uid: str) -> bool:
@@ -60,8 +66,7 @@ class Conditions:
         report = self._dispatcher.report(uid)
         if not found or found.terminating or not report or not report.pod or report.pod != self._dispatcher.pod(uid):
             return False
-        starting = found.waiting and placement_is_late(self._dispatcher)
-        condition = wanted(report, current, found.gated, starting)
+        condition = wanted(report, current, found.gated, found.waiting)
         if condition is None or condition == current:
             return False
         path = path_of("v1", "pods", found.pod.name, found.pod.namespace, "status")
@@ -72,20 +77,20 @@ class Conditions:
                 return True
             raise
         self._unechoed[uid] = (found.uid, condition, time.monotonic() + _ECHO_PATIENCE)
-        self.outbox.add(uid, _ECHO_PATIENCE)
+        self.look_at(uid)
         if condition != PLACING and (current or condition != UNMANAGED):
             warning = report.outcome.state in (State.DEGRADED, State.REJECTED)
             self._events.emit(found.subject, condition.reason, condition.message, warning)
         return True
 
     def _current(self, uid: str, found: ApiPod | None) -> Condition | None:
-        if uid in self._unechoed:
-            written_to, condition, until = self._unechoed[uid]
+        if written := self._unechoed.get(uid):
+            written_to, condition, until = written
             patience = until - time.monotonic()
             if found and found.uid == written_to and found.condition != condition and patience > 0:
                 self.outbox.add(uid, patience)
                 return condition
-            del self._unechoed[uid]
+            self._unechoed.pop(uid, None)
         return found.condition if found else None
 
 
