@@ -4,6 +4,7 @@ The `kubernetes` package finds the credentials and sets up TLS. Its model classe
 and would double the process's size.
 """
 
+import io
 import json
 import socket
 import threading
@@ -18,8 +19,10 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
+import yaml
 
 from cachelet.errors import InputError, OperationError
+from cachelet.policy import document
 
 Json = dict[str, Any]
 
@@ -197,18 +200,22 @@ class Stream:
 
 class _Login:
     def __init__(self, kubeconfig: Path | None) -> None:
-        from kubernetes import config
         from kubernetes.client.configuration import Configuration
         from kubernetes.client.rest import RESTClientObject
+        from kubernetes.config import load_incluster_config
+        from kubernetes.config.kube_config import KubeConfigLoader
 
         self._settings = settings = Configuration()
         self._lock = threading.Lock()
+        # Read here, because the package's own reader puts whole entries, with their tokens, into its errors.
+        text = document.read_file(kubeconfig) if kubeconfig else ""
         try:
             if kubeconfig:
-                kubeconfig.open().close()  # the loader takes a missing file for an empty one
-                config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
+                KubeConfigLoader(_parse(text), config_base_path=str(kubeconfig.absolute().parent)).load_and_set(
+                    settings
+                )
             else:
-                config.load_incluster_config(settings)
+                load_incluster_config(settings)
             settings.connection_pool_maxsize = 16
             self.host: str = settings.host.rstrip("/")
             self.pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
@@ -224,6 +231,13 @@ class _Login:
         except Exception as error:
             raise ApiError(HTTPStatus.UNAUTHORIZED, f"cannot renew the token: {_cause(error)}") from error
         return {"Authorization": token.strip()} if token else {}
+
+
+def _parse(kubeconfig: str) -> Json:
+    found = yaml.safe_load(io.StringIO(kubeconfig))  # of a stream, an error quotes no line
+    if not isinstance(found, dict):
+        raise ValueError("it is empty" if found is None else "it is not a kubeconfig")
+    return found
 
 
 def _decode(data: bytes) -> Json:
