@@ -20,6 +20,7 @@ STATIC_PODS = HOME / "manifests"
 NODE = "node1"
 ADDRESS = "10.99.0.1"  # the API server and kubelet refuse loopback; this one lives on a private veth
 SERVICE_ADDRESS = "10.96.0.1"  # where pods look for the API server. There is no kube-proxy, so it listens there
+GATE = {"readinessGates": [{"conditionType": "cachelet.io/Applied"}]}  # for a pod's spec
 
 _BIN = LAB / "kubernetes/bin"
 _COMMANDS = {
@@ -185,17 +186,15 @@ class Cluster:
         found = self.condition(pod)
         return f"{found['status']} {found['reason']}" if found else ""
 
+    def granted(self, pod: str) -> set[str]:
+        """What our condition says that the pod has, such as `{"L3=7", "MB=100"}`."""
+        words = self.condition(pod).get("message", "").partition(". ")[0].split()
+        return set(words[1:]) if words[:1] == ["Granted"] else set()
+
     def events(self, name: str) -> list[tuple[str, str]]:
         """The type and reason of each event that cachelet wrote about an object in `default`, oldest first."""
         found = json.loads(self.kubectl("get", "events", f"--field-selector=involvedObject.name={name}", "-o", "json"))
         return [(e["type"], e["reason"]) for e in found["items"] if e["reportingComponent"].startswith("cachelet")]
-
-
-def helm(*arguments: str | Path) -> str:
-    need((program := LAB / "helm/bin/helm").exists(), "needs helm: run `make lab`")
-    done = subprocess.run([program, *arguments, f"--kubeconfig={KUBECONFIG}"], text=True, capture_output=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def pod_manifest(name: str, annotations: Mapping[str, str] | None = None, **spec: object) -> dict[str, Any]:

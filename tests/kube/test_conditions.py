@@ -1,0 +1,96 @@
+"""The condition that a pod should have, from the real hook's reports."""
+
+import errno
+
+import pytest
+
+from cachelet.kube.conditions import wanted
+from tests.support.node import Node, pod
+
+
+class Watched:
+    """A node whose pod `a` keeps its condition, as the API server would."""
+
+    def __init__(self, gated=True):
+        self.node, self.condition, self._gated = Node(), None, gated
+
+    def verdict(self, starting=False):
+        self.condition = wanted(self.node.hook.report("a"), self.condition, self._gated, starting)
+        return self.condition and f"{self.condition.status} {self.condition.reason}"
+
+    def after(self, threads=2, **annotations):
+        self.node.run(pod("a", **annotations), threads=threads)
+        return self.verdict()
+
+
+@pytest.mark.parametrize(("gated", "verdict"), [(False, None), (True, "True Unmanaged")])
+def test_an_ordinary_pod_has_a_condition_only_for_its_gate(gated, verdict):
+    assert Watched(gated).after() == verdict
+
+
+def test_a_pod_that_had_a_condition_keeps_one():
+    watched = Watched(gated=False)
+    assert [watched.after(cache="2ways"), watched.after()] == ["True Applied", "True Unmanaged"]
+
+
+def test_a_gate_stays_shut_until_there_are_threads_to_place():
+    assert Watched().after(cache="2ways", threads=0) is None
+
+
+def test_a_gate_is_shut_while_a_container_is_yet_to_start():
+    watched = Watched()
+    watched.node.run(pod("a", cache="2ways"))
+    verdicts = [watched.verdict(starting) for starting in (True, False, True, False)]
+    assert verdicts == [None, "True Applied", "False Placing", "True Applied"]
+
+
+def test_a_gate_is_shut_while_the_kernel_refuses_the_threads():
+    watched = Watched()
+    watched.node.tap.fail(errno.EIO, lambda kind, path, *_: kind == "write" and path.endswith("tasks"))
+    assert watched.after(cache="2ways") == "False KernelError"
+    watched.node.tap.heal()
+    watched.node.wait(5)
+    assert watched.verdict() == "True Applied"
+
+
+def test_a_gate_shuts_when_another_tool_takes_a_thread():
+    watched = Watched()
+    assert watched.after(cache="2ways") == "True Applied"
+    watched.node.kernel.mkdir("COS1")
+    watched.node.kernel.write("COS1/tasks", f"{watched.node.tids('a')[0]}\n")
+    watched.node.sweep()
+    assert watched.verdict() == "False ForeignGroup"
+
+
+def test_a_pod_that_gets_only_a_part_is_told_so():
+    assert Watched().after(cache="99ways") == "False TooLarge"
+
+
+def test_a_pod_that_was_created_mistyped_is_not_ready():
+    watched = Watched()
+    assert [watched.after(cache="oops"), watched.after(cache="2ways")] == ["False InvalidAnnotation", "True Applied"]
+
+
+@pytest.mark.parametrize("before", [{}, {"cache": "2ways"}, {"bandwidth": "30%"}])
+def test_a_mistyped_edit_unreadies_no_pod_even_after_a_restart(before):
+    watched = Watched()
+    watched.after(**before)
+    assert watched.after(cache="oops") == "True EditRejected"
+    assert "oops" in (condition := watched.condition).message
+    watched.node.restart(complete=False, report=False)
+    watched.node.complete = True
+    watched.node.send(watched.node.pods)
+    watched.verdict()
+    assert watched.condition == condition
+
+
+def test_a_mistyped_edit_does_not_ready_a_degraded_pod():
+    watched = Watched()
+    watched.after(cache="99ways")
+    assert watched.after(cache="oops").startswith("False ")
+
+
+def test_a_long_value_makes_no_long_message():
+    watched = Watched()
+    watched.after(**{f"{'é' * 50}{n}": "1" for n in range(100)}, cache="2ways")
+    assert 0 < len(watched.condition.message.encode()) <= 1024
