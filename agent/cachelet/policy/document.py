@@ -57,18 +57,20 @@ def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def load_all(text: str) -> list[Value]:
-    """The documents of a text, without the empty ones."""
+def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
+    """The documents of a text, without the empty ones. A scalar that has no quotes is of the type `unquoted`."""
     text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # files joined by `cat` keep their marks
     if text.lstrip()[:1] in ("{", "["):
         try:
             # JSON is nearly YAML, but for tabs, long keys and surrogate pairs.
-            parsed = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
-            return [_from_json(parsed, 0)]
+            parsed = json.loads(
+                text, parse_int=unquoted, parse_float=unquoted, parse_constant=unquoted, object_pairs_hook=_unique
+            )
+            return [_from_json(parsed, 0, unquoted)]
         except (ValueError, RecursionError):
             pass
     try:
-        return _Builder(yaml.parse(text, _Parser)).documents()
+        return _Builder(yaml.parse(text, _Parser), unquoted).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -80,8 +82,8 @@ def load_all(text: str) -> list[Value]:
         raise InputError(f"not valid YAML or JSON: {str(error).splitlines()[0]}") from error
 
 
-def load_one(text: str) -> Value:
-    documents = load_all(text)
+def load_one(text: str, unquoted: type[str] = str) -> Value:
+    documents = load_all(text, unquoted)
     if len(documents) > 1:
         raise InputError(f"expected one document, found {len(documents)}")
     return documents[0] if documents else None
@@ -96,16 +98,16 @@ def _unique(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
     return mapping
 
 
-def _from_json(value: object, depth: int) -> Value:
+def _from_json(value: object, depth: int, unquoted: type[str]) -> Value:
     if depth > _MAX_DEPTH:
         raise InputError(f"nested more than {_MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        return {_text(key): _from_json(item, depth + 1) for key, item in value.items()}
+        return {_text(key): _from_json(item, depth + 1, unquoted) for key, item in value.items()}
     if isinstance(value, list):
-        return [_from_json(item, depth + 1) for item in value]
+        return [_from_json(item, depth + 1, unquoted) for item in value]
     if isinstance(value, str):
         return _text(value)
-    return None if value is None else json.dumps(value)
+    return None if value is None else unquoted(json.dumps(value))
 
 
 def _text(text: str) -> str:
@@ -118,8 +120,8 @@ def _text(text: str) -> str:
 class _Builder:
     """Builds values from the parser's events, so that depth and aliases are limited before they cost anything."""
 
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
-        self._events = events
+    def __init__(self, events: Iterator[yaml.Event], unquoted: type[str]) -> None:
+        self._events, self._unquoted = events, unquoted
         self._anchors: dict[str | None, tuple[Value, int]] = {}
         self._count = self._repeated = 0
 
@@ -142,7 +144,9 @@ class _Builder:
             return value
         before, self._count = self._count, self._count + 1
         if isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in _NULLS else _text(event.value)
+            value = (
+                _text(event.value) if event.style else None if event.value in _NULLS else self._unquoted(event.value)
+            )
             self._count += len(event.value) // _CHARACTERS_PER_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._children()]

@@ -123,7 +123,7 @@ def _check_resources(file: File, hardware: Hardware, notes: list[str]) -> None:
                 notes.append(f"{allocation.field.path}: not carried over; this node has no {resource} allocation")
                 continue
             for ids, field, _ in allocation.named:
-                if sum(map(len, ids)) > sum(domain in span for span in ids for domain in domains):
+                if not ids.issubset(domains):
                     notes.append(f"{field.path}: ids that this node lacks are not carried over")
 
 
@@ -135,6 +135,8 @@ def _check_values(holder: Holder, hardware: Hardware, notes: list[str]) -> None:
             for share in shares.values():
                 if caches and 0 < share.mask.bit_count() < caches[0].min_ways:
                     raise share.field.expected(f"at least this node's minimum of {caches[0].min_ways} ways")
+                if share.lacks_quotes:
+                    notes.append(f"{share.field.path}: read as a mask, though goresctrl takes one only in quotes")
             if len(shares) > 1 and len(caches) == 1:
                 notes.append(f"{allocation.field.path}: code and data are not carried over, as {level} has no CDP here")
     for values in holder.bandwidth.values() if holder.bandwidth else ():

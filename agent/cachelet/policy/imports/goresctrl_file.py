@@ -23,7 +23,12 @@ PERCENT, MBPS = "%", "MBps"
 _CACHE_KEYS = {"L3": "l3Allocation", "L2": "l2Allocation"}
 _BANDWIDTH_KEY = "mbAllocation"
 _CACHE_FORMS = "a percentage (60%), a range (50-60%), a mask (0xf0) or bit numbers (0-3)"
-_MASK_BITS = 64
+_HIGHEST_BIT, _HIGHEST_ID = 63, 127
+_NOT_TEXT = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?|0x[0-9a-f]+|true|false|yes|no|on|off", re.IGNORECASE)
+
+
+class _Unquoted(str):
+    """goresctrl takes no number for a text, and no text for true or false."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,10 @@ class Share:
     low: int = 1
     high: int = 100
 
+    @property
+    def lacks_quotes(self) -> bool:
+        return _is_not_text(self.field)
+
 
 Shares = Mapping[str, Share]  # by UNIFIED and, if given, HALVES
 
@@ -43,13 +52,13 @@ Shares = Mapping[str, Share]  # by UNIFIED and, if given, HALVES
 class ById(Generic[T]):
     field: Field
     rest: T | None  # None: everything
-    named: tuple[tuple[list[range], Field, T], ...] = ()
+    named: tuple[tuple[frozenset[int], Field, T], ...] = ()
 
     def values(self) -> list[T]:
         return [value for value in (self.rest, *(value for _, _, value in self.named)) if value is not None]
 
     def at(self, domain: int) -> T | None:
-        found = [(field, value) for ids, field, value in self.named if any(domain in span for span in ids)]
+        found = [(field, value) for ids, field, value in self.named if domain in ids]
         for field, _ in found[1:]:
             if field.value != found[0][0].value:
                 raise field.error(f"{found[0][0].path} gives the id {domain} another value; name each id once")
@@ -77,14 +86,15 @@ class File:
 
 
 def parse(text: str, notes: list[str]) -> File:
-    root = Field(document.load_one(text)).only("options", "partitions")
-    options = root["options"].only("l2", "l3", "mb").entries()
-    optional = frozenset(key.upper() for key, entry in options.items() if _flag(entry.only("optional")["optional"]))
+    root = _keys(Field(document.load_one(text, _Unquoted)), "options", "partitions")
+    options = _keys(root["options"], "l2", "l3", "mb")
+    optional = frozenset(key.upper() for key, entry in options.items() if _flag(_keys(entry, "optional")["optional"]))
     partitions = []
     classes: dict[str, tuple[Holder, Holder]] = {}
     for name, entry in root["partitions"].entries().items():
-        partitions.append(partition := _partition(name, entry))
-        for class_name, class_entry in entry["classes"].entries().items():
+        partition, members = _partition(name, entry)
+        partitions.append(partition)
+        for class_name, class_entry in members.entries().items():
             member = _class(class_name or DEFAULT_CLASS, class_entry, partition, notes)
             if member.name in classes:
                 raise class_entry.error(
@@ -94,37 +104,59 @@ def parse(text: str, notes: list[str]) -> File:
     return File(optional, tuple(sorted(partitions, key=lambda each: each.name)), tuple(classes.values()))
 
 
+def _keys(field: Field, *known: str) -> dict[str, Field]:
+    found, others = field.any_case(*known)
+    for key, entry in others.items():
+        raise entry.error(f"unknown key; {document.nearest(key, known)}")
+    return found
+
+
+def _is_not_text(field: Field) -> bool:
+    return isinstance(field.value, _Unquoted) and bool(_NOT_TEXT.fullmatch(field.value))
+
+
+def _text(field: Field, what: str) -> str:
+    """With the spaces around it, which goresctrl does not drop."""
+    if not isinstance(field.value, str):
+        raise field.expected(what)
+    return field.value
+
+
 def _flag(field: Field) -> bool:
+    if field and (not isinstance(field.value, _Unquoted) or field.value.isdigit()):
+        raise field.expected("true or false, without quotes")
     return bool(field) and field.boolean()
 
 
-def _partition(name: str, field: Field) -> Holder:
-    partition = _holder(name, field, "classes")
+def _partition(name: str, field: Field) -> tuple[Holder, Field]:
+    partition, members = _holder(name, field, "classes")
     for allocation in partition.caches.values():
         for share in (share for shares in allocation.values() for share in shares.values()):
             if not share.mask and "-" in share.field.text():
                 raise share.field.error("only a class may have a range; give a partition one percentage, or a mask")
-    return partition
+    return partition, members
 
 
 def _class(name: str, field: Field, partition: Holder, notes: list[str]) -> Holder:
     if name != DEFAULT_CLASS and (name in (".", "..") or "/" in name or "\n" in name):
         raise field.error("a class's name may not be . or .., nor hold a slash or a newline")
-    member = _holder(name, field, "kubernetes")
+    member, kubernetes = _holder(name, field, "kubernetes")
     for resource, allocation in member.allocations().items():
         if resource not in partition.allocations():
             raise allocation.field.error(f"its partition has no {resource} allocation; give the partition one")
-    for key, entry in field["kubernetes"].only("denyPodAnnotation", "denyContainerAnnotation").entries().items():
+    for key, entry in _keys(kubernetes, "denyPodAnnotation", "denyContainerAnnotation").items():
         if _flag(entry):
             way_out = "limit who may name it with `namespaces`" if "Pod" in key else "a class is always the whole pod's"
             notes.append(f"{entry.path}: not carried over; {way_out}")
     return member
 
 
-def _holder(name: str, field: Field, own_key: str) -> Holder:
-    field.only(*_CACHE_KEYS.values(), _BANDWIDTH_KEY, own_key)
-    caches = {level: _by_id(field[key], _shares) for level, key in _CACHE_KEYS.items() if field[key]}
-    return Holder(name, field, caches, _by_id(field[_BANDWIDTH_KEY], _list) if field[_BANDWIDTH_KEY] else None)
+def _holder(name: str, field: Field, own_key: str) -> tuple[Holder, Field]:
+    """Also gives the entry under `own_key`."""
+    given = _keys(field, *_CACHE_KEYS.values(), _BANDWIDTH_KEY, own_key)
+    caches = {level: _by_id(given[key], _shares) for level, key in _CACHE_KEYS.items() if given[key]}
+    lists = _by_id(given[_BANDWIDTH_KEY], _list) if given[_BANDWIDTH_KEY] else None
+    return Holder(name, field, caches, lists), given[own_key]
 
 
 def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
@@ -134,28 +166,28 @@ def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
     rest = parse(entries.pop("all")) if "all" in entries else None
     named = []
     for key, entry in entries.items():
-        if not (ids := _numbers(key)):
+        if not (ids := _numbers(key, _HIGHEST_ID)):
             hint = "; put unified, code and data under `all`" if key in (UNIFIED, *HALVES) else ""
-            raise entry.error(f"expected `all` or ids such as 0,2,8-11{hint}")
+            raise entry.error(f"expected `all` or ids up to {_HIGHEST_ID}, such as 0,2,8-11{hint}")
         named.append((ids, entry, parse(entry)))
     return ById(field, rest, tuple(named))
 
 
-def _numbers(text: str) -> list[range]:
+def _numbers(text: str, highest: int) -> frozenset[int]:
     """A list such as `0,2,8-11`. Empty if the text is none."""
-    spans = []
+    numbers: set[int] = set()
     for part in text.split(","):
         match = re.fullmatch(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
-        if not match or not (span := range(int(match[1]), int(match[2] or match[1]) + 1)):
-            return []
-        spans.append(span)
-    return spans
+        if not match or int(match[2] or match[1]) > highest or (match[2] and int(match[2]) <= int(match[1])):
+            return frozenset()
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return frozenset(numbers)
 
 
 def _shares(field: Field) -> Shares:
     if not isinstance(field.value, dict):
         return {UNIFIED: _share(field)}
-    given = {key: entry for key, entry in field.only(UNIFIED, *HALVES).entries().items() if entry.value}
+    given = {key: entry for key, entry in _keys(field, UNIFIED, *HALVES).items() if entry and entry.value != ""}
     if UNIFIED not in given:
         raise field[UNIFIED].error("is required")
     if len(given) == 2:
@@ -164,18 +196,18 @@ def _shares(field: Field) -> Shares:
 
 
 def _share(field: Field) -> Share:
-    text = field.text(_CACHE_FORMS)
+    text = _text(field, _CACHE_FORMS)
     if match := re.fullmatch(r"(?:([0-9]{1,3})-)?([0-9]{1,3})%", text):
         low, high = max(1, int(match[1] or 1)), int(match[2])
         if not low <= high <= 100:
             raise field.expected("percentages from 1 to 100, the lower first")
         return Share(field, low=low, high=high)
-    mask = 0
     if re.fullmatch(r"0x0*[0-9a-fA-F]{1,16}", text):
         mask = int(text, 16)
-    elif (spans := _numbers(text)) and all(span.stop <= _MASK_BITS for span in spans):
-        for span in spans:
-            mask |= masks.span(span.start, span.stop)
+    elif _is_not_text(field) and text.isdigit():
+        raise field.error(f"{document.quote(text)} is ambiguous; write a percentage with %, or a bit number in quotes")
+    elif bits := _numbers(text, _HIGHEST_BIT):
+        mask = sum(1 << bit for bit in bits)
     else:
         raise field.expected(_CACHE_FORMS)
     if len(masks.runs(mask)) != 1:
@@ -186,11 +218,14 @@ def _share(field: Field) -> Share:
 def _list(field: Field) -> Field:
     if not isinstance(field.value, list):
         raise field.expected("a list, such as [50%] or [50%, 1000MBps]")
+    for item in field.items():
+        if isinstance(item.value, list | dict) or _is_not_text(item):
+            raise item.expected("a value such as 50% or 1000MBps")
     return field
 
 
 def in_unit(values: Field, unit: str) -> list[Field]:
-    return [item for item in values.items() if item.text("a value such as 50% or 1000MBps").endswith(unit)]
+    return [item for item in values.items() if isinstance(item.value, str) and item.value.endswith(unit)]
 
 
 def bandwidth(values: Field, unit: str) -> int:
@@ -198,7 +233,7 @@ def bandwidth(values: Field, unit: str) -> int:
     if not (found := in_unit(values, unit)):
         mode = "with" if unit == MBPS else "without"
         raise values.error(f"has no value in {unit}, which a node mounted {mode} mba_MBps needs")
-    digits, limit = found[0].text().removesuffix(unit), UNLIMITED_MIBPS if unit == MBPS else 100
+    digits, limit = str(found[0].value).removesuffix(unit), UNLIMITED_MIBPS if unit == MBPS else 100
     if not re.fullmatch(r"[0-9]{1,10}", digits) or int(digits) > limit:
         raise found[0].expected(f"a whole number up to {limit}{unit}")
     return int(digits)
