@@ -1,6 +1,7 @@
 """The config in force: the file as it last was when good, as it applies to this node."""
 
 import logging
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -19,6 +20,8 @@ class LiveConfig:
         """Raises InputError. `labels` are the node's, or None until they are known."""
         self.path, self._labels = path, labels
         self._loaded = self._polled = self._signature()
+        # Read again, standard input or a pipe would be empty, and an empty config is valid.
+        self._reloadable = path is not None and str(path) != "-" and os.path.isfile(path)
         self._whole = load_config(path)
         self.config = self._whole.for_node(labels or {})
         self.error = ""
@@ -42,12 +45,12 @@ class LiveConfig:
         """A file counts once it has stood still for one interval: half-written, it may be a valid, emptier config."""
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
-        if settled and signature != self._loaded:
+        if settled and signature != self._loaded and self._reloadable:
             self.reload()
 
     def reload(self) -> None:
-        if self.path is None:
-            log.info("there is no config to reload; start with --config")
+        if not self._reloadable:
+            log.info("there is no config file to reload; start with --config FILE")
             return
         self._loaded = self._polled = self._signature()
         try:

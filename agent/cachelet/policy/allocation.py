@@ -124,10 +124,12 @@ class _Draft:
             self.notes += self._about(setting, problem)
             usable += [] if problem else [setting]
         for cell in self.cells:
-            if decider := setting_for(tuple(usable), *cell):
-                self._decide(cell, decider)
+            candidates = tuple(usable)
+            while (decider := setting_for(candidates, *cell)) and not self._decide(cell, decider):
+                candidates = tuple(setting for setting in candidates if setting is not decider)
 
-    def _decide(self, cell: _Cell, setting: Setting) -> None:
+    def _decide(self, cell: _Cell, setting: Setting) -> bool:
+        """False if the amount cannot be used here. A broader setting must then decide, or its limit would be lost."""
         amount, bandwidth = setting.amount, self.machine.hardware.bandwidth
         if cell[0] == BANDWIDTH:
             assert bandwidth
@@ -141,6 +143,7 @@ class _Draft:
             self.values[cell], self.deciders[cell] = value, setting
             if isinstance(amount, units.Size):
                 self.sized.add(cell)
+        return value is not None
 
     def _about(self, setting: Setting | None, note: Note | None) -> Iterator[Note]:
         if setting and note and setting not in self.inherited:

@@ -32,7 +32,7 @@ _KEYS = (
 )
 _OPTIONAL_HOOKS = ("network",)
 _MAX_CLASS_NAME_BYTES = 200  # a folder's name has at most 255
-_MAX_NODE_ENTRIES = 256
+_MAX_ENTRIES = {"classes": 1024, "namespaces": 1024, "nodes": 256}  # each costs time on every reload
 
 
 class Monitoring(StrEnum):
@@ -99,17 +99,22 @@ def parse_config(value: Value) -> Config:
     for key, wanted in (("kind", KIND), ("apiVersion", API_VERSION)):
         if root[key] and root[key].text() != wanted:
             raise root[key].expected(wanted)
-    root.only("apiVersion", "kind", *_KEYS, "nodes")
+    _check_sizes(root.only("apiVersion", "kind", *_KEYS, "nodes"))
     fields = {key: root[key] for key in _KEYS}
     base = _config(fields, Config())
-    entries = root["nodes"].items()
-    if len(entries) > _MAX_NODE_ENTRIES:
-        raise root["nodes"].error(f"has {len(entries)} entries; the limit is {_MAX_NODE_ENTRIES}")
-    return replace(base, nodes=tuple(_node_override(entry, fields, base) for entry in entries))
+    return replace(base, nodes=tuple(_node_override(entry, fields, base) for entry in root["nodes"].items()))
+
+
+def _check_sizes(level: Field) -> None:
+    for key, limit in _MAX_ENTRIES.items():
+        entries = level[key].value
+        if isinstance(entries, dict | list) and len(entries) > limit:
+            raise level[key].error(f"has {len(entries)} entries; the limit is {limit}")
 
 
 def _node_override(entry: Field, fields: dict[str, Field], base: Config) -> tuple[Selector, Config]:
-    own = entry.only("selector", *_KEYS).entries()
+    _check_sizes(entry.only("selector", *_KEYS))
+    own = entry.entries()
     if not own.pop("selector", None):
         raise entry["selector"].error("is required; write {} to match every node")
     try:

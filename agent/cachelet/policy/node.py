@@ -19,8 +19,6 @@ from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT
 
-_UNENFORCED = (Reason.UNSUPPORTED_RESOURCE, Reason.UNCONVERTIBLE_UNIT)
-
 
 @dataclass(frozen=True)
 class Ceiling:
@@ -55,6 +53,12 @@ class _Forbidden(Exception):
         self.note = Note(reason, message, State.REJECTED)
 
 
+def _extent(allocation: Allocation) -> int:
+    """Smaller for an allocation that lies within another."""
+    lines = allocation.by_taken[0].items()
+    return sum(value if name == BANDWIDTH else value.bit_count() for name, line in lines for value in line.values())
+
+
 def choose_class(config: Config, rule: NamespaceRule, qos: str, asked: str) -> str:
     """The class that a pod names if it may have it, else that of its QoS class if it may have that, else none."""
     return next((name for name in (asked, config.qos.get(qos, "")) if name in config.classes and rule.allows(name)), "")
@@ -69,6 +73,8 @@ class Policy:
         self.default = self._checked(config.default)
         self.standing: dict[str, Allocation] = {}  # in the order in which they get slots
         self._ceilings = {rule: self._ceiling(rule) for rule in config.namespaces if rule.ceiling}
+        # If slots run out, the pods of a wider ceiling can wait in a narrower one's group, but not the reverse.
+        self.standing = dict(sorted(self.standing.items(), key=lambda item: _extent(item[1])))
         for name, request in config.classes.items():
             if request or name not in config.networks:  # network limits alone need no slot
                 self.standing[Kind.CLASS.named(name)] = self._checked(request).allocation
@@ -114,7 +120,9 @@ class Policy:
             # Named after its namespaces, so that it is still theirs when the config is edited or reordered.
             group = Kind.CEILING.named(hashlib.sha256(" ".join(sorted(rule.patterns)).encode()).hexdigest()[:8])
             self.standing.setdefault(group, allocation)  # a repeated `match` is never reached
-        return Ceiling(group, bound.allocation, tuple(note for note in bound.notes(0) if note.reason in _UNENFORCED))
+        idle = resolve(tuple(setting for setting in rule.ceiling if setting not in bound.effective), self.machine)
+        unenforced = (note for note in idle.notes(0) if note in bound.notes(0) and note.reason != Reason.UNKNOWN_DOMAIN)
+        return Ceiling(group, bound.allocation, tuple(unenforced))
 
     def _new_demand(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> Demand:
         try:

@@ -1,0 +1,54 @@
+"""Ceilings where the node makes them hard to keep."""
+
+import json
+
+import pytest
+
+from tests.support.node import Node, pod
+
+
+def ceilings(**by_namespace):
+    return json.dumps({"namespaces": [{"match": name, "ceiling": limits} for name, limits in by_namespace.items()]})
+
+
+def test_with_more_ceilings_than_slots_the_narrowest_are_made_and_shelter_the_rest():
+    node = Node("hsw", ceilings(**{f"n{ways}": {"cache": f"{ways}ways"} for ways in (6, 5, 4, 3, 2)}))
+    node.run(*(pod(f"p{ways}", namespace=f"n{ways}") for ways in (2, 3, 4, 5, 6)))
+    assert [node.gets(f"p{ways}") for ways in (2, 3, 4)] == ["L3=3", "L3=7", "L3=f"]
+    for uid in ("p5", "p6"):
+        assert (node.gets(uid) in ("L3=3", "L3=7", "L3=f"), node.outcome(uid)) == (True, "Degraded NoFreeSlot")
+
+
+@pytest.mark.parametrize(
+    ("machine", "limits", "outcome"),
+    [
+        ("skx", {"cache": "0xf000"}, "Degraded TooLarge"),
+        ("skx", {"bandwidth": "4GB/s"}, "Degraded UnconvertibleUnit"),
+        ("hsw", {"bandwidth": "50%"}, "Degraded UnsupportedResource"),
+        ("skx", {"cache": "1Gi"}, "Applied"),
+        ("skx", {"cache": {"all": "50%", "7": "25%"}}, "Applied"),
+    ],
+)
+def test_a_pod_is_told_of_a_ceiling_that_this_node_cannot_enforce(machine, limits, outcome):
+    node = Node(machine, ceilings(ci=limits))
+    node.run(pod("a", namespace="ci"))
+    assert node.outcome("a") == outcome
+
+
+def test_a_domains_unusable_value_does_not_lift_the_limit_for_all():
+    node = Node("skx", ceilings(ci={"bandwidth": {"all": "50%", "1": "4GB/s"}}))
+    node.run(pod("a", namespace="ci", bandwidth="100%"))
+    assert node.gets("a") == "L3=7ff MB=50"
+    assert "bandwidth.1: 4GB/s cannot be converted" in node.message("a")
+
+
+def test_equal_ceilings_share_one_group():
+    node = Node("skx", ceilings(a={"bandwidth": "25%"}, b={"bandwidth": "30%"}))
+    assert len(node.groups()) == 1
+
+
+def test_a_class_above_the_ceiling_is_cut_to_it_also_when_qos_gives_it():
+    config = {**json.loads(ceilings(ci={"cache": "50%"})), "classes": {"gold": {"cache": "30-100%"}}}
+    node = Node("skx", json.dumps({**config, "qos": {"LSR": "gold"}}))
+    node.run(pod("a", namespace="ci", qos="Guaranteed"))
+    assert (node.gets("a"), node.outcome("a")) == ("L3=30 MB=100", "Degraded Ceiling")
