@@ -13,8 +13,8 @@ import pytest
 from cachelet.kube.api import Api, ApiError, Patch
 from cachelet.kube.resctrlnode import COLLECTION, KIND
 from tests.lab import simulated
-from tests.support import kernel
 from tests.network import links
+from tests.support import kernel
 from tests.support.cluster import ADDRESS, GATE, HOME, NODE, STATIC_PODS, Cluster, pod_manifest, write_kubeconfig
 from tests.support.containerd import VERSIONS, Containerd
 from tests.support.helm import CHART, helm
