@@ -11,7 +11,7 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.drift import ExecEvents
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
-from cachelet.daemon import http, monitoring, reload, systemd
+from cachelet.daemon import http, monitoring, probes, reload, systemd
 from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
@@ -53,9 +53,10 @@ class Agent:
         # Where the optional parts attach themselves.
         self.routes: dict[str, http.Route] = {
             "/healthz": lambda _: http.verdict([f"the {name} hook is stuck" for name in self.dispatcher.stuck()]),
-            "/readyz": lambda _: http.verdict([line for check in self.readiness for line in check()]),
+            "/readyz": lambda _: probes.readiness(self),
         }
         self.readiness: list[Callable[[], list[str]]] = []  # each says what is missing
+        self.warnings: list[Callable[[], list[str]]] = []  # each says what is wrong, though the agent is ready
         self.status_parts: list[Callable[[dict[str, Any]], object]] = []  # each adds to the status document
         self.warning_sinks: list[Callable[[str, str, str], object]] = []  # take a pod's uid, a reason and a message
         self.config.check, self.config.on_change = self._check_config, self._config_changed
