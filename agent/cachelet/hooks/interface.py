@@ -33,7 +33,10 @@ class Report:
 
 
 class Hook(Protocol):
-    """`start`, `apply`, `sweep` and `close` run on the hook's own thread, the others on any thread."""
+    """`start`, `apply`, `sweep` and `close` run on the hook's own thread, the others on any thread.
+
+    A subclass may leave out those from `close` on.
+    """
 
     @property
     def name(self) -> str: ...
@@ -50,20 +53,25 @@ class Hook(Protocol):
     def sweep(self) -> Iterator[object]:
         """Find and repair drift, trusting nothing remembered. Yield often: urgent work runs between the slices."""
 
-    def close(self) -> None:
-        """Leave the node as it is."""
-
-    def check(self, config: Config) -> None:
-        """Raise InputError for a reloaded config that this node cannot take."""
-
     def report(self, uid: str) -> Report | None:
         """None until the hook has dealt with the pod."""
 
+    def close(self) -> None:
+        """Leave the node as it is."""
+        return
+
+    def check(self, config: Config) -> None:
+        """Raise InputError for a reloaded config that this node cannot take."""
+        return
+
     def objection(self, uid: str) -> str | None:
         """Why the pod's own annotation cannot be met in full, judged from the plan. For `onFailure: Fail`."""
+        return None
 
     def describe(self) -> Mapping[str, object]:
         """Top-level keys for the status document."""
+        return {}
 
     def describe_pod(self, uid: str) -> Mapping[str, object]:
         """Keys for a pod's entry in the status document."""
+        return {}

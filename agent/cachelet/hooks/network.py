@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.pacing import Backoff, Budget
 from cachelet.control.reconciler import Reconciler
-from cachelet.hooks.interface import Report, Update
+from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.network import demand, marks
 from cachelet.network.demand import Demand, Grant
 from cachelet.network.survey import marked_tags
@@ -45,7 +45,7 @@ class _Entry:
     details: Mapping[str, object] = field(default_factory=dict)
 
 
-class NetworkHook:
+class NetworkHook(Hook):
     name = demand.HOOK
     reads = (network.ANNOTATION, annotations.CLASS, koordinator.QOS_LABEL)
 
@@ -266,9 +266,6 @@ class NetworkHook:
         for name in ("_keeper", "_channel"):
             if opened := vars(self).pop(name, None):
                 opened.close()
-
-    def check(self, config: Config) -> None:
-        """Limits take nothing that a node can run out of."""
 
     def report(self, uid: str) -> Report | None:
         entry = self._entries.get(uid)

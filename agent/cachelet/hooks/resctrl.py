@@ -8,7 +8,7 @@ from cachelet.control.manager import Manager, Terms
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
 from cachelet.errors import InputError
-from cachelet.hooks.interface import Report, Update
+from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.outcome import State
 from cachelet.planner import document
 from cachelet.policy import annotations
@@ -21,7 +21,7 @@ from cachelet.resctrl.tree import label, path_of
 REPAIR_KINDS = ("schemata", "tasks", "exec", "group", "orphan")
 
 
-class ResctrlHook:
+class ResctrlHook(Hook):
     name = "resctrl"
     reads = annotations.READ_PREFIXES
 

@@ -88,7 +88,7 @@ class Worker:
             self.loop.later("apply again", _RETRY, self._again)
         finally:
             batch.done.set()
-        if failure != self.failure:
+        if failure or self.failure:
             self.failure = failure
             for uid in pods:
                 self._changed(uid)
