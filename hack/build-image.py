@@ -48,6 +48,12 @@ def required_by(distribution: metadata.Distribution, seen: set[str]) -> Iterator
             yield from required_by(found, seen)
 
 
+def dropped_by_containerfile() -> set[Path]:
+    """Left out here too, so that the tests notice when one of these folders comes to be needed."""
+    (folders,) = re.findall(r"site-packages && rm -r (.+)", (ROOT / "Containerfile").read_text())
+    return set(map(Path, folders.split()))
+
+
 def files_below(folder: Path, place: Path) -> Files:
     files: Files = {}
     for path in folder.iterdir():
@@ -69,8 +75,9 @@ def collect(work: Path) -> Files:
     python = Path(sys.executable).resolve()
     files = {PREFIX / "bin/python": python, **files_below(Path(sysconfig.get_path("stdlib")), LIB)}
     files |= {SITE / path.relative_to(site): path for path in site.rglob("*") if path.is_file()}
+    dropped = dropped_by_containerfile()
     for distribution in required_by(product, set()):
-        owned = (file for file in distribution.files or () if ".." not in file.parts)
+        owned = (file for file in distribution.files or () if ".." not in file.parts and not dropped & {*file.parents})
         files |= {SITE / file: path for file in owned if (path := Path(file.locate())).exists()}
     for entry in product.entry_points.select(group="console_scripts"):
         files[PREFIX / "bin" / entry.name] = script = work / entry.name
