@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cachelet.daemon import http
+from cachelet.daemon import probes
 from cachelet.kube import resctrlnode
 from cachelet.kube.api import Api, Json, path_of
 from cachelet.kube.conditions import Conditions
@@ -88,7 +88,7 @@ class Kubernetes:
         agent = self._agent
         agent.dispatcher.listeners.append(self._changed)
         agent.readiness.append(self._missing)
-        agent.routes["/readyz"] = partial(self._with_warnings, agent.routes["/readyz"])
+        agent.warnings.append(self._problems)
         agent.status_parts.append(self._add_status)
         agent.warning_sinks.append(self._warn)
         self._link_changed(self._pods.trouble)
@@ -142,19 +142,13 @@ class Kubernetes:
             **resctrlnode.describe(view.layout, view.schemata),
             "simulated": agent.options.simulate,
             "placement": self._placement(),
-            "problems": self._node_problems(),
+            "problems": probes.node_problems(agent),
         }
 
     def _placement(self) -> str:
         return "Late" if placement_is_late(self._agent.dispatcher) else "AtStart"
 
-    def _node_problems(self) -> list[str]:
-        view, refused = self._agent.resctrl.manager.node, self._agent.config.error
-        found = [view.layout.policy.unavailable, refused and f"the new config is refused: {refused}", *view.problems]
-        return list(filter(None, found))
-
     def _missing(self) -> list[str]:
-        """Only what a bad release, role or flag would cause, so that it stops a roll-out and an odd node does not."""
         missing = [
             f"{what} not known yet: {watch.trouble}"
             for what, watch in (("the pods are", self._pods), ("the Node is", self._nodes))
@@ -162,19 +156,12 @@ class Kubernetes:
         ]
         return missing or ([] if self._own.node else [self._no_node()])
 
-    def _api_problems(self) -> list[str]:
+    def _problems(self) -> list[str]:
+        late = _LATE if placement_is_late(self._agent.dispatcher) else ""
         watches = (watch.trouble for watch in (self._pods, self._nodes) if watch.error)
         no_node = self._no_node() if self._nodes.synced.is_set() and not self._own.node else ""
-        return list(filter(None, (*watches, no_node, *(outbox.trouble for outbox in self._outboxes))))
-
-    def _with_warnings(self, route: http.Route, headers: Mapping[str, str]) -> http.Reply:
-        reply = route(headers)
-        late = [_LATE] if placement_is_late(self._agent.dispatcher) else []
-        warnings = (line.encode(errors="replace") for line in (*self._node_problems(), *late, *self._api_problems()))
-        more = b"".join(b"warning: %s\n" % line for line in warnings if line not in reply.body)
-        return reply._replace(body=reply.body + more)
+        return list(filter(None, (late, *watches, no_node, *(outbox.trouble for outbox in self._outboxes))))
 
     def _add_status(self, document: dict[str, Any]) -> None:
-        late = [_LATE] if placement_is_late(self._agent.dispatcher) else []
         document["kubernetes"] = {"node": self.name, "placement": self._placement()}
-        document["problems"] = [*document.get("problems", ()), *late, *self._api_problems()]
+        document["problems"] = [*document.get("problems", ()), *self._problems()]
