@@ -87,6 +87,9 @@ MISTAKES = [
     ("classes:\n\ta: {}", "; indent with spaces, not tabs"),
     ("namespaces:\n- match: [*]", "; quote a value that starts with *"),
     ("namespaces:\n- match: [*-ci]", "; quote a value that starts with *"),
+    ("kind:\u00a0AgentConfig\nqos: {}", "; line 1 has a no-break space"),
+    ("```yaml\nqos: {}\n```", "; line 1 has a Markdown fence"),
+    ('// ours\n{\n"qos": {}}', "; line 1 has a // comment"),
     ("a: &a [*a]", "line 1: the alias '*a' names no anchor before it"),
     (BOMB, "aliases expand to more than 100,000 values"),
     (MERGE_BOMB, "aliases expand to more than 100,000 values"),
@@ -130,6 +133,18 @@ def test_a_matching_nodes_entry_replaces_whole_keys(selector, matches):
     config = parse_text(f"classes: {{a: }}\nonFailure: Fail\nnodes: [{{selector: {selector}, classes: {{b: }}}}]")
     here = config.for_node({"pool": "amd", "gen": "4"})
     assert (list(here.classes), here.fail) == (["b" if matches else "a"], True)
+
+
+def test_a_file_left_empty_is_taken_only_on_a_signal(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("classes: {a: {}}")
+    live = LiveConfig(path, {})
+    path.write_text("")
+    live.poll()
+    live.poll()
+    assert (list(live.config.classes), "the file is empty" in live.error) == (["a"], True)
+    live.reload()
+    assert (list(live.config.classes), live.error) == ([], "")
 
 
 def test_a_config_from_a_pipe_is_not_emptied_by_a_reload(tmp_path):

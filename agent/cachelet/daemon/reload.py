@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cachelet.errors import InputError
-from cachelet.policy.config import Config, load_config
+from cachelet.policy.config import Config, load_config, parse_text
+from cachelet.policy.document import read_file
 
 log = logging.getLogger(__name__)
 
@@ -46,15 +47,15 @@ class LiveConfig:
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
         if settled and signature != self._loaded and self._reloadable:
-            self.reload()
+            self.reload(asked=False)
 
-    def reload(self) -> None:
-        if not self._reloadable:
+    def reload(self, asked: bool = True) -> None:
+        if self.path is None or not self._reloadable:
             log.info("there is no config file to reload; start with --config FILE")
             return
         self._loaded = self._polled = self._signature()
         try:
-            whole = load_config(self.path)
+            whole = load_config(self.path) if asked else self._load_unasked(self.path)
             self._check(whole.for_node(self._labels or {}))
         except InputError as error:
             self.error = str(error)
@@ -63,6 +64,13 @@ class LiveConfig:
             self._whole, self.error = whole, ""
             log.info("reloaded %s", self.path)
         self._apply()
+
+    @staticmethod
+    def _load_unasked(path: Path) -> Config:
+        """A slow or failed `command > FILE` leaves the file empty, and that would lift every ceiling."""
+        if not (text := read_file(path)):
+            raise InputError(f"{path}: the file is empty; to have no settings, write {{}} or send SIGHUP")
+        return parse_text(text, str(path))
 
     def _check(self, config: Config) -> None:
         try:

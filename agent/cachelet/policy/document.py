@@ -24,6 +24,11 @@ _MAX_DEPTH = 64
 _MAX_REPEATED = 100_000  # values that aliases may add to a file
 _CHARACTERS_PER_VALUE = 64  # so that a long text counts as many values
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_PASTED = (
+    (re.compile("[^#]*\u00a0"), "a no-break space; type a plain one"),
+    (re.compile("```"), "a Markdown fence; remove it"),
+    (re.compile(r"\s*//"), "a // comment; remove it"),
+)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BOMS = (
@@ -74,12 +79,23 @@ def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        tabbed = mark and "\t" in "".join(text.splitlines()[mark.line : mark.line + 1])
-        starred = mark and "alias" in (error.context or "")
-        hint = "; quote a value that starts with *" if starred else "; indent with spaces, not tabs" if tabbed else ""
+        hint = _hint(text.splitlines()[: mark.line + 1], error.context or "") if mark else ""
         raise InputError(f"{place}not valid YAML or JSON: {error.problem}{hint}") from error
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"not valid YAML or JSON: {str(error).splitlines()[0]}") from error
+
+
+def _hint(lines: list[str], context: str) -> str:
+    """The likely cause of a syntax error in the last of these lines. The parser often notices one only later."""
+    if "alias" in context:
+        return "; quote a value that starts with *"
+    if lines and "\t" in lines[-1]:
+        return "; indent with spaces, not tabs"
+    for number, line in enumerate(lines, 1):
+        for pattern, advice in _PASTED:
+            if pattern.match(line):
+                return f"; line {number} has {advice}"
+    return ""
 
 
 def load_one(text: str, unquoted: type[str] = str) -> Value:
