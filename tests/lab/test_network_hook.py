@@ -194,6 +194,18 @@ def test_a_mistyped_edit_keeps_the_limits_within_the_ceiling(node):
     assert shaping("web") == (8, 10)
 
 
+def test_a_mistyped_pod_follows_its_class_and_loses_the_limits_when_that_is_deleted(node):
+    config = "classes: {other: {network: {egress: 1M}}, %s}"
+    agent, pod = node.agent(config % "batch: {network: {ingress: 4M}}"), node.pod("web", {"cachelet.io/class": "batch"})
+    agent.tell(pod)
+    agent.tell(running(pod, {"cachelet.io/class": "bacth"}))
+    assert shaping("web") == (4, 0)
+    agent.tell(config=config % "batch: {network: {ingress: 6M}}")
+    assert shaping("web") == (6, 0)
+    agent.tell(config=config % "")
+    assert shaping("web") == (0, 0)
+
+
 def test_the_switch_and_cleanup_remove_all_that_is_ours(node):
     pods = node.pod("web"), node.pod("job", {})
     bare = host()

@@ -149,6 +149,13 @@ def test_a_pods_changes_to_its_own_links_neither_lift_the_limits_nor_move_them(n
     assert (shaping("web"), shaping("other")) == ((4, 2), (0, 0))
 
 
+def test_an_agent_off_the_hosts_network_still_knows_a_host_network_pod(node, monkeypatch):
+    monkeypatch.setattr("cachelet.network.namespaces._OURS", node.pod("agent").network_namespace)
+    agent, pod = node.agent(), Pod("u", "default", "web", {}, BOTH, network_namespace="/proc/1/ns/net")
+    agent.tell(pod)
+    assert agent.outcome(pod) == ("Degraded", "HostNetwork")
+
+
 def test_a_second_veth_shares_the_limits(node):
     agent = node.agent()
     agent.tell(node.pod("web"))

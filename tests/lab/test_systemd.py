@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from cachelet.control.cgroups import Cgroups
 from cachelet.runtime.client import AgentClient
 from tests.lab.scene import confined, skx
+from tests.network.links import limits
 from tests.support import kernel
 from tests.support.cgroup_pod import CgroupPod
 from tests.support.logs import show_on_failure
@@ -64,6 +66,20 @@ def stopped_afterwards():
         subprocess.run(["umount", kernel.RESCTRL], check=True)
 
 
+def assert_reaches_a_pods_network(proxy: AgentClient) -> None:
+    """This kernel has no veth. To say so, the agent must open another user's namespace and list its links."""
+    sandbox = ["unshare", "--net", "setpriv", "--reuid=65535", "sleep", "3600"]
+    with CgroupPod("limited", limits("1M")) as pod, subprocess.Popen(sandbox) as process:
+        try:
+            wait_for("the sandbox", lambda: Path(f"/proc/{process.pid}/comm").read_text() == "sleep\n")
+            folder = Cgroups(Path("/sys/fs/cgroup")).find(pod.uid, pod.cgroup_parent)
+            Path(folder, "cgroup.procs").write_text(str(process.pid))
+            proxy.run_sandbox(pod.pod)
+            wait_until_equal(lambda: proxy.status()["pods"].get(pod.key, {}).get("reason"), "NotVeth")
+        finally:
+            process.kill()
+
+
 def test_the_agent_starts_although_resctrl_cannot_be_mounted():
     OPTIONS.write_text("CACHELET_MOUNT_OPTIONS=cdpl2\n")  # Skylake has no L2 allocation
     systemctl("start", "cachelet")
@@ -91,6 +107,8 @@ def test_the_sandboxed_agent_does_its_whole_job_and_its_work_outlives_it():
         configure("default: {cache: 0-80%}\nclasses: {batch: {cache: 2ways}}")
         systemctl("reload", "cachelet")
         confined(pod, skx(0x3))
+
+        assert_reaches_a_pods_network(proxy)
 
         fed = show("WatchdogTimestampMonotonic")
         wait_for("the watchdog to be fed", lambda: show("WatchdogTimestampMonotonic") != fed)
