@@ -5,8 +5,8 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY agent agent
 RUN python -m venv --without-pip /opt/cachelet \
  && pip --python /opt/cachelet/bin/python install --no-cache-dir --constraint constraints.txt .
-# More than half of the bytes, and never loaded: the agent speaks raw JSON.
-RUN cd /opt/cachelet/lib/python3.11/site-packages && rm -r kubernetes/aio kubernetes/client/api kubernetes/client/models
+# Much of the bytes, and never loaded: the agent speaks raw JSON.
+RUN cd /opt/cachelet/lib/python3.11/site-packages && rm -r kubernetes/aio kubernetes/client/api
 
 FROM python:3.11-slim
 LABEL org.opencontainers.image.title=cachelet org.opencontainers.image.licenses=Apache-2.0
