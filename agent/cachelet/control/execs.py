@@ -29,6 +29,7 @@ class ProcConnector:
     """
 
     def __init__(self) -> None:
+        import pyroute2  # noqa: F401  # first: starting with a submodule can deadlock with the network hook's import
         from pyroute2.netlink import NETLINK_CONNECTOR, NLMSG_DONE
         from pyroute2.netlink.connector import cn_proc
 

@@ -61,10 +61,11 @@ class _Planning:
         self._keep_held(reserved=reservations is None)
         self._make_standing()
         staying = {uid for uid in self.pods if uid not in self.held and self._stays(uid)}
-        cohorts = self._cohorts(uid for uid in self.pods if uid not in self.held and uid not in staying)
         # A pod that is kept as it is has taken its reservation over already.
         kept = {uid for uid in self.held | staying if self.previous.placements[uid].group in self.slots.grants}
-        self.slots.admit(cohorts, [r for r in reservations or () if r.owners.isdisjoint(kept)], self.pods.keys())
+        reservations = [reservation for reservation in reservations or () if reservation.owners.isdisjoint(kept)]
+        cohorts = self._cohorts((uid for uid in self.pods if uid not in self.held and uid not in staying), reservations)
+        self.slots.admit(cohorts, reservations, self.pods.keys())
         self.groups = ways.lay_out(self.policy, self.slots.grants, self.previous)
         self.taken = sum(group.exclusive_ways for group in self.groups.values())
         self.default = ways.default_lines(self.policy, self.original, self.taken)
@@ -123,12 +124,14 @@ class _Planning:
         within = self.policy.admits(demand.ceiling, group.schemata, self.previous.taken, group.exclusive_ways)
         return within and self.slots.keep(group.name)
 
-    def _cohorts(self, uids: Iterable[str]) -> list[Cohort]:
+    def _cohorts(self, uids: Iterable[str], reservations: Iterable[Reservation]) -> list[Cohort]:
+        """Owners keep to themselves while their reservation lasts, or a stranger could outstay them in its slot."""
+        owned = {uid: r.uid for r in reservations if not r.spent for uid in r.owners}
         cohorts: dict[object, Cohort] = {}
         for uid in uids:
             demand = self.demands[uid]
             if demand.home != DEFAULT and demand.home not in self.slots.grants:
-                key = uid if demand.private else demand.allocation
+                key = uid if demand.private else (demand.allocation, owned.get(uid))
                 if key not in cohorts:
                     cohorts[key] = Cohort(demand.allocation, demand.exclusive_ways, demand.private)
                 cohorts[key].uids.append(uid)
@@ -181,7 +184,7 @@ class _Planning:
         if not demand.exclusive_ways:
             if equal := self.slots.equal_to(demand.allocation):
                 problem = f"shares one bandwidth limit with the pods of {equal}, as {self._full()}"
-                return equal, [Note(Reason.SHARED_BANDWIDTH, problem)]
+                return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if demand.private else []
             if not demand.private and demand.allocation.at(self.taken, self.policy.hardware) == {
                 **self.original,
                 **self.default,

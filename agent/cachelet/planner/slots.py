@@ -73,16 +73,19 @@ class Slots:
         for cohort in needy:
             if cohort.reservation and not cohort.incumbent:
                 self._seat(cohort, cohort.ways)
+        met: set[str] = set()
         for cohort in needy:
             grant = self.grants[cohort.group] if cohort.incumbent and not cohort.denied else None
             if grant and cohort.ways - grant.exclusive_ways <= self.free_ways:
                 grant.exclusive_ways = cohort.ways
-            if cohort.reservation and not cohort.reservation.spent and not cohort.denied:
-                self.withheld += max(0, min(cohort.reservation.ways - cohort.ways, self.free_ways))
+            if (reservation := cohort.reservation) and not cohort.denied and reservation.uid not in met:
+                met.add(reservation.uid)
+                used = sum(other.ways for other in needy if other.reservation is reservation and not other.denied)
+                self.withheld += 0 if reservation.spent else max(0, min(reservation.ways - used, self.free_ways))
         for cohort in needy:
             if not cohort.incumbent and not cohort.reservation:
                 self._seat(cohort, cohort.ways)
-        self.unmet = {cohort.reservation.uid for cohort in needy if cohort.reservation and cohort.denied}
+        self.unmet = {cohort.reservation.uid for cohort in needy if cohort.reservation} - met
 
     def equal_to(self, allocation: Allocation) -> str | None:
         for name, grant in self.grants.items():
@@ -93,17 +96,18 @@ class Slots:
     def _with_reservations(
         self, cohorts: list[Cohort], reservations: Iterable[Reservation], present: Set[str]
     ) -> list[Cohort]:
-        """Reservations come first, each as its owner's cohort or else as an empty one."""
+        """Reservations come first, each as its owners' cohorts or else as an empty one."""
         first = []
         for reservation in reservations:
-            owners = (c for c in cohorts if not c.reservation and not reservation.owners.isdisjoint(c.uids))
-            if (cohort := next(owners, None)) is None:
+            owners = [c for c in cohorts if not c.reservation and not reservation.owners.isdisjoint(c.uids)]
+            if not owners:
                 if reservation.spent and not reservation.owners.isdisjoint(present):
                     continue  # its owner came, and needs no slot
                 unrestricted = resolve((), self._policy.machine).allocation
-                cohort = Cohort(unrestricted, reservation.ways, private=True, group=reservation.group)
-            cohort.reservation = reservation
-            first.append(cohort)
+                owners = [Cohort(unrestricted, reservation.ways, private=True, group=reservation.group)]
+            for cohort in owners:
+                cohort.reservation = reservation
+            first += owners
         return first + [cohort for cohort in cohorts if not cohort.reservation]
 
     def _seat(self, cohort: Cohort, ways: int) -> None:

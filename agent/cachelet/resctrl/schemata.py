@@ -45,7 +45,7 @@ def render(schemata: Schemata) -> str:
 def summarize(schemata: Schemata) -> str:
     """One line for a person, such as `L3=f MB=30`. Domains are named only where they differ."""
     parts = []
-    for resource, line in spell(schemata).items():
+    for resource, line in sorted(spell(schemata).items()):
         values = set(line.values())
         parts.append(f"{resource}={values.pop()}" if len(values) == 1 else render({resource: schemata[resource]})[:-1])
     return " ".join(parts)

@@ -1,0 +1,41 @@
+"""The agent's watch of the CacheReservations that are placed on its node."""
+
+from http import HTTPStatus
+
+from cachelet.hooks.dispatcher import Dispatcher
+from cachelet.kube.api import Api
+from cachelet.kube.reservations import COLLECTION, CacheReservation, by_age, read_reservation
+from cachelet.kube.watch import Watch
+from cachelet.planner.reservation import Reservation
+
+
+class NodeReservations:
+    def __init__(self, api: Api, node: str, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._known: dict[str, CacheReservation] = {}
+        self._held: list[Reservation] | None = None
+        selector = f"status.nodeName={node}"
+        self.watch = Watch(api, COLLECTION, read_reservation, self, fields=selector, on_trouble=self._trouble)
+
+    def listed(self, items: list[CacheReservation]) -> None:
+        self._known = {item.uid: item for item in items}
+        self._report()
+
+    def changed(self, item: CacheReservation) -> None:
+        self._known[item.uid] = item
+        self._report()
+
+    def deleted(self, item: CacheReservation) -> None:
+        self._known.pop(item.uid, None)
+        self._report()
+
+    def _trouble(self, trouble: str) -> None:
+        """Without the CRD there are none. On any other failure the reserved groups stay as they are."""
+        if self.watch.error and self.watch.error.status == HTTPStatus.NOT_FOUND:
+            self.listed([])
+
+    def _report(self) -> None:
+        held = [found for item in sorted(self._known.values(), key=by_age) if (found := item.held())]
+        if held != self._held:
+            self._held = held
+            self._dispatcher.reserve(held)

@@ -1,0 +1,112 @@
+"""The extension points. A plugin is any object that has the method of at least one.
+
+Points take all the nodes at once, by name: a call for each of 5,000 nodes would cost more than the request itself.
+Those from `pre_schedule` to `resize` run under the cluster's lock, so they see one state and must do no I/O.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+
+from cachelet.kube.api import Json
+from cachelet.kube.events import Subject
+from cachelet.kube.reservations import CacheReservation
+from cachelet.pod import Pod
+
+if TYPE_CHECKING:
+    from cachelet.scheduler.cluster import Cluster
+
+
+class Refusal(NamedTuple):
+    """Why a node is dropped. kube-scheduler retries a pod whenever the text changes, so keep counts out of it."""
+
+    reason: str
+    resolvable: bool = False  # evicting pods could help
+
+
+class Unschedulable(Exception):
+    """Raised by a plugin: no node will do for now. The message is for the pod's owner."""
+
+
+@dataclass
+class Cycle:
+    """One attempt to place a pod or a reservation."""
+
+    pod: Pod  # for a reservation, made from its template
+    manifest: Json  # the Pod as the API has it, or the reservation's template
+    subject: Subject
+    cluster: "Cluster"
+    reservation: CacheReservation | None = None  # the one that is being placed
+    claims: dict[str, CacheReservation] = field(default_factory=dict)  # by node: what the pod would take over there
+    evicted: frozenset[str] = frozenset()  # the uids of pods to count as gone, when kube-scheduler asks to preempt
+    state: dict[Any, Any] = field(default_factory=dict)  # the plugins' own, from filter to bind
+
+
+class FailureKind(StrEnum):
+    NO_NODE = "NoNodeFits"  # our filters dropped every node
+    BIND = "BindFailed"
+    RESERVATION = "ReservationUnschedulable"
+    SCHEDULER = "Unschedulable"  # kube-scheduler set PodScheduled=False for a reason of its own
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: FailureKind
+    cycle: Cycle
+    message: str
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by node
+
+
+@runtime_checkable
+class PreScheduler(Protocol):
+    def pre_schedule(self, cycle: Cycle) -> None:
+        """Runs before the filters, each time that they do. May raise Unschedulable."""
+
+
+@runtime_checkable
+class Filter(Protocol):
+    def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
+        """The nodes to drop, of those that the earlier filters left. May raise Unschedulable to drop them all."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    def score(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, float]:
+        """From 0 to 1. A node that is left out gets 0."""
+
+
+@runtime_checkable
+class Picker(Protocol):
+    def pick(self, cycle: Cycle, scores: Mapping[str, float]) -> str:
+        """Chooses a reservation's node. For a pod, kube-scheduler does."""
+
+
+@runtime_checkable
+class Resizer(Protocol):
+    def resize(self, cycle: Cycle, node: str, amounts: Mapping[str, int]) -> Mapping[str, int]:
+        """What a reservation really takes on its node. Replaces `amounts` key by key. May raise Unschedulable."""
+
+
+@runtime_checkable
+class PreBinder(Protocol):
+    def pre_bind(self, cycle: Cycle, node: str) -> None:
+        """Runs once the pod's place is held. Any exception fails the bind."""
+
+
+@runtime_checkable
+class PostBinder(Protocol):
+    def post_bind(self, cycle: Cycle, node: str) -> None:
+        """The pod is bound, or the reservation is placed."""
+
+
+@runtime_checkable
+class ErrorHandler(Protocol):
+    def handle_error(self, failure: Failure) -> bool:
+        """True claims the failure: the later handlers and the default event are skipped."""
+
+
+@runtime_checkable
+class PostErrorHandler(Protocol):
+    def after_error(self, failure: Failure) -> bool:
+        """Runs whether or not the failure was claimed. True skips the later ones."""

@@ -1,0 +1,72 @@
+"""Pods, Nodes and ResctrlNodes, reduced to what the scheduler keeps of each."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from cachelet.errors import InputError
+from cachelet.kube.api import Json
+from cachelet.kube.events import Subject
+from cachelet.kube.pods import to_pod
+from cachelet.kube.resctrlnode import NodeState, read_node
+from cachelet.pod import Pod
+from cachelet.policy.annotations import READ_PREFIXES
+
+
+class PodRecord(NamedTuple):
+    uid: str  # the object's; a mirror pod's differs from `pod.uid`
+    pod: Pod
+    node: str = ""
+    unscheduled: str = ""  # the message of its condition PodScheduled=False
+    manifest: Json | None = None  # only while it has that condition
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class NodeRecord(NamedTuple):
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...] = ()
+
+
+class AgentRecord(NamedTuple):
+    name: str
+    state: NodeState | None  # None if it cannot be read
+    fingerprint: int = 0  # of all but the heartbeat
+
+
+def subject_of(manifest: Json) -> Subject:
+    metadata = manifest["metadata"]
+    return Subject("v1", "Pod", metadata["name"], metadata["uid"], metadata["namespace"])
+
+
+def read_pod_record(found: Json) -> PodRecord:
+    uid, node = found["metadata"]["uid"], found["spec"].get("nodeName", "")
+    pod = replace(to_pod(found, READ_PREFIXES), started=False)  # so that a pod's progress is no change
+    # A late reply to a bind leaves the condition on a pod that is bound.
+    for condition in () if node else found.get("status", {}).get("conditions") or ():
+        waits_on_purpose = condition.get("reason") == "SchedulingGated"
+        if condition["type"] == "PodScheduled" and condition["status"] == "False" and not waits_on_purpose:
+            return PodRecord(uid, pod, "", condition.get("message") or "PodScheduled is False", found)
+    return PodRecord(uid, pod, node)
+
+
+def read_node_record(found: Json) -> NodeRecord:
+    spec = found.get("spec") or {}
+    taints = [Taint(taint["key"], taint.get("value", ""), taint["effect"]) for taint in spec.get("taints") or ()]
+    if spec.get("unschedulable"):  # a controller adds this taint too, but later
+        taints.append(Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"))
+    return NodeRecord(found["metadata"]["name"], found["metadata"].get("labels") or {}, tuple(taints))
+
+
+def read_agent_record(found: Json) -> AgentRecord:
+    try:
+        state = read_node(found)
+    except InputError:
+        return AgentRecord(found["metadata"]["name"], None)
+    return AgentRecord(state.name, state, hash(json.dumps({**found["status"], "agent": None})))

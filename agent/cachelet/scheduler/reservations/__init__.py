@@ -1,0 +1,1 @@
+"""CacheReservations: placing them, steering their owners, and keeping their status true."""

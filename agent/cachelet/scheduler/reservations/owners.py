@@ -1,0 +1,91 @@
+"""Which pods a reservation is for, and which of several serves a pod best."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from cachelet.errors import InputError
+from cachelet.kube.api import Json
+from cachelet.kube.reservations import CACHE, SLOTS, WAYS, CacheReservation, Phase
+from cachelet.planner.layout import Layout
+from cachelet.policy.fields import Field
+from cachelet.policy.selector import parse_selector
+from cachelet.resctrl.tree import DEFAULT
+from cachelet.scheduler import Cycle
+from cachelet.scheduler.fit import CANDIDATE, amounts
+
+_MEASURES = (SLOTS, WAYS, CACHE)
+
+
+class Fit(NamedTuple):
+    """The greater, the better."""
+
+    inside: bool  # it needs no top-up from the node
+    fullness: float
+
+
+def check(reservation: CacheReservation) -> None:
+    """Raises InputError for what the CRD's schema cannot catch."""
+    for index, entry in enumerate(reservation.spec.get("owners", ())):
+        parse_selector(Field(entry.get("labelSelector"), f"spec.owners[{index}].labelSelector"))
+
+
+def is_for(reservation: CacheReservation, metadata: Json) -> bool:
+    try:
+        return any(_matches(entry, metadata) for entry in reservation.spec.get("owners", ()))
+    except InputError:  # edited into nonsense after it was placed
+        return False
+
+
+def _matches(entry: Json, metadata: Json) -> bool:
+    if not _agrees(entry.get("object", {}), metadata, "uid", "name", "namespace"):
+        return False
+    if (controller := entry.get("controller")) is not None:
+        keys = ("uid", "name", "kind", "apiVersion", "controller")
+        owned = any(_agrees(controller, owner, *keys) for owner in metadata.get("ownerReferences") or ())
+        if not owned or not _agrees(controller, metadata, "namespace"):
+            return False
+    return parse_selector(Field(entry.get("labelSelector"))).matches(metadata.get("labels") or {})
+
+
+def _agrees(wanted: Json, found: Json, *keys: str) -> bool:
+    return all(wanted[key] == found.get(key, False) for key in keys if wanted.get(key, "") != "")
+
+
+def allocated(layout: Layout, owners: Iterable[str]) -> dict[str, int]:
+    """What the groups of these pods take. A group that several share counts once."""
+    found = (layout.placements.get(uid) for uid in owners)
+    demands = {p.group: p.demand for p in found if p and p.demand and not p.waiting and _costs_a_slot(layout, p.group)}
+    each = [amounts(layout.policy, demand) for demand in demands.values()]
+    return {key: sum(group[key] for group in each) for key in _MEASURES}
+
+
+def _costs_a_slot(layout: Layout, group: str) -> bool:
+    return group != DEFAULT and group not in layout.policy.standing
+
+
+def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
+    """None if the pod cannot use it now."""
+    cluster = cycle.cluster
+    closed = reservation.deleting or reservation.spec.get("unschedulable") or now >= reservation.expires
+    if reservation.phase != Phase.AVAILABLE or closed or not (room := cluster.room(reservation.node, cycle.evicted)):
+        return None
+    others = {*reservation.owners, *cluster.claimants(reservation.uid)} - {cycle.subject.uid}
+    if others and (reservation.once or not others <= room.pods.keys()):
+        return None
+    if room.judge_pod(cycle.pod, reservation.uid).refusal:
+        return None
+    layout, limit = room.with_pod(cycle.pod, reservation.uid), reservation.allocatable
+    before, own, after = (allocated(layout, uids) for uids in (others, [CANDIDATE], [*others, CANDIDATE]))
+    if not own[SLOTS]:  # its class's group is there anyway
+        return None
+    inside = all(after[key] <= limit.get(key, after[key]) for key in _MEASURES)
+    uses_it = not others or after == before or (own[WAYS] > 0 and before[WAYS] < limit.get(WAYS, 0))
+    if not uses_it or not (inside or reservation.spec.get("allocatePolicy") != "Restricted"):
+        return None
+    return Fit(inside, _fullness(after, limit))
+
+
+def _fullness(used: Mapping[str, int], limit: Mapping[str, int]) -> float:
+    """The mean of the parts in use. Of those that need a top-up, the one that needs the least is the fullest."""
+    pairs = [(used[key], limit.get(key, 0)) for key in _MEASURES]
+    return sum(min(pair) / max(pair) if any(pair) else 1.0 for pair in pairs) / len(pairs)

@@ -1,0 +1,45 @@
+"""Finding a reservation's node, by the same plugins as a pod's."""
+
+from typing import NamedTuple
+
+from cachelet.errors import InputError
+from cachelet.kube.reservations import SLOTS, WAYS, CacheReservation
+from cachelet.pod import Pod
+from cachelet.scheduler import Cycle, Failure, FailureKind, Refusal, Unschedulable
+from cachelet.scheduler.cluster import Cluster
+from cachelet.scheduler.engine import Engine, PluginError, summarize
+from cachelet.scheduler.fit import NO_AGENT
+from cachelet.scheduler.reservations import constraints, owners
+
+
+class Place(NamedTuple):
+    cycle: Cycle
+    node: str
+    allocatable: dict[str, int]
+
+
+def find_place(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> Place | Failure:
+    """Needs the cluster's lock. Changes nothing, so a failure leaves nothing to roll back."""
+    template = reservation.spec.get("template", {})
+    annotations, spec = template.get("metadata", {}).get("annotations", {}), template.get("spec", {})
+    pod = Pod(reservation.uid, "", reservation.name, annotations=annotations, created=reservation.created)
+    cycle = Cycle(pod, template, reservation.subject, cluster, reservation)
+    refusals: dict[str, Refusal] = {
+        name: refusal for name, node in cluster.nodes.items() if (refusal := constraints.refusal(spec, node))
+    }
+    try:
+        owners.check(reservation)
+        left, dropped = engine.filter(cycle, [name for name in cluster.nodes if name not in refusals])
+        refusals |= dropped
+        if not left:
+            raise Unschedulable(summarize(refusals))
+        node = engine.pick(cycle, left)
+        allocatable = engine.resize(cycle, node, {SLOTS: 1})
+        if allocatable[SLOTS] != 1:
+            raise Unschedulable(f"a reservation holds one slot, and was resized to {allocatable[SLOTS]}")
+        room = cluster.room(node)
+        if refusal := room.judge_reservation(allocatable.get(WAYS, 0)).refusal if room else NO_AGENT:
+            raise Unschedulable(f"as resized, it does not fit on {node}: {refusal.reason}")
+    except (Unschedulable, PluginError, InputError) as error:
+        return Failure(FailureKind.RESERVATION, cycle, str(error), refusals)
+    return Place(cycle, node, allocatable)
