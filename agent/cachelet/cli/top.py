@@ -1,21 +1,15 @@
 """`cachelet top`."""
 
-import os
-import select
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from cachelet.cli import flags, output
 from cachelet.daemon.options import DEFAULT_SOCKET
-from cachelet.errors import InputError, OperationError
+from cachelet.errors import InputError
 
 if TYPE_CHECKING:
-    from cachelet.cli.top_view import View
     from cachelet.runtime.client import AgentClient
 
 _POLL = 0.2
@@ -36,7 +30,7 @@ def top(
 ) -> None:
     """Show which pods use the cache and the memory bandwidth, beside their limits.
 
-    Keys: b and c sort by bandwidth and by cache, d shows domains, m the cache map, and q quits.
+    Keys: b and c sort by bandwidth and by cache, d shows domains, m the cache map, j and k scroll, and q quits.
 
     \b
     Examples:
@@ -57,7 +51,9 @@ def top(
         elif once or not console.is_terminal or console.is_dumb_terminal:
             top_view.draw_usage(console, measure(client, interval), view)
         else:
-            _watch(client, view, interval)
+            from cachelet.cli import top_live
+
+            top_live.watch(console, measure(client, 0), client.usage, view, interval)
 
 
 def measure(client: "AgentClient", seconds: float) -> dict[str, Any]:
@@ -67,60 +63,3 @@ def measure(client: "AgentClient", seconds: float) -> dict[str, Any]:
     while (document := client.usage())["reading"] == first and first:
         time.sleep(_POLL)
     return document
-
-
-def _watch(client: "AgentClient", view: "View", interval: float) -> None:
-    from rich.live import Live
-
-    from cachelet.cli.top_view import Screen
-
-    document, trouble = measure(client, 0), ""
-    with _keyboard() as next_key, Live(console=output.console(), screen=True, auto_refresh=False) as live:
-        due = time.monotonic() + interval
-        while True:
-            live.update(Screen(document, view, trouble), refresh=True)
-            key = next_key(max(0, due - time.monotonic()))
-            if key == "q":
-                return
-            view = _pressed(key, view)
-            if time.monotonic() >= due:
-                try:
-                    document, trouble = client.usage(), ""
-                except OperationError as error:  # it may be restarting
-                    trouble = str(error)
-                due = time.monotonic() + interval
-
-
-def _pressed(key: str, view: "View") -> "View":
-    match key:
-        case "b" | "c":
-            return replace(view, by_occupancy=key == "c")
-        case "d":
-            return replace(view, domains=not view.domains)
-        case "m":
-            return replace(view, cache_map=not view.cache_map)
-    return view
-
-
-@contextmanager
-def _keyboard() -> Iterator[Callable[[float], str]]:
-    """Gives a function that waits up to some seconds for a key."""
-    import termios
-    import tty
-
-    def next_key(seconds: float) -> str:
-        try:
-            if select.select([0] if saved else [], [], [], seconds)[0]:
-                return (os.read(0, 1) or b"q").decode(errors="ignore").lower()  # nothing: the terminal has gone
-        except KeyboardInterrupt:
-            return "q"
-        return ""
-
-    saved = termios.tcgetattr(0) if os.isatty(0) else None
-    if saved:
-        tty.setcbreak(0)
-    try:
-        yield next_key
-    finally:
-        if saved and os.isatty(0):
-            termios.tcsetattr(0, termios.TCSAFLUSH, saved)

@@ -1,11 +1,11 @@
 """Drawing a usage document for a terminal of 80 columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.cells import cell_len
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -15,9 +15,11 @@ from cachelet.logs import printable
 from cachelet.policy.units import format_bytes, format_rate
 
 _USE = ("bytesPerSecond", "occupancyBytes")
-_KEYS = "b, c: sort by bandwidth, cache   d: domains   m: cache map   q: quit"
-_FEWEST_ROWS = 5  # on a short screen the cache map gives way to this many pods
-_MOST_NOTES = 3
+_GRANTS = ("grantedCacheBytes", "grantedBytesPerSecond", "grantedPercent")
+# Each with the width that its figures usually reach, so that the columns stay put from one second to the next.
+_COLUMNS = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
+_EXPENDABLE = (4, 1, 5, 2)  # columns, in the order in which they give way
+_NARROWEST_NAME = 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,13 @@ class View:
     cache_map: bool = True
 
 
+class Row(NamedTuple):
+    name: str
+    style: str
+    figures: Document
+    domains: list[Document]  # those that the figures are of
+
+
 def ranked(document: Document, view: View) -> dict[str, Any]:
     """The pods that match, heaviest first, and the unmeasured last."""
     keys = _USE[::-1] if view.by_occupancy else _USE
@@ -36,102 +45,74 @@ def ranked(document: Document, view: View) -> dict[str, Any]:
 
 
 def draw_usage(console: Console, document: Document, view: View) -> None:
-    console.print(_head(document))
+    console.print(head(document))
     console.print()
     if view.cache_map and document["groups"]:
         render.draw_groups(console, document)
         console.print()
-    console.print(_pods(document, view))
-    if notes := _notes(document, view):
+    console.print(table(rows(document, view), view, console.width))
+    if lines := [*notes(document, view), *legend(document, view)]:
         console.print()
-        console.print(Text("\n").join(notes))
+        console.print(Text("\n").join(lines))
 
 
-@dataclass(frozen=True)
-class Screen:
-    """The same, cut to the terminal's height."""
-
-    document: Document
-    view: View
-    trouble: str = ""
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        def lines(draw: Callable[[], object]) -> list[Text]:
-            with console.capture() as capture:
-                draw()
-            return [Text.from_ansi(line) for line in capture.get().splitlines()]
-
-        document, view = self.document, self.view
-        if self.trouble:
-            yield Text(printable(self.trouble), "red")
-            yield Text("\nTrying again. q: quit", "dim")
-            return
-        notes = _notes(document, view)
-        if len(notes) > _MOST_NOTES:
-            notes[_MOST_NOTES - 1 :] = [Text(f"{len(notes) - _MOST_NOTES + 1} more notes; see --once", "yellow")]
-        head = [*lines(lambda: console.print(_head(document))), Text()]
-        foot = lines(lambda: console.print(Text("\n").join([Text(), *notes, Text(_KEYS, "dim")])))
-        room = console.height - len(head) - len(foot) - 1
-        if view.cache_map and document["groups"]:
-            cache_map = [*lines(lambda: render.draw_groups(console, document)), Text()]
-            if room - len(cache_map) >= _FEWEST_ROWS:
-                head, room = head + cache_map, room - len(cache_map)
-        yield from head
-        yield _pods(document, view, max(room, 2), options.max_width)
-        yield from foot
-
-
-def _head(document: Document) -> Table:
-    node, head = document["node"], Table.grid(padding=(0, 2))
-    head.add_row("Node", printable(render.hardware_text(document)) or "-")
+def head(document: Document) -> Table:
+    node, grid = document["node"], Table.grid(padding=(0, 2))
+    grid.add_row("Node", printable(render.hardware_text(document)) or "-")
     use = [f"{format_rate(node[key])} of memory bandwidth" for key in _USE[:1] if key in node]
     use += [f"{format_bytes(node[key])} of cache" for key in _USE[1:] if key in node]
-    head.add_row("In use", ", ".join(use) or "-")
+    grid.add_row("In use", ", ".join(use) or "-")
     if document["simulated"]:
-        head.add_row("Figures", Text(printable(f"simulated ({document['simulated']}), not measured"), "yellow"))
-    return head
+        grid.add_row("Figures", Text(printable(f"simulated ({document['simulated']}), not measured"), "yellow"))
+    return grid
 
 
-def _pods(document: Document, view: View, most_rows: int | None = None, width: int = 0) -> Table | Text:
-    pods = ranked(document, view)
-    if not pods:
-        return Text(f"No pod has {printable(view.match)!r} in its name." if view.match else "No pods.")
-    table = output.table("POD", "BANDWIDTH", "LIMIT", "USED", "CACHE", "GRANTED", "USED")
-    for column in table.columns[1:]:
-        column.justify, column.no_wrap = "right", True
-    table.columns[4 if view.by_occupancy else 1].header_style = "underline"
-    rows = list(islice(_rows(pods, view), None if most_rows is None else most_rows + 1))
-    if most_rows is not None:
-        if len(rows) > most_rows:
-            rows = rows[: most_rows - 1]
-            hidden = len(pods) - sum(not row[0].plain.startswith(" ") for row in rows)
-            rows.append([Text(f"and {hidden} more" if hidden else "and more", "dim")])
-        # A folded name would take a second line.
-        spare = width - sum(
-            2 + max(len(str(column.header)), *(len(row[index]) for row in rows if len(row) > 1))
-            for index, column in enumerate(table.columns)
-            if index
-        )
-        for row in rows:
-            row[0] = _shortened(row[0], max(spare, 12))
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
-def _shortened(name: Text, width: int) -> Text:
-    """The pods of one workload differ at the end."""
-    if len(name) <= width:
-        return name
-    return Text(f"{name.plain[: width - 8]}~{name.plain[-7:]}", name.style)
-
-
-def _rows(pods: Document, view: View) -> Iterator[list[Text]]:
-    for name, pod in pods.items():
+def rows(document: Document, view: View) -> list[Row]:
+    found = []
+    for name, pod in ranked(document, view).items():
         style = "bold red" if pod.get("limitHolding") is False else "dim" if pod["unmonitored"] else ""
-        yield [Text(printable(name), style), *_cells(pod, [*pod["domains"].values()])]
-        for domain, figures in pod["domains"].items() if view.domains else ():
-            yield [Text(f"  domain {domain}", "dim"), *_cells(figures, [figures])]
+        found.append(Row(printable(name), style, pod, [*pod["domains"].values()]))
+        found += _domain_rows(pod["domains"]) if view.domains else ()
+    return found
+
+
+def _domain_rows(domains: Document) -> list[Row]:
+    """Equal domains share a row: of 16, a pod is idle in most."""
+    alike: dict[tuple[int | None, ...], list[int]] = {}
+    for domain, figures in domains.items():
+        alike.setdefault(tuple(figures.get(key) for key in (*_USE, *_GRANTS)), []).append(int(domain))
+    return [
+        Row(f"  domain{'s' * (len(ids) > 1)} {render.id_ranges(ids)}", "dim", first := domains[str(ids[0])], [first])
+        for ids in alike.values()
+    ]
+
+
+def table(shown: list[Row], view: View, width: int, fold: bool = True) -> Table | Text:
+    """Without `fold`, each row takes one line. A narrow terminal loses whole columns, and never part of a figure."""
+    if not shown:
+        return Text(f"No pod has '{printable(view.match)}' in its name." if view.match else "No pods.")
+    cells = [_cells(row.figures, row.domains) for row in shown]
+    widths = {index: max(usual, *(len(texts[index]) for texts in cells)) for index, (_, usual) in enumerate(_COLUMNS)}
+
+    def spare() -> int:
+        return width - sum(2 + each for each in widths.values())
+
+    for index in _EXPENDABLE:
+        if spare() < _NARROWEST_NAME:
+            del widths[index]
+    drawn = output.table("POD")
+    for index, needed in widths.items():
+        sorted_by = index == (3 if view.by_occupancy else 0)
+        drawn.add_column(Text(_COLUMNS[index][0], "underline" * sorted_by), justify="right", width=needed, no_wrap=True)
+    for row, texts in zip(shown, cells, strict=True):
+        name = row.name if fold else _shortened(row.name, max(spare(), _NARROWEST_NAME))
+        drawn.add_row(Text(name, row.style), *(texts[index] for index in widths))
+    return drawn
+
+
+def _shortened(name: str, width: int) -> str:
+    """The pods of one workload differ at the end."""
+    return name if cell_len(name) <= width else f"{name[: width - 6]}~{name[-5:]}"
 
 
 def _cells(sums: Document, domains: list[Document]) -> list[Text]:
@@ -158,13 +139,20 @@ def _share(domains: list[Document], used: str, granted: str) -> Text:
     return Text("-") if share is None else Text(f"{share:.0%}", "yellow" if share >= 0.9 else "")
 
 
-def _notes(document: Document, view: View) -> list[Text]:
+def notes(document: Document, view: View) -> list[Text]:
     unmonitored: dict[str, list[str]] = {}
     for name, pod in ranked(document, view).items():
         if pod["unmonitored"] and document["hardware"]["rmids"]:
             unmonitored.setdefault(pod["unmonitored"], []).append(name)
-    notes = [Text(printable(problem), "yellow") for problem in document["problems"]]
+    lines = [Text(printable(problem), "yellow") for problem in document["problems"]]
     for why, pods in unmonitored.items():
         subject = f"{pods[0]} is" if len(pods) == 1 else f"{len(pods)} pods are"
-        notes.append(Text(printable(f"{subject} not monitored: {why}"), "dim"))
-    return notes
+        lines.append(Text(printable(f"{subject} not monitored: {why}"), "dim"))
+    return lines
+
+
+def legend(document: Document, view: View) -> list[Text]:
+    several = [[*pod["domains"].values()] for pod in ranked(document, view).values() if len(pod["domains"]) > 1]
+    differ = any(len({each[key] for each in domains if key in each}) > 1 for domains in several for key in _GRANTS)
+    text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
+    return [Text(text, "dim")] if several else []
