@@ -19,7 +19,9 @@ from cachelet.resctrl.tree import label
 log = logging.getLogger(__name__)
 
 REASON = "LimitNotHolding"
-INTERVAL = 5.0
+INTERVAL = 5.0  # seconds between checks, at least
+LONGEST_INTERVAL = 60.0
+_READS_A_SECOND = 4  # on average, while every limit holds: that keeps the agent near idle
 MARGIN = 1.25  # hardware limits are approximate
 SAMPLES = 3  # that must agree, to say so and to take it back; mba_MBps needs up to nine seconds to settle
 
@@ -70,9 +72,10 @@ class LimitWatch:
         self._fs, self._clock, self._warn = fs, clock, warn
         self._tracks: dict[_Place, _Track] = {}
         self.verdicts: tuple[Verdict, ...] = ()
+        self.interval = INTERVAL  # until the next check
 
     def check(self, node: NodeView, views: Mapping[str, PodView]) -> None:
-        tracks, bandwidth = {}, node.layout.policy.hardware.bandwidth
+        tracks, reads, bandwidth = {}, 0, node.layout.policy.hardware.bandwidth
         subjects = dict(_subjects(node, views))
         files = _bandwidth_files(find_files(self._fs)) if subjects else {}
         for place, subject in subjects.items():
@@ -84,7 +87,10 @@ class LimitWatch:
             if subject.pods == track.subject.pods:  # or else the counters have jumped by a pod's whole history
                 _judge(track, _rates(track.values, values, now - track.at), _CAUSES[bandwidth.unit])
             track.subject, track.values, track.at = subject, values, now
+            reads += len(limited)
         self._tracks = tracks
+        suspicion = any(track.samples and track.samples[-1] and not track.breach for track in tracks.values())
+        self.interval = INTERVAL if suspicion else min(max(INTERVAL, reads / _READS_A_SECOND), LONGEST_INTERVAL)
         self.verdicts = tuple(
             Verdict(track.subject.name, place.control, tuple(track.subject.pods), track.breach)
             for place, track in tracks.items()

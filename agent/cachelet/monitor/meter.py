@@ -33,12 +33,12 @@ class Meter:
         self._from_zero = from_zero
         self._last: Values = {}
         self._origin: Values = {}
-        self._gaps: set[Channel] = set()
-        self._complete_at = 0.0
+        self._at = 0.0
+        self._gaps: dict[Channel, float] = {}  # when each counter that is missing was last read
 
     def would_lose(self, raw: Values) -> bool:
         """Whether a counter that could be read last time is missing from these."""
-        return not self._last.keys() - raw.keys() <= self._gaps
+        return not self._last.keys() - raw.keys() <= self._gaps.keys()
 
     def step(self, raw: Values, now: float) -> Use:
         values, rises = dict(raw), {}
@@ -49,15 +49,14 @@ class Meter:
             if last is None:
                 if self._from_zero:
                     self._origin[channel] = value
-            elif not is_traffic(value - last, now - self._complete_at):
+            elif not is_traffic(value - last, now - self._gaps.get(channel, self._at)):
                 self._origin[channel] = value
             elif channel not in self._gaps:
                 rises[channel] = value - last
             if origin := self._origin.get(channel):
                 values[channel] = value - origin
-        self._gaps = self._last.keys() - raw.keys()
-        if not self._gaps:
-            self._complete_at = now
+        self._gaps = {channel: self._gaps.get(channel, self._at) for channel in self._last.keys() - raw.keys()}
+        self._at = now
         return Use(values, rises)
 
 

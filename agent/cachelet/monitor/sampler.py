@@ -8,7 +8,6 @@ from typing import NamedTuple
 from cachelet.control.manager import Manager
 from cachelet.control.reconciler import Reconciler
 from cachelet.control.view import NodeView, PodView
-from cachelet.monitor import limits
 from cachelet.monitor.ledger import Ledger, Reading
 from cachelet.monitor.limits import LimitWatch, Verdict
 from cachelet.resctrl.port import Resctrl
@@ -50,7 +49,7 @@ class Sampler:
         self._pending: tuple[threading.Event, float] | None = None  # the reading under way, and when to give up on it
 
     def start(self) -> None:
-        self._loop.every("limits", limits.INTERVAL, lambda: self.limits.check(*self._current()))
+        self._loop.submit(self._check_limits)
         threading.Thread(target=self._loop.run, name="monitor", daemon=True).start()
 
     def stop(self) -> None:
@@ -69,6 +68,12 @@ class Sampler:
 
     def _current(self) -> tuple[NodeView, dict[str, PodView]]:
         return self._manager.node, dict(self._manager.views)
+
+    def _check_limits(self) -> None:
+        try:
+            self.limits.check(*self._current())
+        finally:
+            self._loop.later("limits", self.limits.interval, self._check_limits)
 
     def _read(self) -> None:
         began, reading = time.monotonic(), None

@@ -1,0 +1,167 @@
+"""`cachelet top`."""
+
+import io
+import json
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+import termios
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from cachelet.cli import top_view
+from cachelet.cli.main import main
+from cachelet.cli.top_live import Screen
+from cachelet.cli.top_view import View
+from tests.monitor.metered import MeteredNode
+from tests.support.node import pod
+from tests.support.waiting import wait_for
+
+LONG = "spark-executor-of-a-nightly-job-7d9f8b6c5-x2k4p"
+
+
+@pytest.fixture(scope="module")
+def usage():
+    """Of 16 domains. `hog` moves the most, up to its limit, and `roomy` holds the most cache."""
+    node = MeteredNode("amd-gaps")
+    node.run(pod("hog", bandwidth="6GB/s", cache="4Mi"), pod("roomy", cache="75%"))
+    node.run(*(pod(f"idle-{number:02}") for number in range(20)), replace(pod("long"), name=LONG), threads=1)
+    node.work()
+    node.read()
+    node.work(hog=4, roomy=0.5, long=0.1)
+    return node.usage()
+
+
+def terminal(width=80, height=24):
+    return Console(file=io.StringIO(), width=width, height=height, markup=False)
+
+
+def drawn(usage, view):
+    top_view.draw_usage(console := terminal(), usage, view)
+    return [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
+
+
+def shown(usage, *keys, width=80, height=24):
+    screen = Screen(console := terminal(width, height), usage, View())
+    for key in keys:
+        screen.press(key)
+        screen.frame()
+    console.print(screen.frame())
+    return console.file.getvalue().splitlines()
+
+
+def names(lines):
+    return [line.split()[0].removeprefix("default/") for line in lines if line.startswith("default/")]
+
+
+def test_use_stands_beside_the_limit_and_equal_domains_share_a_row(usage):
+    lines = drawn(usage, View("hog", domains=True))
+    at = lines.index("POD BANDWIDTH LIMIT USED CACHE GRANTED USED")
+    assert lines[at + 1 : at + 5] == [
+        "default/hog 6GB/s 6GB/s 100% 4Mi 4Mi 100%",
+        "domain 0 6GB/s 6GB/s 100% 4Mi 4Mi 100%",
+        "domains 1-7,16-23 - 6GB/s - 0B 4Mi 0%",
+        "",
+    ]
+    assert "cachelet-pod-hog 1 ██·············· 4Mi 6GB/s" in lines
+
+
+def test_keys_sort_scroll_and_hide_the_map(usage):
+    assert names(shown(usage))[:2] == names(shown(usage, "c", "b"))[:2] == ["hog", "roomy"]
+    assert names(shown(usage, "c"))[:2] == ["roomy", "hog"]
+    assert names(shown(usage, "j", "j", "k"))[0] == "roomy"
+    assert names(shown(usage, *"     "))[-1] == "idle-19"
+    assert len(names(shown(usage, "m"))) > len(names(shown(usage)))
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (80, 12), (45, 20), (200, 50)])
+def test_a_frame_fits_the_terminal_and_cuts_no_figure(usage, width, height):
+    for keys in ("", "d", "m"):
+        lines = shown(usage, *keys, width=width, height=height)
+        assert len(lines) <= height
+        assert next(line for line in lines if line.startswith("default/hog")).split()[-1] in ("100%", "4Mi")
+
+
+def test_a_long_name_keeps_the_end_that_tells_it_apart(usage):
+    assert names(shown(usage))[2].endswith("~x2k4p")
+
+
+def test_the_unmeasured_come_last_with_the_reason_and_names_stay_text():
+    node = MeteredNode("skx", "monitoring: managed")
+    node.run(replace(pod("a"), name="\x1b[2J[red]"), pod("z", cache="25%"))
+    lines = drawn(node.usage(), View())
+    assert names(lines)[:2] == ["z", "\\x1b[2J[red]"]
+    assert "default/\\x1b[2J[red] - - - - 16Mi -" in lines
+    assert "default/\\x1b[2J[red] is not monitored: the config leaves it out" in lines
+
+
+def top(daemon, capsys, *arguments):
+    with pytest.raises(SystemExit) as ended:
+        main(["top", "--socket", str(daemon.options.socket), *arguments])
+    return ended.value.code, *capsys.readouterr()
+
+
+def test_once_and_json_for_scripts(daemon, capsys):
+    for each in daemon.pod("web", cache="25%"), daemon.pod("db"):
+        daemon.run(each)
+        daemon.entry(each)
+    code, out, _ = top(daemon, capsys, "--once", "-n", "0.1")
+    assert (code, sorted(names(out.splitlines()))) == (0, ["db", "web"])
+    assert "simulated (skx), not measured" in out
+    document = json.loads(top(daemon, capsys, "-o", "json", "-n", "0.1", "web")[1])
+    assert (document["simulated"], list(document["pods"])) == ("skx", ["default/web"])
+    assert document["seconds"] >= 0.1
+    assert document["pods"]["default/web"].keys() > {"bytesPerSecond", "localBytesPerSecond", "occupancyBytes"}
+
+
+@pytest.mark.parametrize("flag", ["--interval=0", "--interval=nan", "--interval=1e9", "--sort=size"])
+def test_a_bad_flag_is_named(daemon, capsys, flag):
+    code, out, error = top(daemon, capsys, flag)
+    assert (code, out, flag.partition("=")[0] in error) == (2, "", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["q", signal.SIGINT, signal.SIGTERM])
+def test_on_a_terminal_it_follows_the_daemon_and_leaves_the_terminal_as_it_was(daemon, ending):
+    ours, theirs = pty.openpty()
+    before, seen = termios.tcgetattr(theirs), bytearray()
+
+    def until(text):
+        def arrived():
+            while select.select([ours], [], [], 0)[0]:
+                seen.extend(os.read(ours, 65536))
+            return text.encode() in seen
+
+        wait_for(text, arrived)
+        del seen[: seen.index(text.encode())]
+
+    command = [sys.executable, "-m", "cachelet", "top", "-n", "0.1", "--socket", daemon.options.socket]
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+    try:
+        until("No pods.")
+        if ending == "q":
+            daemon.run(daemon.pod("web"))
+            until("default/web")
+            os.write(ours, b"\x1b[Dd")  # the left arrow ends in a D
+            until("domain 0")
+            daemon.stop()
+            until("Trying again")
+            daemon.start()
+            until("default/web")
+            os.write(ours, b"q")
+        else:
+            process.send_signal(ending)
+        until("\x1b[?1049l")  # back from the alternate screen
+        assert process.wait(60) == (0 if ending == "q" else 128 + ending)
+        assert termios.tcgetattr(theirs) == before
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
