@@ -1,0 +1,144 @@
+"""Leads from a claim's name to its replicas, through the caches of all sources. A scheduler has one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from prometheus_client import Counter
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from cachelet.scheduler import Context
+from cachelet.scheduler.storage.annotated import Annotated
+from cachelet.scheduler.storage.claims import Claims
+from cachelet.scheduler.storage.longhorn import Longhorn
+from cachelet.scheduler.storage.openstorage import OpenStorage
+from cachelet.scheduler.storage.portworx import Portworx
+from cachelet.scheduler.storage.settings import Settings
+from cachelet.scheduler.storage.source import PersistentVolume, Source, State
+from cachelet.scheduler.storage.volume import FailedLookup, Keys, Volume
+
+_MAX_AWAITED = 100_000
+
+
+@dataclass
+class Findings:
+    """What is known of one pod's claims. A claim that no source knows leaves no trace but in `read`."""
+
+    volumes: list[Volume] = field(default_factory=list)
+    failures: list[FailedLookup] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)  # why no node will do for now
+    read: set[str] = field(default_factory=set)  # the names of all that this depends on
+
+
+class Catalog(Collector):
+    """`look_up` and `await_change` need the cluster's lock."""
+
+    def __init__(self, context: Context) -> None:
+        self.settings = Settings()  # may be replaced until the start
+        self._context = context
+        self._claims = Claims(context, self._changed, self._notice)
+        self._sources: Sequence[Source] = ()  # the first that knows a volume speaks for it
+        self._awaited: set[str] = set()
+        self.failed_lookups = Counter(
+            "cachelet_scheduler_storage_failed_lookups",
+            "Times that a pod was filtered without knowing where the replicas of one of its volumes are.",
+            ["source"],
+            registry=context.metrics,
+        )
+        context.metrics.register(self)
+        context.services.append(self)
+        context.readiness.append(self._claims.missing)
+
+    @classmethod
+    def of(cls, context: Context) -> Self:
+        return next((service for service in context.services if isinstance(service, cls)), None) or cls(context)
+
+    def start(self) -> None:
+        settings = self.settings
+        sources: list[Source] = [Longhorn(self._context, self._changed, settings.longhorn_namespace)]
+        if settings.portworx:
+            sources.append(Portworx(OpenStorage(settings.portworx), settings.portworx_refresh, self._changed))
+        self._sources = (*sources, Annotated(self._changed))
+        for source in self._sources:
+            source.start()
+        self._claims.start()
+
+    def stop(self) -> None:
+        self._claims.stop()
+        for source in self._sources:
+            source.stop()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        up = GaugeMetricFamily(
+            "cachelet_scheduler_storage_source_up",
+            "1 while a source of replica locations works, 0 while it fails. Absent if it is not installed.",
+            labels=["source"],
+        )
+        for health in (self._claims.health, *(source.health for source in self._sources)):
+            if (state := health.state) in (State.UP, State.FAILING):
+                up.add_metric([health.source], state is State.UP)
+        yield up
+
+    def look_up(self, namespace: str, claims: Iterable[str]) -> Findings:
+        findings = Findings(read={self._claims.health.source})
+        for name in claims:
+            self._follow_claim(f"{namespace}/{name}", name, findings)
+        return findings
+
+    def await_change(self, findings: Findings) -> None:
+        """Have the Pending pods looked at again when any of this changes. Other changes cannot help them."""
+        if len(self._awaited) > _MAX_AWAITED:  # mostly of pods long gone; the others will ask again
+            self._awaited.clear()
+            self._context.reconsider()
+        self._awaited |= findings.read
+
+    def _changed(self, name: str) -> None:
+        with self._context.cluster.lock:
+            if name in self._awaited:
+                self._awaited.remove(name)
+                self._context.reconsider()
+
+    def _notice(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+        for source in self._sources:
+            source.notice(before, after)
+
+    def _follow_claim(self, key: str, name: str, findings: Findings) -> None:
+        known, keys = self._claims, dict[str, str]()
+        findings.read.add(key)
+        if (claim := known.claims.items.get(key)) is None:
+            obstacle = f"claim {name} does not exist"
+        else:
+            volume = known.volumes.items.get(claim.volume)
+            class_name = claim.storage_class or (volume.storage_class if volume else "")
+            storage_class = known.classes.items.get(class_name)
+            class_keys = storage_class.keys if storage_class else {}
+            findings.read |= {claim.volume, class_name}
+            if volume:
+                return self._follow_volume(name, volume, class_keys, claim.keys, findings)
+            if not claim.volume and storage_class and storage_class.waits_for_pod:
+                return None
+            keys = {**class_keys, **claim.keys} if claim.volume else {}
+            obstacle = f"the volume of claim {name} does not exist" if claim.volume else f"claim {name} is not bound"
+        if known.health.state is State.FAILING:  # the cache may merely be behind, and kube-scheduler checks these too
+            findings.failures.append(FailedLookup(name, known.health.source, keys))
+        else:
+            findings.obstacles.append(obstacle)
+        return None
+
+    def _follow_volume(
+        self, claim: str, volume: PersistentVolume, class_keys: Keys, claim_keys: Keys, findings: Findings
+    ) -> None:
+        for source in self._sources:
+            if (answer := source.locate(volume)) is None:
+                continue
+            (state, location), name = answer, source.health.source
+            findings.read |= {name, volume.handle}
+            keys = {**class_keys, **(location.keys if location else {}), **claim_keys}
+            if state is State.LOADING:
+                findings.obstacles.append(f"the replicas of claim {claim} are being looked up (source {name})")
+            elif state is State.UP and location:
+                findings.volumes.append(Volume(claim, name, keys, location))
+            else:
+                findings.failures.append(FailedLookup(claim, name, keys, location.shared_service if location else None))
+            return

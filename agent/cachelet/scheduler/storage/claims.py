@@ -1,0 +1,96 @@
+"""Kubernetes' own side of storage: which claims a pod has, and the volume and class behind each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cachelet.kube.api import Json, path_of
+from cachelet.policy.annotations import PREFIX
+from cachelet.scheduler import Context
+from cachelet.scheduler.storage.feed import Feed, worst
+from cachelet.scheduler.storage.portworx import DRIVER as PORTWORX_DRIVER
+from cachelet.scheduler.storage.source import Changed, Health, PersistentVolume, State
+from cachelet.scheduler.storage.volume import Keys, volume_keys
+
+
+class Claim(NamedTuple):
+    volume: str  # empty until it is bound
+    storage_class: str
+    keys: Keys
+
+
+class StorageClass(NamedTuple):
+    waits_for_pod: bool
+    keys: Keys
+
+
+def claims_of(pod: Json) -> list[str]:
+    """Their names, once each."""
+    names = []
+    for volume in (pod.get("spec") or {}).get("volumes") or ():
+        if claim := volume.get("persistentVolumeClaim"):
+            names.append(claim["claimName"])
+        elif volume.get("ephemeral") is not None:
+            names.append(f"{pod['metadata']['name']}-{volume['name']}")
+    return list(dict.fromkeys(names))
+
+
+def _read_claim(found: Json) -> tuple[str, Claim]:
+    metadata, spec = found["metadata"], found["spec"]
+    annotations = metadata.get("annotations") or {}
+    # kube-scheduler goes by the annotation, which is written before the phase.
+    bound = "pv.kubernetes.io/bind-completed" in annotations or (found.get("status") or {}).get("phase") == "Bound"
+    storage_class = annotations.get("volume.beta.kubernetes.io/storage-class") or spec.get("storageClassName") or ""
+    claim = Claim(spec.get("volumeName", "") if bound else "", storage_class, volume_keys(annotations))
+    return f"{metadata['namespace']}/{metadata['name']}", claim
+
+
+def _read_volume(found: Json) -> tuple[str, PersistentVolume]:
+    metadata, spec = found["metadata"], found["spec"]
+    csi = spec.get("csi") or {}
+    driver, handle = csi.get("driver", ""), csi.get("volumeHandle", "")
+    if in_tree := spec.get("portworxVolume"):
+        driver, handle = PORTWORX_DRIVER, in_tree["volumeID"]
+    ours = {key: value for key, value in (metadata.get("annotations") or {}).items() if key.startswith(PREFIX)}
+    return metadata["name"], PersistentVolume(metadata["name"], driver, handle, spec.get("storageClassName", ""), ours)
+
+
+def _read_class(found: Json) -> tuple[str, StorageClass]:
+    waits = found.get("volumeBindingMode") == "WaitForFirstConsumer"
+    return found["metadata"]["name"], StorageClass(waits, volume_keys(found.get("parameters")))
+
+
+class Claims:
+    def __init__(
+        self,
+        context: Context,
+        changed: Changed,
+        notice: Callable[[PersistentVolume | None, PersistentVolume | None], None],
+    ) -> None:
+        def named(key: str, *_: object) -> None:
+            changed(key)
+
+        def volume_changed(name: str, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+            notice(before, after)
+            changed(name)
+
+        self.health = Health("kubernetes", changed)
+        self.claims = Feed(context, path_of("v1", "persistentvolumeclaims"), _read_claim, named, self._assess)
+        self.volumes = Feed(context, path_of("v1", "persistentvolumes"), _read_volume, volume_changed, self._assess)
+        self.classes = Feed(context, path_of("storage.k8s.io/v1", "storageclasses"), _read_class, named, self._assess)
+        self._feeds = (self.claims, self.volumes, self.classes)
+
+    def start(self) -> None:
+        for feed in self._feeds:
+            feed.start()
+
+    def stop(self) -> None:
+        for feed in self._feeds:
+            feed.stop()
+
+    def missing(self) -> list[str]:
+        """Scheduling waits for the first lists, but not for one that has failed: most pods need none of them."""
+        loading = any(feed.state in (State.OFF, State.LOADING) for feed in self._feeds)
+        return ["the claims, volumes and storage classes are not known yet"] if loading else []
+
+    def _assess(self) -> None:
+        self.health.set(*worst(self._feeds))

@@ -1,0 +1,145 @@
+import pytest
+
+from cachelet.scheduler.storage import longhorn
+from tests.storage import objects
+from tests.storage.objects import STORK, THEN, claim, longhorn_node, longhorn_volume, replica, share_manager
+from tests.support.waiting import wait_for, wait_until_equal
+
+ALL = ["n1", "n2", "n3"]
+PLURALS = ["volumes", "replicas", "nodes", "sharemanagers"]
+VOLUME = objects.volume("data", objects.LONGHORN)
+
+
+@pytest.fixture
+def rig(rig):
+    rig.add_nodes(*ALL)
+    rig.api.put(*map(longhorn_node, ALL), claim("data"), longhorn_volume("data"), replica("data", "n1"))
+    return rig
+
+
+@pytest.fixture
+def running(rig):
+    rig.api.longhorn = PLURALS
+    rig.api.put(VOLUME)
+    rig.start()
+    wait_until_equal(lambda: rig.up("longhorn"), 1)
+    return rig
+
+
+def local(rig):
+    return rig.kept("data", preferLocalNodeOnly="true")
+
+
+def test_only_active_healthy_replicas_count(running):
+    for flaw in ({"active": False}, {"healthyAt": ""}, {"failedAt": THEN}, {"volumeName": "vol-other"}):
+        running.api.put(replica("data", "n2"))
+        assert local(running) == ["n1", "n2"]
+        running.api.put(replica("data", "n2", **flaw))
+        assert local(running) == ["n1"]
+    running.api.put(replica("data", "n3"))
+    running.api.delete(replica("data", "n1"))
+    assert local(running) == ["n3"]
+
+
+def test_a_volume_that_was_never_attached_is_where_its_replicas_are_placed(running):
+    running.api.put(longhorn_volume("data", state="detached"), replica("data", "n1", healthyAt=""))
+    assert local(running) == ["n1"]
+    running.api.put(replica("data", "n2"))
+    assert local(running) == ["n2"]
+
+
+def test_a_volume_whose_replicas_all_failed_lets_its_pod_in_to_be_salvaged(running):
+    running.api.put(longhorn_volume("data", state="detached"), replica("data", "n1", failedAt=THEN))
+    assert running.points("data") == dict.fromkeys(ALL, 5)
+
+
+def test_rwx_is_shared_unless_migratable_and_its_share_manager_is_avoided(running):
+    running.api.put(longhorn_volume("data", "rwx"), share_manager("data", "n2"))
+    assert running.points("data") == {"n1": 5, "n2": 5, "n3": 100}
+    running.api.put(claim("data", preferRemoteNodeOnly="true"))
+    assert running.kept("data") == ["n3"]
+    running.api.put(longhorn_volume("data", "rwx", migratable=True))
+    assert running.points("data") == {"n1": 100, "n2": 5, "n3": 5}
+
+
+def test_the_states_of_nodes(running):
+    running.add_nodes("n4", "n5")
+    running.api.put(
+        longhorn_node("n1", disks=(False, True)), longhorn_node("n2", disks=(False,)), replica("data", "n2")
+    )
+    running.api.put(longhorn_node("n3", ready=False), longhorn_node("n4") | {"status": None})
+    assert running.points("data") == {"n1": 100, "n2": 25}
+    offline = "longhorn reports the node as offline"
+    dropped = {"n3": offline, "n4": offline, "n5": "longhorn does not run on the node"}
+    assert running.filter(running.cycle("data"))[1] == dropped
+    running.api.put(longhorn_node("n1", disks=()))
+    assert running.reasons("data") == {"no replica of claim data is on a node whose storage is online"}
+
+
+def test_volumes_of_two_sources_count_together(running):
+    running.api.put(claim("nfs"), objects.annotated("nfs", "n2", "true"), longhorn_node("n3", ready=False))
+    assert running.points("data", "nfs", most=200) == {"n1": 200, "n2": 5}
+
+
+def test_a_heartbeat_wakes_no_pod_and_a_new_replica_does(running):
+    assert local(running) == ["n1"]
+    running.api.put(longhorn_node("n2") | {"spec": {"tags": ["ssd"]}}, replica("other", "n2"))
+    assert running.reconsidered == 0
+    running.api.put(replica("data", "n2"))
+    assert running.reconsidered == 1
+
+
+def test_a_volume_that_longhorn_does_not_have_is_a_failed_look_up(running):
+    running.api.delete(longhorn_volume("data"))
+    assert (running.kept("data"), local(running), running.up("longhorn")) == (ALL, [], 1)
+
+
+def test_it_is_quietly_off_until_its_first_volume_appears(rig, caplog):
+    rig.start()
+    wait_for("discovery", lambda: "/apis/longhorn.io/v1beta2" in rig.api.asked)
+    assert rig.up("longhorn") is None
+    assert not [path for path in rig.api.asked if "v1beta2/" in path]
+    rig.api.longhorn = PLURALS
+    rig.api.put(VOLUME)
+    wait_until_equal(lambda: local(rig), ["n1"], seconds=20)  # less than the pause between two looks
+    assert caplog.messages == []
+
+
+def test_an_install_and_a_removal_are_noticed_without_a_new_volume(rig, monkeypatch):
+    monkeypatch.setattr(longhorn, "_LOOK_AGAIN", 0.02)
+    rig.api.put(VOLUME)
+    rig.start()
+    wait_until_equal(lambda: local(rig), ALL)
+    rig.api.longhorn = PLURALS[:3]
+    wait_until_equal(lambda: local(rig), ["n1"])
+    rig.api.longhorn = []
+    wait_until_equal(lambda: (local(rig), rig.up("longhorn")), (ALL, None))
+
+
+@pytest.mark.parametrize("refused", ["replicas", "longhorn.io"])
+def test_a_failure_shows_and_holds_only_strict_volumes(rig, caplog, monkeypatch, refused):
+    monkeypatch.setattr(longhorn, "_LOOK_AGAIN", 0.02)
+    rig.api.longhorn, rig.api.refusals = PLURALS, {refused: 403}
+    rig.api.put(VOLUME)
+    rig.start()
+    wait_until_equal(lambda: rig.up("longhorn"), 0)
+    wait_for("a warning", lambda: "the storage source longhorn is failing" in caplog.text)
+    assert rig.points("data") == dict.fromkeys(ALL, 5)
+    assert rig.reasons("data", preferLocalNodeOnly="true") == {
+        f"{STORK}preferLocalNodeOnly: the replicas of claim data cannot be looked up (source longhorn)"
+    }
+    rig.api.refusals = {}
+    wait_for("the pod to be reconsidered", lambda: rig.reconsidered)
+    wait_until_equal(lambda: local(rig), ["n1"])
+
+
+def test_claims_that_cannot_be_read_do_not_stop_scheduling(rig):
+    rig.api.refusals = {"persistentvolumeclaims": 403}
+    rig.start()
+    assert (rig.up("kubernetes"), rig.kept("data"), local(rig)) == (0, ALL, [])
+
+
+def test_only_the_given_namespace_is_watched(rig):
+    rig.api.longhorn = PLURALS
+    rig.start(longhorn={"namespace": "storage"})
+    wait_until_equal(lambda: rig.api.watching("/apis/longhorn.io/v1beta2/namespaces/storage/"), 4)
