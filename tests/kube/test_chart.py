@@ -62,6 +62,12 @@ def test_the_config_reaches_the_agent_as_it_was_written(saved, tmp_path):
     assert (text, list(parse_text(text).classes)) == (saved, ["zinc", "batch"])
 
 
+def test_a_config_that_a_configmap_would_garble_is_refused(tmp_path):
+    (file := tmp_path / "config.yaml").write_text(CONFIG, "utf-16")
+    with pytest.raises(HelmError, match="save the file as UTF-8"):
+        render(f"--set-file=config={file}")
+
+
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
