@@ -43,6 +43,7 @@ class Dispatcher:
         self._logged: dict[str, tuple[str, Outcome, str]] = {}
         self._log_lock = threading.Lock()
         self._abandoned: set[str] = set()
+        self._overdue: dict[str, list[threading.Event]] = {}
 
     def start(self, patience: float = 45.0) -> None:
         """Returns once each hook has seen what the node holds."""
@@ -129,6 +130,9 @@ class Dispatcher:
         ]
         self.on_call(call, time.monotonic() - began)
         if late:
+            with self._lock:
+                unfinished = {uid: events for uid, events in self._overdue.items() if self.is_overdue(uid)}
+                self._overdue = unfinished | {pod.uid: [done for _, done in waits]}
             self.counters["missedDeadlines"] += 1
             log.warning(
                 "%s: the %s hook missed its deadline, and finishes in the background", pod.key, " and ".join(late)
@@ -153,6 +157,10 @@ class Dispatcher:
 
     def pod(self, uid: str) -> Pod | None:
         return self._registry.get(uid)
+
+    def is_overdue(self, uid: str) -> bool:
+        """Whether a container of the pod was let go at the deadline, and a hook has yet to get to it."""
+        return not all(done.is_set() for done in self._overdue.get(uid, ()))
 
     def stuck(self) -> list[str]:
         """The hooks whose loop has ended or hangs."""
