@@ -37,7 +37,9 @@ def without_root():
     if os.geteuid():
         return []
     prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    if subprocess.run([*prefix, sys.executable, "-B", "-c", "import cachelet.pod"], capture_output=True).returncode:
+    # setpriv has root's rights until it has started a program, hence env.
+    probe = subprocess.run([*prefix, "env", sys.executable, "-B", "-c", "import cachelet.pod"], capture_output=True)
+    if probe.returncode:
         # The checkout or Python is in root's home. This lets it read, and no more.
         prefix += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     return prefix

@@ -8,7 +8,10 @@ import typer
 from cachelet.errors import InputError
 
 SocketOption = Annotated[
-    Path, typer.Option("--socket", metavar="PATH", envvar="CACHELET_SOCKET", help="The daemon's gRPC socket.")
+    Path,
+    typer.Option(
+        "--socket", metavar="PATH", envvar="CACHELET_SOCKET", readable=False, help="The daemon's gRPC socket."
+    ),
 ]
 ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The agent's config.")]
 ResctrlRootOption = Annotated[Path, typer.Option("--resctrl-root", metavar="DIR", help="Where resctrl is mounted.")]
@@ -27,6 +30,8 @@ def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:
     found = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
+        if pair != pair.encode(errors="replace").decode():
+            raise InputError(f"{flag}: {pair!r} is not UTF-8 text")
         if not key or not equals:
             raise InputError(f"{flag}: expected KEY=VALUE, found {pair!r}")
         found[key] = value

@@ -7,7 +7,21 @@ from typing import Annotated
 
 import typer
 
-from cachelet.cli import demo, imports, run, sim, status, top
+from cachelet.cli import (
+    cleanup,
+    completion,
+    debug,
+    demo,
+    doctor,
+    explain,
+    imports,
+    plan,
+    run,
+    scheduler,
+    sim,
+    status,
+    top,
+)
 from cachelet.errors import InputError, OperationError
 from cachelet.logs import printable
 
@@ -19,12 +33,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)
+app.command()(plan.plan)
 app.command()(run.run)
 app.command()(status.status)
-app.command()(top.top)
+app.command()(explain.explain)
+app.command(short_help="Show which pods use the cache and the memory bandwidth.")(top.top)
+app.command()(doctor.doctor)
+app.command()(cleanup.cleanup)
 app.command()(run.mount)
-app.add_typer(imports.app, name="import")
-app.add_typer(sim.app, name="sim")
+app.command()(scheduler.scheduler)
+app.command()(completion.completion)
+app.add_typer(debug.app, name="debug")
+app.add_typer(imports.app, name="import", short_help="Turn another tool's settings into a config.")
+app.add_typer(sim.app, name="sim", short_help="Mount a fake resctrl, or capture a real one.")
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO, cast
 
 import typer
 
+from cachelet.logs import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -32,6 +34,10 @@ def emit(document: object, format: Format) -> None:
         sys.stdout.write(yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False))
     else:
         print(json.dumps(document, indent=2))
+
+
+def warn(message: str) -> None:
+    print(f"cachelet: warning: {printable(message)}", file=sys.stderr)
 
 
 def console(stderr: bool = False) -> "Console":
@@ -72,3 +78,23 @@ def table(*headers: str) -> "Table":
 
     columns = (Column(header, overflow="fold") for header in headers)
     return Table(*columns, box=None, pad_edge=False, header_style="bold")
+
+
+def keep_whole(rows: "Table", *headers: str) -> "Table":
+    """On a narrow screen, the other columns give way to these."""
+    for column in rows.columns:
+        column.no_wrap |= column.header in headers
+    return rows
+
+
+def facts() -> "Table":
+    """Rows of a label and a text, as `kubectl describe` has them."""
+    from rich.table import Column, Table
+
+    return Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+
+
+def indented(to: "Console", text: str, style: str = "none") -> None:
+    from rich.padding import Padding
+
+    to.print(Padding(printable(text), (0, 0, 0, 2), style=style, expand=False))

@@ -1,15 +1,18 @@
 """Drawing a status or plan document for a terminal of 80 columns."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from rich.console import Console
-from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
 from cachelet.cli import output
 from cachelet.logs import printable
+from cachelet.policy import network
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.resctrl.hardware import Unit
 
@@ -31,11 +34,11 @@ def id_ranges(ids: list[int]) -> str:
 
 
 def by_value(line: Mapping[str, str]) -> dict[str, list[int]]:
-    """The domains of a schemata line, by the value that they have."""
+    """The domains of a schemata line, by the value that they have, the commonest first."""
     domains: dict[str, list[int]] = {}
     for domain, value in line.items():
         domains.setdefault(value, []).append(int(domain))
-    return domains
+    return dict(sorted(domains.items(), key=lambda item: -len(item[1])))
 
 
 def short_name(group: str) -> str:
@@ -79,26 +82,42 @@ def capacity_text(document: Document) -> str:
     return text + (f", {ways['free']} of {ways['max']} exclusive ways free" if ways["max"] else "")
 
 
+def node_facts(document: Document) -> Table:
+    facts = output.facts()
+    if document["resctrl"]["available"]:
+        simulated = f"simulated {document['simulated']}: " if document["simulated"] else ""
+        facts.add_row("Node", printable(simulated + hardware_text(document)))
+        facts.add_row("Capacity", capacity_text(document))
+    else:
+        facts.add_row("Node", printable(f"no resctrl: {document['resctrl']['message']}"))
+    return facts
+
+
+def network_limits(pod: Document) -> list[str]:
+    rates = ((word, pod.get("network", {}).get(key)) for word, key in (("in", "ingress"), ("out", "egress")))
+    return [f"{network.format_rate(bits // 8)} {word}" for word, bits in rates if bits]
+
+
 def draw_groups(console: Console, document: Document) -> None:
     """Who holds which cache ways. Way 0 is on the left."""
     hardware = document["hardware"]
     members = Counter(pod.get("group") for pod in (*document["pods"].values(), *document.get("held", {}).values()))
     table = output.table("GROUP", "PODS", "CACHE WAYS (0 first)", "SIZE", "BANDWIDTH")
     for name, group in document["groups"].items():
-        rows = list(_cache_rows(group, hardware, console))
-        limits = by_value(group["schemata"].get("MB", {})) if hardware["bandwidth"] else {}
-        table.add_row(
-            short_name(name),
-            "-" if group["kind"] == "foreign" else str(members[name]),
-            Text("\n").join(bar for bar, _ in rows) if rows else "-",
-            "\n".join(size for _, size in rows) or "-",
-            "\n".join(
-                bandwidth_text(int(value), hardware) + (f" @{id_ranges(domains)}" if len(limits) > 1 else "")
-                for value, domains in limits.items()
-            )
-            or "-",
-        )
-    console.print(table)
+        values = by_value(group["schemata"].get("MB", {})) if hardware["bandwidth"] else {}
+        limits = [bandwidth_text(int(value), hardware) + _where(value, values) for value in values]
+        bars = list(_cache_rows(group, hardware, console)) or [(Text("-"), "-")]
+        head = (short_name(name), "-" if group["kind"] == "foreign" else str(members[name]))
+        for first, bar, limit in zip_longest([head], bars, limits or ["-"]):
+            table.add_row(*first or ("", ""), *bar or ("", ""), limit)
+    console.print(output.keep_whole(table, "PODS", "CACHE WAYS (0 first)", "SIZE", "BANDWIDTH"))
+
+
+def _where(value: str, values: Mapping[str, list[int]]) -> str:
+    """The domains that have a value. The commonest value comes first and names none, as the others are exceptions."""
+    if value == next(iter(values)):
+        return ""
+    return " @" + "\n  ".join(textwrap.wrap(id_ranges(values[value]).replace(",", ", "), 9)).replace(", ", ",")
 
 
 def _cache_rows(group: Document, hardware: Document, console: Console) -> Iterator[tuple[Text, str]]:
@@ -117,7 +136,7 @@ def _cache_rows(group: Document, hardware: Document, console: Console) -> Iterat
             bar = Text(f"{name:<{max(map(len, caches))}} " if len(caches) > 1 or name != "L3" else "")
             for way in range(cache["ways"]):
                 bar.append(*((held, _KIND_STYLES.get(group["kind"], "cyan")) if mask >> way & 1 else (free, "dim")))
-            bar.append(f" @{id_ranges(domains)}" if len(values) > 1 else "")
+            bar.append(_where(value, values))
             yield bar, cache_size(mask, cache, domains[0]) or "-"
 
 
@@ -127,12 +146,13 @@ def state_text(pod: Document) -> Text:
 
 def draw_messages(console: Console, document: Document) -> None:
     """What is wrong with the node, then with each pod."""
-    lines = [("node", problem, "yellow") for problem in document["problems"]]
+    lines = [("node", document["problems"], "yellow")] if document["problems"] else []
     for name, pod in document["pods"].items():
         if pod["state"] in ("Degraded", "Rejected"):
-            lines.append((name, f"{pod['reason']}: {pod['message']}", STATE_STYLES[pod["state"]]))
+            lines.append((name, [f"{n['reason']}: {n['message']}" for n in pod["notes"]], STATE_STYLES[pod["state"]]))
     if lines:
         console.print()
-    for subject, message, style in lines:
+    for subject, messages, style in lines:
         console.print(Text(printable(subject), style))
-        console.print(Padding(printable(message), (0, 0, 0, 2), expand=False))
+        for message in messages:
+            output.indented(console, message)

@@ -55,7 +55,7 @@ def run(
     \b
     Examples:
       cachelet run --config /etc/cachelet/config.yaml
-      cachelet run --simulate skx --socket /tmp/lab/agent.sock --cgroup-root /tmp/lab/cgroup
+      cachelet run --simulate skx --socket agent.sock --cgroup-root cgroup
     """
     from cachelet import logs
     from cachelet.daemon.agent import Agent

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cachelet.cli import completion
 from cachelet.cli.output import Format, OutputOption, console, emit, table
 from cachelet.errors import InputError, OperationError
 
@@ -17,12 +18,6 @@ app = typer.Typer(help="Mount a fake resctrl, and list or capture the machines i
 
 def _examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
-
-
-def _profile_names(incomplete: str) -> list[str]:
-    from cachelet.sim.profiles import builtin_profiles
-
-    return [name for name in builtin_profiles() if name.startswith(incomplete)]
 
 
 @app.command(
@@ -38,7 +33,10 @@ def mount(
     profile: Annotated[
         str,
         typer.Option(
-            "--profile", metavar="PROFILE", help="A name from `sim profiles`, or a file.", autocompletion=_profile_names
+            "--profile",
+            metavar="PROFILE",
+            help="A name from `sim profiles`, or a file.",
+            autocompletion=completion.profiles,
         ),
     ],
     options: Annotated[
@@ -123,7 +121,8 @@ def capture(
 )
 def profiles(
     profile: Annotated[
-        str | None, typer.Argument(metavar="PROFILE", help="Only this name or file.", autocompletion=_profile_names)
+        str | None,
+        typer.Argument(metavar="PROFILE", help="Only this name or file.", autocompletion=completion.profiles),
     ] = None,
     output: OutputOption = Format.TABLE,
 ) -> None:

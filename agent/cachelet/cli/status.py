@@ -36,21 +36,15 @@ def status(
 
 
 def draw_status(console: "Console", document: Mapping[str, Any], every_pod: bool = False) -> None:
-    from rich.table import Table
-
     from cachelet.cli import render
 
-    head = Table.grid(padding=(0, 2))
-    if document["resctrl"]["available"]:
-        simulated = f"simulated {document['simulated']}: " if document["simulated"] else ""
-        head.add_row("Node", printable(simulated + render.hardware_text(document)))
-        head.add_row("Capacity", render.capacity_text(document))
-    else:
-        head.add_row("Node", printable(f"no resctrl: {document['resctrl']['message']}"))
+    head = render.node_facts(document)
     for name, link in document["sources"].items():
         head.add_row(
             name.upper(), printable(f"{'connected' if link['connected'] else 'not connected'}: {link['detail']}")
         )
+    if not document.get("network", {}).get("enabled", True):
+        head.add_row("Network", "limits are turned off in the config")
     console.print(head)
     if document["groups"]:
         console.print()
@@ -64,12 +58,17 @@ def _draw_pods(console: "Console", document: Mapping[str, Any], every_pod: bool)
     from cachelet.cli import render
 
     shown = {name: pod for name, pod in document["pods"].items() if every_pod or pod["state"] != "Unmanaged"}
-    table = output.table("POD", "STATE", "GROUP", "THREADS")
+    shaped = any("network" in pod for pod in shown.values())
+    table = output.table("POD", "STATE", "GROUP", "THREADS", *["NETWORK"] * shaped)
     for name, pod in shown.items():
         threads = "{placed}/{total}".format_map(pod["threads"]) if "threads" in pod else "-"
-        table.add_row(printable(name), render.state_text(pod), render.short_name(pod.get("group", "-")), threads)
+        state = render.state_text(pod)
+        if pod.get("limitHolding") is False:
+            state.append("\nlimit not holding", "red")
+        limits = ["\n".join(render.network_limits(pod)) or "-"] * shaped
+        table.add_row(printable(name), state, render.short_name(pod.get("group", "-")), threads, *limits)
     if shown:
-        console.print(table)
+        console.print(output.keep_whole(table, "STATE", "THREADS", "NETWORK"))
     remarks = (
         (len(document["pods"]) - len(shown), "Unmanaged; --all lists them"),
         (len(document["held"]), "found in our groups and not reported yet"),

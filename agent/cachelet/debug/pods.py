@@ -61,12 +61,10 @@ class Runtime:
 
     def __init__(self, client: AgentClient, socket: Path, outlive: bool = True) -> None:
         """Without `outlive`, the processes end with ours."""
-        self.client, self._outlive = client, outlive
-        self._records = socket.with_name(f"{socket.name}.pods")
+        self.client, self._socket, self._outlive = client, socket, outlive
 
     def pods(self) -> dict[str, DebugPod]:
-        found = [_read_record(path) for path in self._records.glob("*.json")]
-        return {each.pod.key: each for each in sorted(found, key=lambda each: each.pod.key)}
+        return read_records(self._socket)
 
     def find(self, key: str) -> DebugPod:
         pods = self.pods()
@@ -109,12 +107,7 @@ class Runtime:
 
     def stop(self, started: DebugPod) -> None:
         """The process and the files go first, so they go even if the daemon cannot be told."""
-        process.end(started.pid, started.cgroup)
-        (started.cgroup / "cgroup.procs").unlink(missing_ok=True)
-        self._record(started).unlink(missing_ok=True)
-        for folder in (started.cgroup, started.cgroup.parent, self._records):
-            with suppress(OSError):
-                folder.rmdir()
+        discard(self._socket, started)
         self.client.stop_sandbox(started.pod)
         self.wait(lambda status: _entry(status, started.pod) is None)
 
@@ -132,12 +125,32 @@ class Runtime:
             raise OperationError(f"the daemon has not dealt with {pod.key} after {PATIENCE:g} s; look at its log")
         return entry
 
-    def _record(self, started: DebugPod) -> Path:
-        return self._records / f"{started.pod.uid}.json"
-
     def _save(self, started: DebugPod) -> None:
-        self._records.mkdir(mode=0o700, exist_ok=True)
-        replace_text(self._record(started), json.dumps(asdict(started), default=str))
+        _records(self._socket).mkdir(mode=0o700, exist_ok=True)
+        replace_text(_record(self._socket, started), json.dumps(asdict(started), default=str))
+
+
+def read_records(socket: Path) -> dict[str, DebugPod]:
+    found = [_read_record(path) for path in _records(socket).glob("*.json")]
+    return {each.pod.key: each for each in sorted(found, key=lambda each: each.pod.key)}
+
+
+def discard(socket: Path, started: DebugPod) -> None:
+    """End a pod's process and remove its files, without a word to the daemon."""
+    process.end(started.pid, started.cgroup)
+    (started.cgroup / "cgroup.procs").unlink(missing_ok=True)
+    _record(socket, started).unlink(missing_ok=True)
+    for folder in (started.cgroup, started.cgroup.parent, _records(socket)):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _records(socket: Path) -> Path:
+    return Path(f"{socket}.pods")
+
+
+def _record(socket: Path, started: DebugPod) -> Path:
+    return _records(socket) / f"{started.pod.uid}.json"
 
 
 def _entry(status: Document, pod: Pod) -> Document | None:

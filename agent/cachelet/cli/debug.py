@@ -1,0 +1,257 @@
+"""`cachelet debug`: play the container runtime against a daemon."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from cachelet.cli import completion, flags, output, signals
+from cachelet.daemon.options import DEFAULT_SOCKET
+from cachelet.errors import InputError, OperationError
+from cachelet.logs import printable
+
+if TYPE_CHECKING:
+    from cachelet.debug.pods import Document, Runtime
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+PodArgument = Annotated[str, typer.Argument(metavar="POD", help="[NAMESPACE/]NAME", autocompletion=completion.pods)]
+NamespaceOption = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="For a name without one.")]
+
+
+@app.callback()
+def _debug() -> None:
+    """Start and stop pods against a daemon, without Kubernetes.
+
+    Each pod is a real process, reported through the gRPC hooks. The daemon's --cgroup-root must be a plain folder.
+
+    \b
+    Examples:
+      cachelet debug start web -a cachelet.io/cache=25%
+      cachelet debug replay slots --simulate
+    """
+
+
+@contextmanager
+def _runtime(socket: Path) -> Iterator["Runtime"]:
+    from cachelet.debug.pods import Runtime
+    from cachelet.runtime.client import AgentClient
+
+    with signals.unwinding(), AgentClient(socket) as client:
+        yield Runtime(client, socket)
+
+
+@app.command()
+def start(
+    pod: Annotated[str, typer.Argument(metavar="POD", help="[NAMESPACE/]NAME")],
+    annotation: Annotated[
+        list[str] | None, typer.Option("--annotation", "-a", metavar="KEY=VALUE", help="Repeatable.")
+    ] = None,
+    label: Annotated[list[str] | None, typer.Option("--label", "-l", metavar="KEY=VALUE", help="Repeatable.")] = None,
+    qos: Annotated[
+        Literal["Guaranteed", "Burstable", "BestEffort"],
+        typer.Option(metavar="CLASS", case_sensitive=False, help="Guaranteed, Burstable or BestEffort."),
+    ] = "Burstable",
+    threads: Annotated[int, typer.Option(metavar="N", help="How many threads its process has.")] = 1,
+    load: Annotated[float, typer.Option(metavar="SHARE", help="How much of one core it uses, 0 to 1.")] = 0,
+    namespace: NamespaceOption = "default",
+    socket: flags.SocketOption = DEFAULT_SOCKET,
+    format: output.OutputOption = output.Format.TABLE,
+) -> None:
+    """Start a pod, which runs until it is stopped.
+
+    \b
+    Examples:
+      cachelet debug start web -a cachelet.io/cache=25% --threads 4
+      cachelet debug start jobs/hog --qos BestEffort --load 1
+    """
+    from cachelet.debug.pods import MAX_THREADS, Spec, pod_key
+
+    if not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"--threads: expected 1 to {MAX_THREADS}, found {threads}")
+    if not 0 <= load <= 1:
+        raise InputError(f"--load: expected 0 to 1, found {load:g}")
+    annotations, labels = flags.key_values("--annotation", annotation), flags.key_values("--label", label)
+    spec = Spec(pod_key(pod, namespace), annotations, labels, qos, threads, load)
+    with _runtime(socket) as runtime:
+        _print_outcome(spec.key, "started", runtime.start(spec), format)
+
+
+@app.command()
+def annotate(
+    pod: PodArgument,
+    changes: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="KEY- removes an annotation.")],
+    namespace: NamespaceOption = "default",
+    socket: flags.SocketOption = DEFAULT_SOCKET,
+    format: output.OutputOption = output.Format.TABLE,
+) -> None:
+    """Change a running pod's annotations.
+
+    \b
+    Examples:
+      cachelet debug annotate web cachelet.io/bandwidth=30%
+      cachelet debug annotate web cachelet.io/cache-
+    """
+    from cachelet.debug.pods import pod_key
+
+    removals = [change for change in changes if change.endswith("-") and "=" not in change]
+    values = flags.key_values("annotate", [change for change in changes if change not in removals])
+    key = pod_key(pod, namespace)
+    with _runtime(socket) as runtime:
+        entry = runtime.annotate(key, {**values, **{removal[:-1]: None for removal in removals}})
+    _print_outcome(key, "annotated", entry, format)
+
+
+@app.command()
+def stop(
+    pods: Annotated[
+        list[str] | None, typer.Argument(metavar="[POD]...", help="[NAMESPACE/]NAME", autocompletion=completion.pods)
+    ] = None,
+    every_pod: Annotated[bool, typer.Option("--all", help="Stop every debug pod.")] = False,
+    namespace: NamespaceOption = "default",
+    socket: flags.SocketOption = DEFAULT_SOCKET,
+) -> None:
+    """Stop pods. Their processes end even if the daemon is down.
+
+    \b
+    Examples:
+      cachelet debug stop web jobs/hog
+      cachelet debug stop --all
+    """
+    from cachelet.debug.pods import pod_key
+
+    if bool(pods) == every_pod:
+        raise InputError("name the pods to stop, or give --all")
+    with _runtime(socket) as runtime:
+        keys = dict.fromkeys(pod_key(name, namespace) for name in pods or runtime.pods())
+        untold = None
+        for each in [runtime.find(key) for key in keys]:
+            try:
+                runtime.stop(each)
+            except OperationError as error:
+                untold = error
+            print(f"{each.pod.key} stopped")
+    if untold:
+        raise OperationError(f"the daemon was not told: {untold}")
+
+
+@app.command("list")
+def list_pods(socket: flags.SocketOption = DEFAULT_SOCKET, format: output.OutputOption = output.Format.TABLE) -> None:
+    """List the pods that `debug start` has started.
+
+    \b
+    Examples:
+      cachelet debug list -o json | jq '.pods["default/web"].pid'
+    """
+    with _runtime(socket) as runtime:
+        by_uid = {entry["uid"]: entry for entry in runtime.client.status()["pods"].values()}
+        pods = {
+            key: {
+                "uid": each.pod.uid,
+                "pid": each.pid,
+                "running": each.running,
+                "annotations": each.pod.annotations,
+                **{name: by_uid.get(each.pod.uid, {}).get(name, "") for name in ("state", "group")},
+            }
+            for key, each in runtime.pods().items()
+        }
+    if format is not output.Format.TABLE:
+        output.emit({"pods": pods}, format)
+        return
+    from cachelet.cli import debug_view
+
+    debug_view.draw_pods(output.console(), pods)
+
+
+@app.command()
+def replay(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="SCENARIO", help="A name from `debug scenarios`, or a file.", autocompletion=completion.scenarios
+        ),
+    ],
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Use a daemon of its own, with the scenario's profile and config.")
+    ] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the pods running at the end.")] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long an expectation may take.")] = 5,
+    socket: flags.SocketOption = DEFAULT_SOCKET,
+    format: output.OutputOption = output.Format.TABLE,
+) -> None:
+    """Run a scenario. The exit status is 1 if it goes otherwise.
+
+    \b
+    Examples:
+      cachelet debug replay exclusive --simulate
+      cachelet debug replay incident.yaml --keep
+    """
+    from cachelet import logs
+    from cachelet.cli import debug_view
+    from cachelet.debug.node import simulated_node
+    from cachelet.debug.replay import replaying
+    from cachelet.debug.scenario import load_scenario
+
+    if simulate and keep:
+        raise InputError("--keep needs a daemon that stays, so it cannot be given with --simulate")
+    if not 0 <= timeout <= 3600:
+        raise InputError(f"--timeout: expected 0 to 3600 seconds, found {timeout:g}")
+    scenario, results = load_scenario(name), []
+    logs.configure("error", as_json=False)
+    with signals.unwinding(), ExitStack() as stack:
+        if simulate:
+            runtime = stack.enter_context(simulated_node(scenario.profile, scenario.config)).runtime
+        else:
+            runtime = stack.enter_context(_runtime(socket))
+        for result in stack.enter_context(replaying(scenario, runtime, keep, timeout)):
+            results.append(result)
+            if format is output.Format.TABLE:
+                debug_view.draw_step(output.console(), result, max(len(step.spec.key) for step in scenario.steps))
+    failed = sum(bool(result["unmet"]) for result in results)
+    if format is not output.Format.TABLE:
+        output.emit({"simulated": scenario.profile if simulate else "", "steps": results}, format)
+    elif not failed:
+        print(printable(f"Every step went as expected{f', on a simulated {scenario.profile}' if simulate else ''}."))
+    if failed:
+        needs = f"{scenario.profile}{' and its own config' if scenario.config else ''}"
+        hint = "" if simulate else f"; the scenario was written for {needs}, which --simulate provides"
+        raise OperationError(f"{failed} of {len(results)} steps did not go as expected{hint}")
+
+
+@app.command()
+def scenarios(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Print this one's file.", autocompletion=completion.scenarios)
+    ] = None,
+) -> None:
+    """List the shipped scenarios, or print one.
+
+    \b
+    Examples:
+      cachelet debug scenarios
+      cachelet debug scenarios edits > mine.yaml
+    """
+    from cachelet.debug.scenario import load_scenario, shipped
+    from cachelet.policy.document import nearest, quote
+
+    if name is None:
+        table = output.table("NAME", "CONFIG", "DESCRIPTION")
+        for each in shipped():
+            scenario = load_scenario(each)
+            table.add_row(each, "its own" if scenario.config else "none", scenario.description)
+        output.console().print(table)
+    elif name in shipped():
+        print(shipped()[name].read_text(encoding="utf-8"), end="")
+    else:
+        raise InputError(f"there is no scenario {quote(name)}; {nearest(name, shipped())}")
+
+
+def _print_outcome(key: str, verb: str, entry: "Document", format: output.Format) -> None:
+    from cachelet.cli import debug_view
+
+    if format is output.Format.TABLE:
+        debug_view.draw_outcome(output.console(), f"{key} {verb}: ", entry)
+    else:
+        output.emit({"pod": key, **entry}, format)

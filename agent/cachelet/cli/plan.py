@@ -1,0 +1,84 @@
+"""`cachelet plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cachelet.cli import completion, flags, output
+from cachelet.errors import InputError
+
+
+def plan(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="PATH",
+            readable=False,
+            help="Manifests: a file, a folder, or - for standard input. Repeatable.",
+        ),
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(
+            "--profile",
+            metavar="P[:OPTIONS]",
+            help="The hardware: a name from `sim profiles`, or a file.",
+            autocompletion=completion.profiles,
+        ),
+    ] = None,
+    resctrl_root: Annotated[
+        Path | None, typer.Option("--resctrl-root", metavar="DIR", help="The hardware: a live or copied resctrl tree.")
+    ] = None,
+    config: flags.ConfigOption = None,
+    node_label: flags.NodeLabelsOption = None,
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", metavar="NAME", help="For manifests that name none.")
+    ] = "default",
+    recursive: Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")] = False,
+    max_replicas: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="At most this many pods of a workload share the node.")
+    ] = None,
+    format: output.OutputOption = output.Format.TABLE,
+) -> None:
+    """Show what manifests would get on a machine.
+
+    It only reads, and needs no daemon. The exit status is 1 if a pod would be Degraded or Rejected.
+
+    \b
+    Examples:
+      cachelet plan --profile skx -f pods.yaml
+      cachelet plan --profile spr:cdp --config config.yaml -f manifests/
+      helm template . | cachelet plan --resctrl-root /sys/fs/resctrl -f -
+    """
+    from cachelet.cli import plan_view
+    from cachelet.policy.config import load_config
+    from cachelet.preview.forecast import forecast
+    from cachelet.preview.objects import read_objects
+    from cachelet.preview.workloads import pods_of
+    from cachelet.resctrl.hardware import NoResctrl
+    from cachelet.resctrl.real import RealResctrl
+    from cachelet.sim.spec import simulate
+
+    if (profile is None) == (resctrl_root is None):
+        raise InputError("name the hardware with either --profile (see `cachelet sim profiles`) or --resctrl-root")
+    if config == Path("-") and config in (files or ()):
+        raise InputError("--config and --filename cannot both read standard input")
+    fs = RealResctrl(resctrl_root) if resctrl_root else simulate(profile or "")
+    settings = load_config(config).for_node(flags.key_values("--node-label", node_label))
+    warnings: list[str] = []
+    pods = pods_of(read_objects(files or (), recursive, warnings), namespace, max_replicas, warnings)
+    try:
+        document = {"simulated": profile or "", **forecast(fs, settings, pods, warnings)}
+    except (NoResctrl, OSError) as error:
+        raise InputError(f"{resctrl_root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
+    for warning in document["warnings"]:
+        output.warn(warning)
+    if format is output.Format.TABLE:
+        plan_view.draw_plan(output.console(), document)
+    else:
+        output.emit(document, format)
+    if any(pod["state"] in ("Degraded", "Rejected") for pod in document["pods"].values()):
+        raise typer.Exit(1)

@@ -1,0 +1,44 @@
+"""What to do about each reason that a pod's outcome can have."""
+
+from cachelet.outcome import Reason
+
+_CORRECT = "Correct the annotation; an edit takes effect without a restart where the agent watches the API server."
+
+REMEDIES: dict[str, str] = {
+    Reason.SCALED: "",
+    Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
+    Reason.NO_RESCTRL: "Run `cachelet doctor` on this node, or schedule the pod on one that has resctrl.",
+    Reason.NO_FREE_SLOT: "It is promoted when a control group frees. To need none, use a class, or ask for just what "
+    "another pod has. `cachelet status` shows who holds them.",
+    Reason.NO_FREE_WAYS: "It gets the ways when enough are free. Ask for fewer, raise exclusive.max in the config, or "
+    "move an exclusive pod to another node.",
+    Reason.SHARED_BANDWIDTH: "It gets a limit of its own when a control group frees. `cachelet status` shows who "
+    "holds them.",
+    Reason.UNSUPPORTED_RESOURCE: "Run `cachelet doctor`, which tells whether the resource can be turned on. If not, "
+    "drop that part of the request, or use another node.",
+    Reason.UNCONVERTIBLE_UNIT: "Ask in the node's own unit, or set bandwidthCapacity in the config.",
+    Reason.UNKNOWN_DOMAIN: "Name only domains that this node has, or give one value for all of them.",
+    Reason.UNKNOWN_FIELD: "Correct or remove the key. The rest of the request is applied.",
+    Reason.TOO_LARGE: "Ask for less, or use a percentage, which fits every node.",
+    Reason.UNSUPPORTED_MASK: "Use a mask without gaps, or a range such as 20-80%.",
+    Reason.CEILING: "Ask for no more than the ceiling, or raise it under `namespaces` in the config.",
+    Reason.POOL_TOO_SMALL: "Ask for less, or lower exclusive.max in the config.",
+    Reason.FOREIGN_OVERLAP: "Move the other tool's group off these ways, or remove it. cachelet never changes it.",
+    Reason.FOREIGN_GROUP: "Stop the other tool from managing this pod; `cachelet doctor` may name it. Then remove "
+    "its group, or restart the pod.",
+    Reason.NO_CGROUP: "Give the daemon the host's cgroup tree with --cgroup-root.",
+    Reason.HOST_NETWORK: "Only a pod with a network of its own can be limited. Drop hostNetwork, or the limit.",
+    Reason.NOT_VETH: "Only veth links can be limited. Use the network plugin's own limits, or drop this one.",
+    Reason.FOREIGN_QDISC: "Another tool shapes this pod's link, often for the kubernetes.io/ingress-bandwidth and "
+    "egress-bandwidth annotations. Use only one of the two.",
+    Reason.LOCKED: "Find the holder of the lock with `lslocks`, and let it finish. The daemon keeps trying.",
+    Reason.KERNEL_ERROR: "The daemon keeps trying. If this lasts, run `cachelet doctor` and read `dmesg`.",
+    Reason.INTERNAL_ERROR: "This is a bug. Please report it with the daemon's log.",
+    Reason.INVALID_ANNOTATION: f"{_CORRECT} `cachelet plan` checks it beforehand.",
+    Reason.UNKNOWN_CLASS: "Name a class that the config has, or add this one under `classes`.",
+    Reason.CLASS_NOT_ALLOWED: "Name a class that the namespace may use, or allow this one under `namespaces` in the "
+    "config.",
+    Reason.EXCLUSIVE_NOT_ALLOWED: "Remove cachelet.io/exclusive, or change the config as the message says.",
+    Reason.EDIT_REJECTED: "Correct the annotation, or undo the edit. A replacement of this pod would start as if it "
+    "had no annotations.",
+}

@@ -1,0 +1,1 @@
+"""What keeps a node from working, and how to mend it. It only reads."""

@@ -1,0 +1,97 @@
+"""Kubernetes objects from files, folders and standard input, as kubectl's -f takes them."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from cachelet.errors import InputError
+from cachelet.policy import document
+from cachelet.policy.fields import Field
+
+MAX_FILE_BYTES = 32 * document.MIB
+_SUFFIXES = (".yaml", ".yml", ".json")
+_SPACE = re.compile(r"\s*")
+
+
+class Manifest(NamedTuple):
+    kind: str
+    root: Field
+    origin: str  # its file, and its place in a file that has several
+
+
+@contextmanager
+def blaming(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def read_objects(paths: Iterable[Path], recursive: bool, warnings: list[str]) -> list[Manifest]:
+    files = {os.path.realpath(file): file for path in paths for file in _files(path, recursive, warnings)}
+    found: list[Manifest] = []
+    for file in files.values():
+        name, text = document.name_of(file), document.read_file(file, MAX_FILE_BYTES)
+        with blaming(name):
+            values = _documents(text)
+        for number, value in enumerate(values, 1):
+            found += _unwrap(Field(value), f"{name}, document {number}" if len(values) > 1 else name)
+    if files and not found:
+        warnings.append(f"no objects in {', '.join(map(document.name_of, files.values()))}")
+    return found
+
+
+def _files(path: Path, recursive: bool, warnings: list[str]) -> list[Path]:
+    if str(path) == "-" or not os.path.isdir(path):
+        return [path]
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    found: list[Path] = []
+    for folder, below, names in os.walk(path, onerror=refuse):
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        visible = (name for name in sorted(names) if not name.startswith("."))
+        found += [Path(folder, name) for name in visible if name.lower().endswith(_SUFFIXES)]
+        if below and not recursive:
+            warnings.append(f"{path}: its subfolders are not read; add --recursive")
+            break
+    if not found:
+        raise InputError(f"{path}: has no .yaml, .yml or .json file" + ("" if recursive else "; try --recursive"))
+    return found
+
+
+def _documents(text: str) -> list[document.Value]:
+    """`jq` and `kubectl --watch` print one JSON object after another, which is not YAML."""
+    decoder, pieces, start = json.JSONDecoder(), [], len(text) - len(text.lstrip())
+    try:
+        while text.startswith("{", start):
+            end = decoder.raw_decode(text, start)[1]
+            pieces.append(text[start:end])
+            space = _SPACE.match(text, end)
+            start = space.end() if space else end
+    except (ValueError, RecursionError):
+        pass
+    return [value for piece in (pieces if start == len(text) else [text]) for value in document.load_all(piece)]
+
+
+def _unwrap(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
+    """The items of a PodList, as the API server sends it, have no kind of their own."""
+    with blaming(origin):
+        if isinstance(root.value, str):
+            raise root.expected("a Kubernetes object")
+        if isinstance(root.value, list):
+            kind, items = "List", root.items()
+        else:
+            kind = root["kind"].text() if root["kind"] else implied_kind
+            if not kind:
+                raise root["kind"].error("is missing, so this is no Kubernetes object")
+            items = root["items"].items() if kind.endswith("List") else []
+    if not kind.endswith("List"):
+        yield Manifest(kind, root, origin)
+    for number, item in enumerate(items, 1):
+        yield from _unwrap(Field(item.value), f"{origin}, item {number}", kind.removesuffix("List"))

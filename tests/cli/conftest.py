@@ -1,0 +1,60 @@
+import json
+from typing import NamedTuple
+
+import pytest
+
+from cachelet.cli.main import main
+from cachelet.debug.node import simulated_node
+
+CONFIG = """
+classes:
+  batch: {cache: 0-30%, bandwidth: 30%}
+  tuned: {cache: {all: 50%, "1": "0xff"}, l2: 50%}
+exclusive: {max: 50%}
+namespaces:
+  - {match: ["ci-*"], ceiling: {cache: 30%}}
+"""
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def prose(self):
+        """The output, however it was folded."""
+        return " ".join(self.out.split())
+
+    def refusal(self, code=2):
+        """The one line that a mistake gets."""
+        assert (self.code, self.out, self.err.count("\n")) == (code, "", 1), self
+        return self.err
+
+
+@pytest.fixture
+def cachelet(capsys, monkeypatch, tmp_path):
+    """Runs the command line in this process, on a screen of 80 columns and away from the machine's own daemon."""
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("CACHELET_SOCKET", str(tmp_path / "s"))
+    monkeypatch.setattr("cachelet.logs.configure", lambda *_, **__: None)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main([*map(str, arguments)])
+        return Result(ending.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def node(cachelet, monkeypatch, request):
+    """A running daemon, which `cachelet` talks to. Its parameter is a profile and a config."""
+    with simulated_node(*getattr(request, "param", ("skx", CONFIG))) as running:
+        monkeypatch.setenv("CACHELET_SOCKET", str(running.socket))
+        yield running

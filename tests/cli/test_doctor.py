@@ -1,0 +1,121 @@
+"""`cachelet doctor`, on hosts made of files."""
+
+import shutil
+import socket
+
+import pytest
+
+from cachelet.debug.pods import Spec
+from cachelet.resctrl.tree import path_of
+from cachelet.sim.spec import simulate
+
+SKYLAKE = "processor\t: 0\nflags\t\t: fpu cat_l3 mba cqm_occup_llc cqm_mbm_total\n"
+CONTAINERD = "etc/containerd/config.toml"
+RDT = '[plugins."io.containerd.service.v1.tasks-service"]\nrdt_config_file = "{}"\n'
+NRI_OFF = '[plugins."io.containerd.nri.v1.nri"]\ndisable = true\n'
+
+
+def copy(kernel, folder, to):
+    (to / folder).mkdir(parents=True, exist_ok=True)
+    for name in kernel.listdir(folder):
+        if name in kernel.folders(folder):
+            copy(kernel, path_of(folder, file=name), to)
+        else:
+            (to / folder / name).write_text(kernel.read(path_of(folder, file=name)))
+
+
+@pytest.fixture
+def doctor(cachelet, tmp_path, monkeypatch):
+    """Returns the findings by check. A healthy Skylake, but for what is given."""
+    monkeypatch.chdir(tmp_path)
+    root = tmp_path / "host/sys/fs/resctrl"
+
+    def run(files=(), profile="skx", groups=(), nri=True, options=()):
+        shutil.rmtree("host", ignore_errors=True)
+        for name, text in {"proc/cpuinfo": SKYLAKE, CONTAINERD: RDT.format(""), **dict(files)}.items():
+            (tmp_path / "host" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "host" / name).write_text(text)
+        if profile:
+            copy(simulate(profile), "info", root)
+            (root / "schemata").write_text(simulate(profile).read("schemata"))
+        for group in groups:
+            (root / group).mkdir()
+        if nri:
+            with socket.socket(socket.AF_UNIX) as listener:
+                listener.bind("host/nri.sock")
+        places = "--host-root", "host", "--resctrl-root", root, "--nri-socket", "host/nri.sock", "--cgroup-root", "host"
+        result = cachelet("doctor", *places, *options, "-o", "json")
+        findings = result.json["findings"]
+        assert result.code == any(finding["level"] == "problem" for finding in findings)
+        assert all(finding["remedy"] for finding in findings if finding["level"] in ("warning", "problem"))
+        return {finding["check"]: " ".join(finding.values()) for finding in findings}
+
+    return run
+
+
+def test_a_healthy_node_has_no_problem(doctor):
+    findings = doctor()
+    for check in ("resctrl", "cpu-flags", "permissions", "foreign-groups", "nri", "runtime-rdt", "koordlet"):
+        assert findings[check].startswith(f"{check} ok ")
+    assert "daemon warning cannot reach the daemon" in findings["daemon"]
+
+
+@pytest.mark.parametrize(
+    ("host", "verdict", "words"),
+    [
+        ({"profile": "skx-stock"}, "cpu-flags problem", "Add rdt=l3cat"),
+        ({"profile": "skx-stock", "files": {"proc/cmdline": "ro rdt=mba,!l3cat"}}, "cpu-flags problem", "Take !l3cat"),
+        ({"profile": "skx-stock", "files": {"proc/cpuinfo": ""}}, "cpu-flags warning", "boot with rdt=l3cat"),
+        ({"profile": "hsw"}, "cpu-flags warning", "but the mount does not"),
+        ({"profile": None}, "resctrl problem", "CONFIG_X86_CPU_RESCTRL"),
+        ({"profile": None, "files": {"proc/filesystems": "nodev\tresctrl\n"}}, "resctrl problem", "`cachelet mount`"),
+        ({"profile": None, "files": {"proc/mounts": "resctrl /mnt/r resctrl rw"}}, "resctrl problem", "at /mnt/r"),
+        ({"profile": None, "files": {"proc/cpuinfo": "flags : hypervisor"}}, "resctrl problem", "virtual machine"),
+        ({"nri": False}, "nri problem", "disable = false"),
+        ({"files": {CONTAINERD: NRI_OFF}}, "nri problem", "config.toml turns NRI off"),
+        ({"files": {"etc/crio/crio.conf.d/9": "[crio.nri]\nenable_nri = false"}}, "nri problem", "enable_nri = true"),
+        ({"nri": False, "files": {"etc/runtime/hookserver.d/cachelet.json": "{}"}}, "nri skipped", "runtime proxy"),
+        ({"files": {CONTAINERD: RDT.format("/r.yaml")}}, "runtime-rdt problem", "import goresctrl /r.yaml"),
+        ({"files": {CONTAINERD: '# rdt_config_file = "/r.yaml"'}}, "runtime-rdt ok", "no RDT config"),
+        (
+            {"files": {CONTAINERD: 'imports = ["d/*", "config.toml"]', "etc/containerd/d/x": RDT.format("/r")}},
+            "runtime-rdt problem",
+            "/etc/containerd/d/x sets",
+        ),
+        (
+            {"files": {"proc/7/cmdline": "/bin/containerd\0--config=/c\0", "c": RDT.format("/r")}},
+            "runtime-rdt problem",
+            "/c sets",
+        ),
+        (
+            {"files": {"proc/7/cmdline": "crio\0", "etc/crio/crio.conf": '[crio.runtime]\nrdt_config_file = "/r"'}},
+            "runtime-rdt problem",
+            "CRI-O deletes",
+        ),
+        ({"files": {CONTAINERD: "[oops"}}, "runtime-rdt skipped", "cannot read /etc/containerd/config.toml"),
+        ({"groups": ["COS1", "cachelet-shared-1"]}, "foreign-groups warning", "1 of 7 slots: COS1"),
+        ({"groups": [f"COS{n}" for n in range(1, 8)]}, "foreign-groups problem", "7 of 7 slots"),
+        ({"groups": ["BE"], "files": {"proc/9/cmdline": "/koordlet\0"}}, "koordlet problem", "import koordinator"),
+        ({"files": {"proc/9/cmdline": "/koordlet\0"}}, "koordlet warning", "no groups now"),
+        ({"groups": ["koordlet-1234"]}, "koordlet warning", "koordlet-1234"),
+        (
+            {"files": {f"etc/runtime/hookserver.d/{name}.json": "{}" for name in ("cachelet", "koordlet")}},
+            "koordlet problem",
+            "only one of us",
+        ),
+    ],
+)
+def test_each_ailment_is_named_with_its_remedy(doctor, host, verdict, words):
+    finding = doctor(**host)[verdict.split()[0]]
+    assert finding.startswith(verdict)
+    assert words in finding
+
+
+def test_a_config_is_held_against_the_hardware(doctor, tmp_path):
+    (tmp_path / "config.yaml").write_text("classes: {small: {l2: 50%}}")
+    assert "warning classes.small.l2: this node has no L2" in doctor(options=("--config", "config.yaml"))["config"]
+
+
+def test_a_running_daemon_is_asked_for_its_troubles(doctor, node):
+    node.runtime.start(Spec("shop/web", {"cachelet.io/class": "none"}))
+    assert "1 UnknownClass Start with `cachelet explain shop/web`" in doctor()["pods"]
