@@ -90,6 +90,18 @@ def test_rmids_in_limbo_do_not_cost_a_pod_its_control_group():
     assert {node.outcome(f"a{n}") for n in range(1, 8)} == {"Applied"}
 
 
+def test_a_limbo_that_never_ends_does_not_cost_a_pod_its_control_group():
+    node, threshold = few_rmids(8), "info/L3_MON/max_threshold_occupancy"
+    node.kernel.all_dirty, usual = True, node.kernel.read(threshold)
+    for number in range(30):
+        node.run(pod(f"x{number}"))
+        node.end(f"x{number}")
+        node.wait(2 * LIMBO_SECONDS)
+    node.run(pod("a", cache="25%"))
+    node.wait(3)
+    assert (node.outcome("a"), node.kernel.read(threshold)) == ("Applied", usual)
+
+
 @pytest.mark.parametrize("threads", [2, 60])
 def test_another_monitor_keeps_the_threads_that_it_took(threads):
     node = Node("skx")

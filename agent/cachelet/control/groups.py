@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
+from cachelet.control.limbo import Limbo
 from cachelet.control.original import Original
 from cachelet.control.pacing import Backoff
 from cachelet.control.store import Store
@@ -39,10 +40,10 @@ class Tenants(Protocol):
 
 class Groups:
     def __init__(
-        self, store: Store, original: Original, backoff: Backoff, counters: Counter[str], blank: set[str]
+        self, store: Store, original: Original, backoff: Backoff, counters: Counter[str], blank: set[str], limbo: Limbo
     ) -> None:
         self._store, self._original, self._backoff, self._counters = store, original, backoff, counters
-        self._hardware = Hardware()
+        self._hardware, self.limbo = Hardware(), limbo
         self.blank = blank  # no thread is in these, so their masks harm nobody
         self._planned: set[str] = set()  # made or kept for a request; any other group of ours is an orphan
         self._targets: dict[str, Schemata] = {}
@@ -151,13 +152,21 @@ class Groups:
         if len(self._store.tree) > slots:
             return False
         for name in self._targets:
-            if name not in self._store.tree and self._attempt(name, "make", self._store.make):
+            if name not in self._store.tree and self._attempt(name, "make", self._make_one):
                 self.blank.add(name)
                 drifted = self._settled.pop(name, None) is not None
                 self._counters["repairs.group"] += drifted
                 log.info("%s the group %s", "repaired: made again" if drifted else "made", name)
                 return True
         return False
+
+    def _make_one(self, name: str) -> None:
+        try:
+            self._store.make(name)
+        except OSError as error:
+            if error.errno == errno.EBUSY:
+                self.limbo.end()
+            raise
 
     def _write(self, tenants: Tenants, force: bool) -> bool:
         for name in self._outdated():

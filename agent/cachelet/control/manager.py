@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.groups import Groups
 from cachelet.control.holds import Findings
+from cachelet.control.limbo import Limbo
 from cachelet.control.original import Original
 from cachelet.control.pacing import Backoff
 from cachelet.control.reconciler import Reconciler
@@ -147,6 +148,7 @@ class Manager:
 
     def _unmount(self) -> None:
         if self.mount:
+            self.mount.groups.limbo.restore()
             self.on_store(None)
             self.mount.store.close()
             self.mount, self._layout = None, Layout(self._policy)
@@ -154,7 +156,7 @@ class Manager:
     def _open(self, store: Store) -> Mount:
         found = adopt(self._policy, store.tree)
         findings, backoff = Findings(store, found), Backoff(self._loop, self.survey)
-        groups = Groups(store, self._original, backoff, self.counters, blank=findings.empty_groups)
+        groups = Groups(store, self._original, backoff, self.counters, findings.empty_groups, Limbo(store, self._loop))
         seating = Seating(store, groups, self._cgroups, self._loop, self.counters, self.pods, found, self.enqueue)
         self._layout = found
         for uid, pod in self.pods.items():

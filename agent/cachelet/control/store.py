@@ -164,6 +164,10 @@ class Store:
             with suppress(OSError):
                 group.schemata = tree.read_schemata(self.fs, control) or group.schemata
 
+    def write_setting(self, path: str, value: int) -> None:
+        with self._own(path):
+            self.fs.write(path, f"{value}\n")
+
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
         """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""
         assert all(tid > 0 for tid in tids), "0 would move the writer"

@@ -58,6 +58,8 @@ class ResctrlHook(Hook):
         return self._drift.sweep() if self._drift else iter(())
 
     def close(self) -> None:
+        if self.manager.mount:
+            self.manager.mount.groups.limbo.restore()
         if self._drift:
             self._drift.close()
 

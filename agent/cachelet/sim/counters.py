@@ -24,6 +24,7 @@ _IDLE_OCCUPANCY, _OCCUPANCY_PER_CORE = 256 << 10, 24 << 20
 _LOCAL_SHARE = 0.75
 _LINGER = 2.0  # seconds for which cache lines outlast a group's last thread
 _LIMBO = 1.0  # seconds before the kernel looks at a freed RMID
+_DIRTIEST = 8 << 20  # bytes that a freed RMID holds under `all_dirty`, as in the VM
 _FRESH = 0.02  # seconds for which a sample serves
 
 
@@ -68,19 +69,23 @@ class Counters:
             raise Refusal(errno.ERANGE)
         if value is None or text.startswith("-") or value > self._threshold_limit:
             raise Refusal(errno.EINVAL)
+        self._look_at_limbo()
         self.threshold = self._whole(value)
 
     def take_rmid(self) -> int:
         if self._unused < self.monitoring.rmids:
             self._unused += 1
             return self._unused - 1
-        now = self._clock()
-        for rmid in [rmid for rmid, clean in self._limbo.items() if clean <= now and not self.all_dirty]:
-            del self._limbo[rmid]
-            self._freed.append(rmid)
+        self._look_at_limbo()
         if not self._freed:
             raise Refusal(errno.EBUSY if self._limbo else errno.ENOSPC, "Out of RMIDs\n")
         return self._freed.popleft()
+
+    def _look_at_limbo(self) -> None:
+        now, stuck = self._clock(), self.all_dirty and self.threshold < _DIRTIEST
+        for rmid in [rmid for rmid, clean in self._limbo.items() if clean <= now and not stuck]:
+            del self._limbo[rmid]
+            self._freed.append(rmid)
 
     def start(self, group: Group) -> None:
         limit = self.monitoring.counted_groups
