@@ -52,3 +52,25 @@ def test_a_class_above_the_ceiling_is_cut_to_it_also_when_qos_gives_it():
     node = Node("skx", json.dumps({**config, "qos": {"LSR": "gold"}}))
     node.run(pod("a", namespace="ci", qos="Guaranteed"))
     assert (node.gets("a"), node.outcome("a")) == ("L3=30 MB=100", "Degraded Ceiling")
+
+
+@pytest.mark.parametrize("order", [("no", "yes"), ("yes", "no")])
+def test_a_pod_never_passes_through_the_default_group_to_take_or_return_exclusive_ways(order):
+    node = Node("skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, exclusive: true, ceiling: {cache: 30%}}]}")
+    first, then = (
+        pod("a", namespace="ci", **({"cache": "2ways", "exclusive": "true"} if step == "yes" else {})) for step in order
+    )
+    node.run(first)
+    visited = []
+    node.tap.after = lambda *_: visited.extend(group for group, _ in node.where("a"))
+    node.run(then)
+    assert (node.outcome("a"), visited[-1] == node.group_of("a"), "" in visited) == ("Applied", True, False)
+
+
+def test_a_pod_is_told_when_no_group_within_its_ceiling_can_be_made():
+    node = Node("hsw", ceilings(ci={"cache": "30%"}), start=False)
+    for name in ("COS1", "COS2", "COS3"):
+        node.kernel.mkdir(name)
+    node.start()
+    node.run(pod("a", namespace="ci"))
+    assert node.message("a").endswith("the default group, where its namespace's ceiling does not hold")

@@ -100,17 +100,36 @@ def assert_within(ceiling, node, hardware):
             assert max(lines["MB"].values()) <= allowed_bandwidth(hardware.bandwidth, percent)
 
 
+def assert_never_more(ceiling, node, hardware, uids):
+    """Between writes the pool is on the move, so only the number of ways can be compared."""
+    (low, high), percent = ceiling
+    tree = node.tree()
+    for group in {group for uid in uids & node.pods.keys() for group, _ in node.where(uid)}:
+        lines = tree[group].schemata
+        for cache in hardware.level("L3"):
+            assert max(map(int.bit_count, lines[cache.name].values())) <= len(allowed_ways(cache, low, high, 0))
+        if hardware.bandwidth:
+            assert max(lines["MB"].values()) <= allowed_bandwidth(hardware.bandwidth, percent)
+
+
 @pytest.mark.parametrize("machine", ALL_MACHINES)
 @settings(max_examples=scaled(6, 400))
 @given(CEILINGS, CONFIGS, st.lists(EVENTS, min_size=10, max_size=20))
 def test_layouts_are_accepted_exclusive_within_ceilings_and_stable(machine, ceiling, config, events):
     world = World(machine, under(ceiling, config))
     node, hardware = world.node, world.node.layout.policy.hardware
-    world.audit = lambda: assert_exclusive_ways_are_nobody_elses(node)
+    confined = set()
+
+    def after_each_write():
+        assert_exclusive_ways_are_nobody_elses(node)
+        assert_never_more(ceiling, node, hardware, confined)
+
+    world.audit = after_each_write
     for name, *arguments in events:
         world.play([(name, under(ceiling, *arguments)) if name == "configure" else (name, *arguments)])
         assert node.counters["errors"] == 0, "the simulator refused a write"
         assert_within(ceiling, node, hardware)
+        confined = node.pods.keys() & set("ace")
     world.finish()
     world.assert_converged()
     world.assert_stable()

@@ -30,7 +30,7 @@ _ROUNDING = 2  # MPAM keeps a bandwidth as a binary fraction, so it reads back a
 
 class Tenants(Protocol):
     def leaving(self, group: str) -> list[str]:
-        """The pods in a group that belong elsewhere."""
+        """The pods in a group that belong elsewhere, and may not wait in it either."""
 
     def move_out(self, uid: str, group: str) -> bool:
         """Move a pod from `group` to its own group if that is ready, else to its refuge. Returns whether it left."""
@@ -58,8 +58,13 @@ class Groups:
         return present and not self._difference(name) and not self._conflicts(name)
 
     def is_usable(self, name: str) -> bool:
-        """Whether pods may wait in a group: it is ready, or has threads already and only awaits a rewrite."""
-        return self.is_ready(name) or (name in self._store.tree and name not in self.blank)
+        """Whether pods may wait in a group: it is ready, or awaits a rewrite and is in nobody's way until then."""
+        if self.is_ready(name):
+            return True
+        if name not in self.blank:
+            return name in self._store.tree
+        group = self._store.tree.get(name)
+        return group is not None and name not in self._backoff.failing() and not self._clashes(name, group.schemata)
 
     def trouble(self, name: str) -> str:
         """Why a group is not ready."""
@@ -113,9 +118,12 @@ class Groups:
         return {} if self._rounded.get(name) == (target, current) else schemata.difference(current, target)
 
     def _conflicts(self, name: str) -> bool:
-        """Whether a group's target overlaps what another has now, where one of the two is exclusive."""
+        return self._clashes(name, self._targets[name])
+
+    def _clashes(self, name: str, lines: Schemata) -> bool:
+        """Whether a group with these lines overlaps what another has now, where one of the two is exclusive."""
         return any(
-            (_is_exclusive(name) or _is_exclusive(other)) and overlap(self._targets[name], group.schemata)
+            (_is_exclusive(name) or _is_exclusive(other)) and overlap(lines, group.schemata)
             for other, group in self._store.tree.items()
             if other != name and other not in self.blank and not names.is_foreign(other)
         )
@@ -170,7 +178,9 @@ class Groups:
 
     def _write(self, tenants: Tenants, force: bool) -> bool:
         for name in self._outdated():
-            safe = name in self.blank or not self._conflicts(name)
+            # An empty standing group waits too: a pod that gives up the ways may need it as its refuge first.
+            standing = names.kind_of(name) in (Kind.CEILING, Kind.CLASS)
+            safe = (name in self.blank and not standing) or not self._conflicts(name)
             if not force and not (safe and (name == DEFAULT or not tenants.leaving(name))):
                 continue
             if self._attempt(name, "write the schemata of", self._write_one):

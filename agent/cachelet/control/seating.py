@@ -140,7 +140,8 @@ class Seating:
 
     def leaving(self, group: str) -> list[str]:
         placements = self.layout.placements
-        return [uid for uid, seat in self.seats.items() if seat.group == group != placements[uid].group]
+        here = (uid for uid, seat in self.seats.items() if seat.group == group)
+        return [uid for uid in here if group not in (placements[uid].group, placements[uid].refuge)]
 
     def move_out(self, uid: str, group: str) -> bool:
         return self.settle(uid, must_leave=True).group != group

@@ -175,6 +175,8 @@ class _Planning:
 
     def _fall_back(self, demand: Demand, denied: Reason, refuge: str) -> tuple[str, list[Note]]:
         waits = f"it waits in {f'the group {refuge}' if refuge else 'the default group'}"
+        if not refuge and not self.policy.admits(demand.ceiling, {**self.original, **self.default}, self.taken):
+            waits += ", where its namespace's ceiling does not hold"
         if denied is Reason.NO_FREE_WAYS:
             free, limit = max(0, self.slots.free_ways), self.policy.machine.max_exclusive
             problem = (
