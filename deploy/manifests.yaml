@@ -53,7 +53,7 @@ rules:
     verbs: [patch]
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Source: cachelet/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

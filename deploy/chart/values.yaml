@@ -64,3 +64,26 @@ monitoring:
     enabled: false
     labels: {grafana_dashboard: "1"}
     annotations: {}
+
+# A second, stock kube-scheduler with `cachelet scheduler` beside it. A pod uses it with `schedulerName: cachelet`.
+scheduler:
+  enabled: false
+  name: cachelet
+  kubeSchedulerImage: ""  # required: the kube-scheduler image of your cluster's version
+  replicas: 1  # one is active, and the others stand by
+  # The extender's config, as text: --set-file scheduler.config=profiles.yaml
+  config: |
+    apiVersion: cachelet.io/v1alpha1
+    kind: SchedulerConfig
+  secretName: ""  # a Secret to mount at /etc/cachelet-secret, such as Portworx's token
+  port: 9465  # for probes and metrics, on the pod's address
+  priorityClassName: system-cluster-critical
+  resources:
+    kubeScheduler:
+      requests: {cpu: 100m, memory: 128Mi}
+    extender:
+      requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}

@@ -1,4 +1,4 @@
-"""The agent's Kubernetes side, wired together: two watches in; conditions, events and the ResctrlNode out."""
+"""The agent's Kubernetes side, wired together: three watches in; conditions, events and the ResctrlNode out."""
 
 import logging
 import socket
@@ -8,6 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachelet.daemon import probes
+from cachelet.daemon.reservations import NodeReservations
+from cachelet.daemon.reservations import NodeReservations
 from cachelet.kube import resctrlnode
 from cachelet.kube.api import Api, Json, path_of
 from cachelet.kube.conditions import Conditions
@@ -82,6 +84,8 @@ class Kubernetes:
             on_trouble=self._link_changed,
         )
         self._nodes = Watch(api, path_of("v1", "nodes"), _Node.read, self._own, fields=f"metadata.name={self.name}")
+        self._watches = (self._pods, self._nodes, NodeReservations(api, self.name, dispatcher).watch)
+        self._watches = (self._pods, self._nodes, NodeReservations(api, self.name, dispatcher).watch)
         self._outboxes = (self.events.outbox, self._conditions.outbox, self._publisher.outbox)
 
     def start(self, running: ExitStack) -> None:
@@ -92,7 +96,7 @@ class Kubernetes:
         agent.status_parts.append(self._add_status)
         agent.warning_sinks.append(self._warn)
         self._link_changed(self._pods.trouble)
-        for watch in (self._pods, self._nodes):
+        for watch in self._watches:
             watch.start()
             running.callback(watch.stop)
         if agent.config.pending and self._nodes.synced.wait(_LABEL_PATIENCE) and (node := self._own.node):
@@ -158,7 +162,7 @@ class Kubernetes:
 
     def _problems(self) -> list[str]:
         late = _LATE if placement_is_late(self._agent.dispatcher) else ""
-        watches = (watch.trouble for watch in (self._pods, self._nodes) if watch.error)
+        watches = (watch.trouble for watch in self._watches if watch.error)
         no_node = self._no_node() if self._nodes.synced.is_set() and not self._own.node else ""
         return list(filter(None, (late, *watches, no_node, *(outbox.trouble for outbox in self._outboxes))))
 

@@ -30,7 +30,7 @@ rules:
     verbs: [patch]
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
