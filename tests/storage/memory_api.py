@@ -4,12 +4,8 @@ import queue
 import threading
 from collections import defaultdict
 
-from cachelet.kube.api import ApiError, path_of
-
-
-def collection_of(manifest):
-    kind = manifest["kind"].lower()
-    return path_of(manifest["apiVersion"], f"{kind}es" if kind.endswith("s") else f"{kind}s")
+from cachelet.kube.api import ApiError
+from tests.storage.objects import collection_of
 
 
 class _Stream:

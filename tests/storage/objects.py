@@ -1,10 +1,16 @@
 """Manifests of storage objects, shaped as Kubernetes and Longhorn have them."""
 
+from cachelet.kube.api import path_of
+
 STORK = "stork.libopenstorage.org/"
 LONGHORN = "driver.longhorn.io"
 PORTWORX = "pxd.portworx.com"
-LONGHORN_KINDS = ("Volume", "Replica", "Node", "ShareManager")
 THEN = "2025-01-01T00:00:00Z"
+
+
+def collection_of(manifest, namespace=""):
+    kind = manifest["kind"].lower()
+    return path_of(manifest["apiVersion"], f"{kind}es" if kind.endswith("s") else f"{kind}s", namespace=namespace)
 
 
 def stork(**keys):
@@ -87,7 +93,11 @@ def longhorn_node(name, ready=True, disks=(True,)):
     return _longhorn("Node", name, {}, conditions(ready) | {"diskStatus": disk_status})
 
 
-def longhorn_crd(kind):
+def longhorn_crds():
+    return [_crd(kind) for kind in ("Volume", "Replica", "Node", "ShareManager")]
+
+
+def _crd(kind):
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {

@@ -20,6 +20,7 @@ _BUILT_IN = {
     "pack-ways": "plugins.capacity:PackWays",
     "highest-score": "plugins.pickers:HighestScore",
     "random": "plugins.pickers:Random",
+    "storage": "storage.plugin:Storage",
     "reservations": "reservations.plugin:Reservations",
 }
 
