@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachelet.daemon import probes
 from cachelet.daemon.reservations import NodeReservations
-from cachelet.daemon.reservations import NodeReservations
 from cachelet.kube import resctrlnode
 from cachelet.kube.api import Api, Json, path_of
 from cachelet.kube.conditions import Conditions
@@ -84,7 +83,6 @@ class Kubernetes:
             on_trouble=self._link_changed,
         )
         self._nodes = Watch(api, path_of("v1", "nodes"), _Node.read, self._own, fields=f"metadata.name={self.name}")
-        self._watches = (self._pods, self._nodes, NodeReservations(api, self.name, dispatcher).watch)
         self._watches = (self._pods, self._nodes, NodeReservations(api, self.name, dispatcher).watch)
         self._outboxes = (self.events.outbox, self._conditions.outbox, self._publisher.outbox)
 
