@@ -60,8 +60,8 @@ def goresctrl(
 
     \b
     Examples:
-      cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl > config.yaml
-      cachelet import goresctrl rdt.yaml --profile spr:cdp
+      cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl
+      cachelet import goresctrl rdt.yaml --profile spr:cdp > config.yaml
     """
     from cachelet.policy.imports.goresctrl import convert
 
