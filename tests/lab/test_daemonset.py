@@ -257,6 +257,7 @@ def test_a_roll_out_moves_no_pod_and_undoes_no_edit(cluster):
         rolled_out(cluster)
         run(cluster, "newcomer", **GATE)  # its gate opens only once the new agent writes conditions
     assert agent_pod(cluster)["metadata"]["name"] != old
+    assert changes  # the newcomer's monitoring group, at least
     assert {path for path in changes if path.startswith(tuple(groups))} == set()
     assert (edited.gets(), mistyped.gets(), shaping()) == ((0x1F, 100), (0x3, 100), [(5, 10)])
     assert conditions() == before

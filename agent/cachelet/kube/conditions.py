@@ -17,13 +17,14 @@ PLACING = Condition(False, "Placing", "Not all of its threads are in its group y
 
 _SETTLE = 0.1  # a move passes through states that are not worth a write
 _ECHO_PATIENCE = 30.0
+_OVERDUE_RECHECK = 0.25
 _GRANTED = "Granted "
 
 
 def wanted(report: Report, current: Condition | None, gated: bool, starting: bool = False) -> Condition | None:
     """The condition that a pod should have.
 
-    `starting`: one of its containers is yet to start. A gate waits for that, as we may be away when it does.
+    `starting`: a container is yet to start or to be placed. A gate waits for it, as we may be away when it starts.
     """
     outcome = report.outcome
     if outcome.reason == Reason.HELD:
@@ -66,7 +67,9 @@ class Conditions:
         report = self._dispatcher.report(uid)
         if not found or found.terminating or not report or not report.pod or report.pod != self._dispatcher.pod(uid):
             return False
-        condition = wanted(report, current, found.gated, found.waiting)
+        if overdue := self._dispatcher.is_overdue(uid):  # the report knows nothing of the newest container
+            self.outbox.add(uid, _OVERDUE_RECHECK)
+        condition = wanted(report, current, found.gated, found.waiting or overdue)
         if condition is None or condition == current:
             return False
         path = path_of("v1", "pods", found.pod.name, found.pod.namespace, "status")
