@@ -4,4 +4,4 @@ description: Keeps pods from trampling each other's last-level cache and memory 
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.31.0-0"
