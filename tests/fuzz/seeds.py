@@ -11,7 +11,28 @@ def _conversation(path):
     return b"".join(bytes.fromhex(row["hex"]) for row in rows if row["dir"] == "runtime->plugin")
 
 
+_POD = {
+    "metadata": {
+        "name": "db",
+        "namespace": "default",
+        "uid": "u",
+        "creationTimestamp": "2026-01-01T00:00:00Z",
+        "labels": {"app": "db"},
+        "annotations": {"cachelet.io/cache": "2ways", "cachelet.io/exclusive": "true"},
+        "ownerReferences": [{"kind": "ReplicaSet", "name": "db"}],
+    },
+    "spec": {"priority": 1, "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]},
+    "status": {"qosClass": "Burstable"},
+}
+_REQUESTS = [
+    {"Pod": _POD | {"spec": {}}, "Nodes": None, "NodeNames": ["n", "m"]},
+    {"Pod": _POD, "Nodes": {"items": [{"metadata": {"name": "n"}}]}},
+    {"Pod": _POD, "NodeNameToMetaVictims": {"n": {"Pods": [{"UID": "v"}], "NumPDBViolations": 0}}},
+    {"PodName": "db", "PodNamespace": "default", "PodUID": "u", "Node": "n"},
+]
+
 SEEDS = {
+    "extender": [json.dumps(request).encode() for request in _REQUESTS],
     "nri": [_conversation(path) for path in sorted(_ROOT.glob("tests/data/nri/containerd-*.jsonl"))],
     "schemata_text": [b"    MB:0= 50;1=0000100\n  SMBA:0=2048\nL3CODE:1=00f;122=fffffff\nL2:uninitialized\n"],
     "pod_annotations": [

@@ -7,6 +7,7 @@ import pytest
 
 from cachelet.kube.api import ApiError, format_time, path_of
 from tests.support.api_tap import ApiTap
+from tests.support.paths import LARGE_SKX
 from tests.support.scheduler import OURS, Extender, Fleet, asking
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -20,7 +21,7 @@ OWNER = {"app": "db"}
 @pytest.fixture(scope="module")
 def _fleet():
     with Fleet() as fleet:
-        fleet.add_node("tight", "skx", "exclusive: {max: 4ways}", {"pool": "tight"})
+        fleet.add_node("tight", LARGE_SKX, "exclusive: {max: 4ways}", {"pool": "tight"})
         fleet.add_node("roomy", "spr", "exclusive: {max: 12ways}", {"pool": "roomy"})
         yield fleet
 

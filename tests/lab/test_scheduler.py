@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from cachelet.kube.api import path_of
+from cachelet.kube.api import ApiError, path_of
 from tests.support.api_tap import ApiTap
 from tests.support.paths import ROOT
 from tests.support.scheduler import OURS, PODS, Extender, Fleet, asking, call
@@ -228,7 +228,7 @@ def test_a_bind_without_an_answer_holds_its_place_until_the_outcome_is_known(fle
         assert json.loads(call("/filter", probe)[1])["NodeNames"] == ([] if bound else ["small"])
     if not bound:  # the Binding that was lost can no longer arrive late
         late = {"metadata": {key: pod["metadata"][key] for key in ("name", "uid", "resourceVersion")}}
-        with pytest.raises(Exception, match="Precondition failed|has been modified"):
+        with pytest.raises(ApiError, match=r"Precondition failed|has been modified"):
             fleet.api.create(f"{PODS}/doubtful/binding", late | {"target": {"name": "small"}})
 
 

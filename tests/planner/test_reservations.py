@@ -80,3 +80,21 @@ def test_a_restart_keeps_it_until_the_reservations_are_known(node):
 def test_one_that_comes_too_late_evicts_nobody(node):
     node.reserve(THREE_WAYS, Reservation("late"))
     assert (node.layout.unmet_reservations, node.outcome("b")) == ({"late"}, "Applied")
+
+
+def test_a_stranger_that_shares_an_owners_group_does_not_outstay_it(node):
+    node.reserve(OWNED)
+    node.run(pod("owner", cache="2ways"), pod("stranger", cache="2ways", priority=100))
+    assert (node.group_of("stranger"), node.outcome("stranger")) == (node.group_of("owner"), "Applied")
+    node.end("owner")
+    assert "cachelet-reserved-r" in node.groups()
+    assert node.outcome("stranger") == "Degraded NoFreeSlot"
+
+
+def test_owners_in_several_groups_divide_its_ways(node):
+    node.end("b")
+    node.reserve(replace(THREE_WAYS, owners=frozenset({"one", "two"})))
+    node.run(exclusive("one", 1), exclusive("two", 3))
+    assert (node.outcome("one"), node.outcome("two"), node.layout.free_ways) == ("Applied", "Applied", 0)
+    node.end("two")
+    assert node.layout.free_ways == 1

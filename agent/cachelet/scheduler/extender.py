@@ -52,7 +52,7 @@ class Extender:
                 if left:
                     self._remember(cycle)
                 elif refusals:
-                    self._waiting.add(cycle, request.nodes)
+                    self._waiting.add(cycle, refusals)
         except OperationError as error:
             return {"Error": protocol.spell(str(error))}
         if refusals and not left:

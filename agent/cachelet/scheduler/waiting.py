@@ -4,7 +4,7 @@ kube-scheduler cannot see a slot come free, and would try them again only after 
 changes they are filtered on it again, and touched if they pass. One that would still be refused is left alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from cachelet.kube.events import Subject
 from cachelet.kube.outbox import Outbox
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, PluginError
-from cachelet.scheduler.plugin import Cycle
+from cachelet.scheduler.plugin import Cycle, Refusal
 from cachelet.scheduler.records import PodRecord
 from cachelet.scheduler.touch import touch
 
@@ -26,6 +26,7 @@ _UNSEEN_PATIENCE = 60.0  # for the watch to show a pod that kube-scheduler has s
 class _Waiter:
     cycle: Cycle
     nodes: frozenset[str]  # those that kube-scheduler's own filters passed
+    reasons: frozenset[Refusal]
     since: float
 
 
@@ -45,10 +46,11 @@ class WaitingPods:
     def __len__(self) -> int:
         return len(self._waiters)
 
-    def add(self, cycle: Cycle, nodes: Sequence[str]) -> None:
-        if (given := frozenset(nodes)) != self._last_nodes:  # the pods of one workload share one set
+    def add(self, cycle: Cycle, refusals: Mapping[str, Refusal]) -> None:
+        if (given := frozenset(refusals)) != self._last_nodes:  # the pods of one workload share one set
             self._last_nodes = given
-        self._waiters[cycle.subject.uid] = _Waiter(cycle, self._last_nodes, self._loop.clock())
+        reasons = frozenset(refusals.values())
+        self._waiters[cycle.subject.uid] = _Waiter(cycle, self._last_nodes, reasons, self._loop.clock())
 
     def discard(self, uid: str) -> None:
         self._waiters.pop(uid, None)
@@ -89,14 +91,16 @@ class WaitingPods:
             if not changed and not everything:
                 return
             for waiter in waiters:
-                self._try(waiter, list(waiter.nodes if everything else waiter.nodes & changed))
+                self._try(waiter, list(waiter.nodes if everything else waiter.nodes & changed), everything)
                 yield
 
-    def _try(self, waiter: _Waiter, nodes: Sequence[str]) -> None:
+    def _try(self, waiter: _Waiter, nodes: Sequence[str], everything: bool) -> None:
         subject = waiter.cycle.subject
         with self._cluster.lock, suppress(PluginError):
-            current = nodes and self._waiters.get(subject.uid) is waiter
-            if current and self._engine.filter(replace(waiter.cycle, state={}), nodes)[0]:
+            if not nodes or self._waiters.get(subject.uid) is not waiter:
+                return
+            left, refusals = self._engine.filter(replace(waiter.cycle, state={}), nodes)
+            if left or (everything and waiter.reasons != set(refusals.values())):  # or its event is outdated
                 del self._waiters[subject.uid]
                 self.outbox.add(subject)
 

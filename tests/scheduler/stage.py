@@ -1,0 +1,83 @@
+"""The scheduler without an API server: its picture of the cluster is filled by hand."""
+
+import json
+import time
+from functools import cache
+
+from cachelet.kube import resctrlnode
+from cachelet.kube.reservations import CacheReservation
+from cachelet.planner.plan import plan
+from cachelet.policy.config import parse_text
+from cachelet.policy.fields import Field
+from cachelet.policy.node import Policy
+from cachelet.resctrl.hardware import discover
+from cachelet.resctrl.tree import read_tree
+from cachelet.scheduler import Registry, records
+from cachelet.scheduler.config import build_profiles
+from cachelet.scheduler.service import Options, Scheduler
+from cachelet.sim.spec import simulate
+
+
+def manifest(name, namespace="default", labels=None, node="", annotations=None, **ours):
+    annotations = (annotations or {}) | {f"cachelet.io/{k.rstrip('_').replace('_', '-')}": v for k, v in ours.items()}
+    metadata = {"name": name, "uid": name, "namespace": namespace, "labels": labels or {}, "annotations": annotations}
+    return {"metadata": metadata, "spec": {"nodeName": node}}
+
+
+@cache
+def _machine(profile):
+    kernel = simulate(profile)
+    return discover(kernel), read_tree(kernel)
+
+
+def resctrl_node(name, profile, config="", pods=(), foreign=()):
+    """The object that an agent with these pods would publish."""
+    hardware, tree = _machine(profile)
+    tree = {**tree, **dict.fromkeys(foreign, tree[""])}
+    layout = plan(Policy(parse_text(config), hardware), pods, tree)
+    status = resctrlnode.describe(layout, {group: found.schemata for group, found in tree.items()})
+    status["agent"] = resctrlnode.describe_agent("test", True, time.time())
+    return json.loads(json.dumps({"metadata": {"name": name}, "status": status}))
+
+
+class Stage:
+    def __init__(self):
+        self.scheduler = scheduler = Scheduler(None, Options())
+        scheduler.extender._missing = list
+        self.cluster, self.engine, self.context = scheduler.cluster, scheduler.engine, scheduler.context
+        self.failures = []
+        self.engine.on_failure = self.failures.append
+
+    def configure(self, document, registry=None):
+        self.engine.profiles = build_profiles(Field(document), registry or Registry(), self.context)
+
+    def add_node(self, name, profile="", config="", labels=None, **more):
+        self.cluster.set_node(name, records.NodeRecord(name, labels or {}))
+        if profile:
+            record = records.read_agent_record(resctrl_node(name, profile, config, **more))
+            self.cluster.set_agent(name, record, time.time())
+
+    def bind(self, name, node, **more):
+        self.cluster.set_pod(name, records.read_pod_record(manifest(name, node=node, **more)))
+
+    def reserve(self, name, node, ways, owners=(), **spec):
+        status = {
+            "phase": "Available",
+            "nodeName": node,
+            "allocatable": {"slots": 1, "ways": ways, "cache": ways * 3328 * 1024},
+            "currentOwners": [{"namespace": "default", "name": owner, "uid": owner} for owner in owners],
+        }
+        spec = {"owners": [{"labelSelector": {"matchLabels": {"app": "db"}}}], **spec}
+        self.cluster.set_reservation(name, CacheReservation(name, name, 1, time.time(), False, spec, status))
+
+    def ask(self, verb, **request):
+        return json.loads(json.dumps(self.scheduler.extender.verbs[verb](json.dumps(request).encode())))
+
+    def filter(self, pod):
+        """Each node's reason, which is empty if it passes."""
+        reply = self.ask("filter", Pod=pod, NodeNames=list(self.cluster.nodes))
+        reasons = {**reply["FailedNodes"], **reply["FailedAndUnresolvableNodes"]}
+        return dict.fromkeys(reply["NodeNames"], "") | {n: r.removeprefix("cachelet: ") for n, r in reasons.items()}
+
+    def scores(self, pod):
+        return {s["Host"]: s["Score"] for s in self.ask("prioritize", Pod=pod, NodeNames=list(self.cluster.nodes))}

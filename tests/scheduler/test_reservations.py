@@ -1,0 +1,175 @@
+"""Who may use a reservation, and where one may go."""
+
+import pytest
+
+from cachelet.kube.reservations import CacheReservation
+from cachelet.scheduler.records import NodeRecord, Taint
+from cachelet.scheduler.reservations import constraints, owners, status
+from cachelet.scheduler.reservations.placement import find_place
+from tests.scheduler.stage import manifest
+from tests.support.paths import LARGE_SKX
+
+ELSEWHERE = "the pod's reservation is on another node"
+
+
+def owner(cache, exclusive="true", name="db"):
+    return manifest(name, labels={"app": "db"}, cache=cache, exclusive=exclusive)
+
+
+@pytest.fixture
+def stage(stage):
+    for name in ("held", "free"):
+        stage.add_node(name, LARGE_SKX, "exclusive: {max: 6ways}\nclasses: {gold: {cache: 2ways}}")
+    return stage
+
+
+def steered(stage, pod):
+    return stage.filter(pod) == {"held": "", "free": ELSEWHERE}
+
+
+@pytest.mark.parametrize(
+    ("spec", "pod", "fits"),
+    [
+        ({"allocatePolicy": "Restricted"}, owner("9Mi"), True),
+        ({"allocatePolicy": "Restricted"}, owner("10Mi"), False),
+        ({"allocatePolicy": "Restricted"}, owner("9Mi", "false"), True),
+        ({"allocatePolicy": "Restricted"}, owner("10Mi", "false"), False),
+        ({}, owner("6ways"), True),
+        ({}, owner("7ways"), False),
+        ({}, manifest("db", labels={"app": "db"}), False),
+        ({}, manifest("db", labels={"app": "db"}, class_="gold"), False),
+        ({}, manifest("web", cache="3ways", exclusive="true"), False),
+        ({"unschedulable": True}, owner("9Mi"), False),
+        ({"expires": "2001-01-01T00:00:00Z"}, owner("9Mi"), False),
+    ],
+)
+def test_three_reserved_ways(stage, spec, pod, fits):
+    stage.reserve("r", "held", 3, **spec)
+    assert steered(stage, pod) == fits
+
+
+def test_others_see_all_of_it_as_taken_even_what_its_owner_leaves_unused(stage):
+    stage.bind("first", "held", cache="1way", exclusive="true")
+    stage.reserve("r", "held", 4, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
+    assert stage.filter(manifest("web", cache="2ways", exclusive="true"))["held"] == ""
+    assert stage.filter(manifest("web", cache="3ways", exclusive="true"))["held"] == "too few free exclusive ways"
+
+
+@pytest.mark.parametrize(
+    ("spec", "asks", "fits"),
+    [
+        ({"allocateOnce": True}, "1way", False),
+        ({"allocateOnce": False}, "5ways", True),
+        ({"allocateOnce": False, "allocatePolicy": "Restricted"}, "1way", False),  # it would need a second slot
+    ],
+)
+def test_a_second_owner(stage, spec, asks, fits):
+    stage.bind("first", "held", cache="1way", exclusive="true")
+    stage.reserve("r", "held", 4, owners=["first"], **spec)
+    assert steered(stage, owner(asks)) == fits
+
+
+def test_equal_owners_share_one_slot(stage):
+    stage.bind("first", "held", cache="3ways")
+    stage.reserve("r", "held", 3, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
+    assert steered(stage, owner("3ways", "false"))
+
+
+def test_the_fullest_fit_wins_unless_another_names_the_pod_already(stage):
+    stage.reserve("loose", "free", 5)
+    stage.reserve("small", "free", 1)
+    stage.reserve("snug", "held", 3)
+    assert steered(stage, owner("2ways"))
+    stage.reserve("loose", "free", 5, owners=["db"])
+    assert stage.filter(owner("2ways")) == {"held": ELSEWHERE, "free": ""}
+
+
+def test_an_owner_that_cannot_reach_its_reservation_goes_elsewhere(stage):
+    stage.reserve("r", "held", 3)
+    assert stage.ask("filter", Pod=owner("3ways"), NodeNames=["free"])["NodeNames"] == ["free"]
+
+
+METADATA = {
+    "namespace": "prod",
+    "name": "db-0",
+    "uid": "u1",
+    "labels": {"app": "db"},
+    "ownerReferences": [
+        {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "s1", "controller": True}
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("entries", "matches"),
+    [
+        ([{"object": {"namespace": "prod", "name": "db-0"}}], True),
+        ([{"object": {"name": "db-0", "uid": "u2"}}], False),
+        ([{"controller": {"kind": "StatefulSet", "name": "db", "namespace": "prod", "controller": True}}], True),
+        ([{"controller": {"name": "db", "namespace": "test"}}], False),
+        ([{"controller": {"kind": "ReplicaSet", "name": "db"}}], False),
+        ([{"object": {"namespace": "test"}, "labelSelector": {"matchLabels": {"app": "db"}}}], False),
+        ([{"object": {"namespace": "test"}}, {"labelSelector": {"matchLabels": {"app": "db"}}}], True),
+        ([{"labelSelector": {"matchExpressions": [{"key": "app", "operator": "In"}]}}], False),
+        ([], False),
+    ],
+)
+def test_entries_are_ored_and_their_parts_anded(entries, matches):
+    assert owners.is_for(CacheReservation("r", "r", spec={"owners": entries}), METADATA) == matches
+
+
+def test_a_selector_that_makes_no_sense_keeps_it_pending_with_the_reason(stage):
+    spec = {"owners": [{"labelSelector": {"matchExpressions": [{"key": "app", "operator": "In"}]}}]}
+    failure = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec=spec))
+    assert "spec.owners[0].labelSelector.matchExpressions[0].values: In takes at least one" in failure.message
+
+
+def test_no_namespace_rule_binds_a_reservation(stage):
+    stage.add_node("n", "skx", "exclusive: {max: 6ways}\nnamespaces: [{match: ['*'], ceiling: {cache: 1way}}]")
+    template = {"metadata": owner("25%")["metadata"], "spec": {"nodeName": "n"}}
+    place = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    assert (place.node, place.allocatable["ways"]) == ("n", 3)
+
+
+def affinity(*terms):
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    }
+
+
+def label(key, operator, *values):
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "taint", "allowed"),
+    [
+        ({"nodeName": "other"}, None, False),
+        ({"nodeName": "n", "nodeSelector": {"zone": "a"}}, None, True),
+        ({"nodeSelector": {"zone": "b"}}, None, False),
+        (affinity(label("zone", "In", "b"), label("cores", "Gt", "8")), None, True),
+        (affinity(label("cores", "Lt", "8"), label("zone", "Gt", "1"), {}), None, False),
+        (affinity({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["n"]}]}), None, False),
+        ({}, "PreferNoSchedule", True),
+        ({}, "NoSchedule", False),
+        ({"tolerations": [{"operator": "Exists"}]}, "NoExecute", True),
+        ({"tolerations": [{"key": "gpu", "value": "yes"}]}, "NoSchedule", True),
+        ({"tolerations": [{"key": "gpu", "value": "no"}]}, "NoSchedule", False),
+        ({"tolerations": [{"key": "gpu", "operator": "Exists", "effect": "NoExecute"}]}, "NoSchedule", False),
+    ],
+)
+def test_where_a_template_may_go(spec, taint, allowed):
+    node = NodeRecord("n", {"zone": "a", "cores": "16"}, (Taint("gpu", "yes", taint),) if taint else ())
+    assert (constraints.refusal(spec, node) is None) == allowed
+
+
+@pytest.mark.parametrize(("ttl", "seconds"), [(None, 86400), ("1h30m", 5400), ("1.5s", 1.5), (0, None), ("0s", None)])
+def test_ttl(ttl, seconds):
+    found = CacheReservation("r", "r", created=100, spec={} if ttl is None else {"ttl": ttl})
+    assert found.expires == (100 + seconds if seconds else float("inf"))
+
+
+def test_a_condition_that_stays_false_keeps_its_transition_time():
+    again = status.unschedulable(status.unschedulable({}, "no slot", 0), "x" * 2000, 60)
+    (condition,) = again["conditions"]
+    assert (condition["lastTransitionTime"], len(condition["message"])) == ("1970-01-01T00:00:00Z", 1024)
