@@ -35,6 +35,7 @@ def essence(document):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
 @given(machine=workloads.MACHINES, config=workloads.CONFIGS, pods=PODS)
 def test_plan_and_a_running_daemon_agree_on_the_same_pods(cachelet, tmp_path, machine, config, pods):

@@ -138,7 +138,7 @@ AS_YAML = yaml.safe_dump_all(TWO)
 @pytest.mark.parametrize(
     "data",
     [
-        json.dumps({"kind": "List", "items": TWO}, indent="\t").encode(),
+        json.dumps({"kind": "LIST", "items": TWO}, indent="\t").encode(),
         json.dumps({"kind": "PodList", "items": [{**each, "kind": None} for each in TWO]}).encode(),
         json.dumps(TWO).encode(),
         "\n".join(map(json.dumps, TWO)).encode(),
@@ -210,6 +210,9 @@ def test_a_request_in_the_wrong_place_is_pointed_out(plan):
     ("objects", "message"),
     [
         ([b"kind: Pod\n\tmetadata: {}"], "pods.yaml: line 2"),
+        ([b"# nothing was rendered\n"], "pods.yaml: empty"),
+        ([{"kind": "List.", "items": TWO}], "kind: expected a kind"),
+        ([{**workload("CronJob"), "apiVersion": "batch/v1", "kind": "CornJob"}], "did you mean 'CronJob'?"),
         ([b"just words"], "expected a Kubernetes object"),
         ([pod("a"), {"metadata": {"name": "b"}}], "document 2: kind: is missing"),
         ([{**pod("a"), "kind": "Pdo"}], "did you mean 'Pod'?"),

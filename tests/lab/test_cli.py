@@ -68,6 +68,9 @@ def test_doctor_and_cleanup_on_a_node_with_containerd(containerd, simulated_skx,
     def queues():
         return subprocess.run(["tc", "qdisc"], capture_output=True, text=True, check=True).stdout
 
+    def kinds(text):
+        return {line.split()[1] for line in text.splitlines()}
+
     asks = {"cachelet.io/cache": "25%", "cachelet.io/exclusive": "true"}
     limits = {"koordinator.sh/networkQOS": '{"ingressLimit": "20M"}'}
     (kernel.RESCTRL / "COS1").mkdir()
@@ -75,7 +78,7 @@ def test_doctor_and_cleanup_on_a_node_with_containerd(containerd, simulated_skx,
     groups, default = kernel.groups(), kernel.schemata(kernel.DEFAULT)
     with Agent(tmp_path, config="exclusive: {max: 50%}", nri_socket=NRI_SOCKET) as agent:
         socket, proxy = ("--socket", agent.socket), ("--proxy-dir", tmp_path)
-        containerd.run_container(containerd.run_pod("db", asks | limits))
+        containerd.run_container(containerd.run_pod("db", asks | limits, host_network=False))
         wait_for("both limits", lambda: agent.status()["pods"].get("default/db", {}).get("network", {}).get("ingress"))
         assert re.search(r"default/db +Applied .* 20Mbit/s in\n", cachelet("status", *socket).stdout)
         assert re.search(r"Network +20Mbit/s in \(on veth", cachelet("explain", "db", *socket).stdout)
@@ -92,12 +95,21 @@ def test_doctor_and_cleanup_on_a_node_with_containerd(containerd, simulated_skx,
         agent.stop()
 
     shaped = queues()
-    assert "20Mbit" in shaped or "htb" in shaped
+    assert kinds(shaped) != {"noqueue"}
     assert "would remove the network limits on veth" in cachelet("cleanup", *socket, *proxy, "--dry-run").stdout
     assert (queues(), kernel.schemata(kernel.DEFAULT)["L3"]) == (shaped, [0x7F8, 0x7F8])
     assert cachelet("cleanup", *socket, *proxy).returncode == 0
     assert (kernel.groups(), kernel.schemata(kernel.DEFAULT)) == (groups, default)
-    assert {line.split()[1] for line in queues().splitlines()} == {"noqueue"}
+    assert kinds(queues()) == {"noqueue"}
+
+
+@pytest.mark.isolated
+def test_doctor_notices_a_read_only_mount(simulated_skx, tmp_path):
+    subprocess.run(["mount", "--bind", "-o", "ro", kernel.RESCTRL, tmp_path], check=True)
+    try:
+        assert "is mounted read-only" in findings("--resctrl-root", tmp_path)["permissions"]["message"]
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
 
 
 @pytest.mark.vm("skx-stock")

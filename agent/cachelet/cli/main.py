@@ -76,6 +76,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log lines are in no format of ours
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # None if it was closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
     try:

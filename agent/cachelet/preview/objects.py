@@ -14,6 +14,7 @@ from cachelet.policy.fields import Field
 
 MAX_FILE_BYTES = 32 * document.MIB
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _SPACE = re.compile(r"\s*")
 
 
@@ -34,14 +35,16 @@ def blaming(origin: str) -> Iterator[None]:
 def read_objects(paths: Iterable[Path], recursive: bool, warnings: list[str]) -> list[Manifest]:
     files = {os.path.realpath(file): file for path in paths for file in _files(path, recursive, warnings)}
     found: list[Manifest] = []
+    empty = bool(files)
     for file in files.values():
         name, text = document.name_of(file), document.read_file(file, MAX_FILE_BYTES)
         with blaming(name):
             values = _documents(text)
+        empty &= not values
         for number, value in enumerate(values, 1):
             found += _unwrap(Field(value), f"{name}, document {number}" if len(values) > 1 else name)
-    if files and not found:
-        warnings.append(f"no objects in {', '.join(map(document.name_of, files.values()))}")
+    if empty:  # or a failed `helm template |` would pass for a clean plan
+        raise InputError(f"{', '.join(map(document.name_of, files.values()))}: empty; expected Kubernetes objects")
     return found
 
 
@@ -85,13 +88,16 @@ def _unwrap(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manife
         if isinstance(root.value, str):
             raise root.expected("a Kubernetes object")
         if isinstance(root.value, list):
-            kind, items = "List", root.items()
+            kind, items = "List", root
         else:
             kind = root["kind"].text() if root["kind"] else implied_kind
             if not kind:
                 raise root["kind"].error("is missing, so this is no Kubernetes object")
-            items = root["items"].items() if kind.endswith("List") else []
-    if not kind.endswith("List"):
+            if not _KIND.fullmatch(kind):
+                raise root["kind"].expected("a kind, such as Pod")
+            items = root["items"]
+    if not isinstance(items.value, list):
         yield Manifest(kind, root, origin)
-    for number, item in enumerate(items, 1):
-        yield from _unwrap(Field(item.value), f"{origin}, item {number}", kind.removesuffix("List"))
+        return
+    for number, item in enumerate(items.value, 1):
+        yield from _unwrap(Field(item), f"{origin}, item {number}", re.sub("(?i)list$", "", kind))

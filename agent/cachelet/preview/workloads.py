@@ -44,6 +44,8 @@ def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | Non
             made_up = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{pod.namespace}/{name}"))
             uids.add(uid := pod.uid if is_safe_uid(pod.uid) and pod.uid not in uids else made_up)
             pods.append(replace(pod, uid=uid, name=name))
+    if objects and not pods:
+        warnings.append("the manifests run no pods")
     return pods
 
 
@@ -126,7 +128,9 @@ def _template(each: Manifest) -> tuple[Field, int] | None:
         return (root if kind == "Pod" else root["template"]), 1
     spec = root["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else root["spec"]
     if kind not in _WORKLOADS:
-        if _has(spec.value, "containers") and root["apiVersion"].value == "v1":
+        api = root["apiVersion"].value
+        # In these API groups nothing else has containers, so the kind is mistyped.
+        if (api == "v1" and _has(spec.value, "containers")) or (api in ("apps/v1", "batch/v1") and spec):
             raise root["kind"].error(f"{quote(kind)} is unknown; {nearest(kind, _KINDS.values())}")
         if not _has(spec.value, "template", "spec", "containers"):
             return None
