@@ -25,6 +25,7 @@ def commands(command, words=()):
 COMMANDS = commands(typer.main.get_command(app))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 def test_every_command_has_help_with_examples_and_is_in_the_manual(cachelet, words):
     result = cachelet(*words, "--help")

@@ -62,6 +62,7 @@ def test_the_manuals_scenario_goes_as_it_says(cachelet, tmp_path):
     assert result.out.endswith("Every step went as expected, on a simulated skx.\n")
 
 
+@pytest.mark.slow
 def test_an_unmet_expectation_fails_and_only_the_scenarios_pods_are_stopped(cachelet, node, tmp_path):
     cachelet("debug", "start", "mine")
     (tmp_path / "s.yaml").write_text(

@@ -64,6 +64,7 @@ def test_the_table_shows_ways_asked_against_granted_and_the_slots_left(plan):
     assert result.prose.endswith("default/web x3 L3 25% 3 ways (4.36Mi) shared-1 Applied MB 25% 30%")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["amd-gaps", "mpam", "spr:cdp,cdpl2", "skx-stock", "l2-only", "monitor-only"])
 def test_the_table_fits_80_columns_and_keeps_its_bars_whole(plan, profile):
     each = [{"cacheID": n, "range": [0, 10 + n % 2 * 50]} for n in (*range(8), *range(16, 24))]
