@@ -114,3 +114,13 @@ def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
     assert node.groups() == [f"cachelet-class-{name}" for name in "abc"]
     assert node.layout.problems == ("cachelet-class-d is not made: all 3 control groups of this node are in use",)
     assert node.outcome("p") == "Degraded NoFreeSlot"
+
+
+def test_after_a_restart_a_shared_group_stays_with_the_pod_that_was_not_edited_meanwhile():
+    node = Node("skx")
+    node.run(pod("a", cache="25%"), pod("b", cache="25%"))
+    group = node.group_of("b")
+    node.stop()
+    node.run(pod("a", cache="50%", priority=1))
+    node.start()
+    assert (node.group_of("b"), node.gets("b"), node.gets("a")) == (group, "L3=7 MB=100", "L3=3f MB=100")
