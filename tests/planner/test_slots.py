@@ -117,7 +117,7 @@ def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
 
 
 def test_after_a_restart_a_shared_group_stays_with_the_pod_that_was_not_edited_meanwhile():
-    node = Node("skx")
+    node = Node("skx", "exclusive: {max: 50%}")
     node.run(pod("a", cache="25%"), pod("b", cache="25%"))
     group = node.group_of("b")
     node.stop()
