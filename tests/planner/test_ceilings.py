@@ -74,3 +74,12 @@ def test_a_pod_is_told_when_no_group_within_its_ceiling_can_be_made():
     node.start()
     node.run(pod("a", namespace="ci"))
     assert node.message("a").endswith("the default group, where its namespace's ceiling does not hold")
+
+
+def test_a_rejected_pod_that_exclusive_ways_push_out_of_its_group_frees_the_slot_at_once():
+    node = Node("skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, ceiling: {cache: 2ways}}]}")
+    node.run(pod("a", namespace="ci", bandwidth="30%"), pod("a", namespace="ci", bandwidth="oops"))
+    node.restart()
+    node.run(pod("b", cache="3ways", exclusive="true"))
+    assert (node.gets("a"), node.outcome("a")) == ("L3=18 MB=100", "Rejected EditRejected")
+    assert node.groups() == [node.group_of("a"), "cachelet-exclusive-b"]

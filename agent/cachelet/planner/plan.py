@@ -32,7 +32,12 @@ def plan(
     `previous` says who has which slot; without it, the tree does. `original` has the default group's lines from
     before we changed them. `reservations` come oldest first; None while they are not known.
     """
-    return _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {}).layout(reservations)
+    known = None if reservations is None else tuple(reservations)
+    planning = _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {})
+    layout = planning.layout(known)
+    if planning.displaced:  # a slot was kept for a pod that then had to leave it
+        return _Planning(policy, planning.pods.values(), tree, layout, holds, original or {}).layout(known)
+    return layout
 
 
 class _Planning:
@@ -50,6 +55,7 @@ class _Planning:
         self.groups: Mapping[str, Group] = {}
         self.default: Schemata = {}
         self.taken = 0
+        self.displaced = False
 
     def _demand(self, pod: Pod) -> Demand:
         before = self.previous.placements.get(pod.uid)
@@ -81,6 +87,7 @@ class _Planning:
                     alike[key] = self._place(demand, cohort)
                 placement = self._edited(uid, alike[key], uid in staying) if demand.rejection else alike[key]
                 placements[uid] = replace(placement, pod=pod)
+        self.displaced = any(placements[uid].group != self.previous.placements[uid].group for uid in staying)
         monitors.assign(self.policy, placements, self.held, self.tree, self.previous)
         return Layout(
             self.policy,
