@@ -30,7 +30,7 @@ _BRIDGE = {
     "bridge": "cni0",
     "isGateway": True,
     "ipMasq": False,
-    "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]]},
+    "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]], "routes": [{"dst": "0.0.0.0/0"}]},
 }
 _CONFIG = f"""version = 2
 root = "{_HOME}/root"
