@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast lint format lab venv clean
+.PHONY: demo test test-fast soak bench lint format lab venv clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cachelet demo
@@ -12,7 +12,14 @@ test: venv
 	$(BIN)/pytest $(ARGS)
 
 test-fast: venv
-	$(BIN)/pytest -m "not lab" $(ARGS)
+	$(BIN)/pytest -m "not lab and not slow" $(ARGS)
+
+soak: venv
+	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK' tests --include='test_*.py') $(ARGS)
+
+bench: venv
+	hack/lab/fetch runtimes kubernetes bench
+	$(BIN)/python -m bench $(ARGS)
 
 lint: venv
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from tests.support.soak import scaled
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("target", TARGETS)
 def test_atheris_finds_no_crash_hang_or_runaway_memory(target, tmp_path):
-    need(importlib.util.find_spec("atheris"), "needs atheris: pip install --group fuzz")
+    need(importlib.util.find_spec("atheris"), "needs atheris, which has no wheel for this platform")
     for number, seed in enumerate(SEEDS[target]):
         (tmp_path / str(number)).write_bytes(seed)
     limits = ["-rss_limit_mb=512", "-timeout=10", "-max_total_time=300", f"-runs={scaled(2000, 200_000)}"]

@@ -1,0 +1,1 @@
+"""Benchmarks, each beside its baseline in one run. docs/performance.md has the method and the current figures."""

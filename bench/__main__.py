@@ -1,0 +1,43 @@
+"""python -m bench [--scale S] [NAME...]: print each figure beside its baseline, as a Markdown table."""
+
+import argparse
+import importlib
+import os
+import subprocess
+import sys
+
+from bench.report import HEADER
+
+_ISOLATE = ("hack/lab/isolate",)
+_PLACES: dict[str, tuple[str, ...]] = {
+    "pod_start": _ISOLATE,
+    "round_trip": (),
+    "resident": (),
+    "move": ("hack/vm/run", "skx", "--"),
+    "churn": (),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(_PLACES)}")
+    parser.add_argument("--scale", type=float, default=1, help="below 1, take fewer samples: for a rough look only")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.names) - _PLACES.keys():
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    if os.geteuid() != 0:
+        parser.error("the benchmarks need root")
+    if options.here:
+        for row in importlib.import_module(f"bench.{options.names[0]}").measure(options.scale):
+            print(row, flush=True)
+        return
+    print(HEADER, flush=True)
+    failed = []
+    for name in options.names or _PLACES:
+        command = [*_PLACES[name], sys.executable, "-m", "bench", "--here", f"--scale={options.scale}", name]
+        failed += [name] if subprocess.run(command, env=os.environ | {"LIMIT": "3600"}).returncode else []
+    sys.exit(f"did not finish: {', '.join(failed)}" if failed else 0)
+
+
+main()
