@@ -102,9 +102,9 @@ def _lacks_runtimes() -> str | None:
 
 
 def _inner_pytest(arguments: list[str], out: Path) -> list[str]:
-    strict = os.environ.get("CACHELET_STRICT", "")
+    handed_on = [f"{name}={os.environ.get(name, '')}" for name in ("CACHELET_STRICT", "CACHELET_SOAK")]
     return [
-        *("env", f"{_REPORTS}={out}/reports", f"CACHELET_STRICT={strict}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"),
+        *("env", f"{_REPORTS}={out}/reports", *handed_on, "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"),
         *(sys.executable, "-m", "pytest", "-p", "pytest_timeout", "-p", "no:cacheprovider"),
         *("--timeout=400", "--tb=short", "--basetemp=/run/pytest", *arguments),
     ]

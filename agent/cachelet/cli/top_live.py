@@ -83,7 +83,8 @@ def watch(console: Console, first: Document, ask: Callable[[], Document], view: 
     with signals.unwinding(), _keyboard() as next_keys, console.screen() as terminal:
         due = time.monotonic() + interval
         while True:
-            size, keys = console.size, []
+            size = console.size
+            keys: list[str] = []
             terminal.update(screen.frame())
             while not keys and size == console.size and (left := due - time.monotonic()) > 0:
                 keys = next_keys(min(left, _RESIZE_POLL))

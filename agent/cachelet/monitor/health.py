@@ -53,7 +53,7 @@ class HealthCollector:
             "cachelet_hook_missed_deadlines", "Containers that went ahead unplaced.", counters["missedDeadlines"]
         )
         yield CounterMetricFamily("cachelet_hook_refusals", "Containers refused under Fail.", counters["refusals"])
-        reports = (dispatcher.report(pod.uid) for pod in politely(dispatcher.pods(), every=8))
+        reports = (dispatcher.report(pod.uid) for pod in politely(dispatcher.pods(), every=4))
         states = Counter(report.outcome.state for report in reports if report)
         yield _by(GaugeMetricFamily, "pods", "Pods by outcome.", "state", {state: states[state] for state in State})
         links = {source.value: link.connected for source, link in dict(dispatcher.links).items()}
