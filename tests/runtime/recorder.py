@@ -20,6 +20,7 @@ class Recorder:
         self.events: list[tuple] = []
         self.links: list[tuple[bool, str]] = []
         self.sources = set()
+        self.answer = None
         self.refusal: str | None = None
         self.before: Callable[[str], object] = lambda kind: None
 
@@ -45,7 +46,8 @@ class Recorder:
         self._note(source, "creating", pod)
         return self.refusal
 
-    def container_starting(self, source, pod, pids=()):
+    def container_starting(self, source, pod, pids=(), answer=None):
+        self.answer = answer
         self._note(source, "starting", pod, list(pids))
 
     def synchronize(self, source, pods):

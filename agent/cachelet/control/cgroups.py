@@ -17,7 +17,7 @@ _SEARCH_DEPTH = 5
 class Cgroups:
     def __init__(self, root: Path) -> None:
         self.root = os.path.realpath(root)
-        self._is_kernels = lru_cache(maxsize=16)(_is_cgroup_device)
+        self._threads_file = lru_cache(maxsize=16)(_threads_file_on)
 
     def find(self, uid: str, parent: str) -> str | None:
         """A pod's folder. `parent` is a peer's text: it must be inside the tree and named after the pod."""
@@ -36,13 +36,12 @@ class Cgroups:
     def threads(self, folder: str) -> set[int] | None:
         """Every thread in a folder and below it; None if the folder is gone."""
         try:
-            real = self._is_kernels(os.stat(folder).st_dev)
+            file = self._threads_file(os.stat(folder).st_dev)
         except OSError:
             return None
         tids: set[int] = set()
-        if real:
-            file = "cgroup.threads" if os.path.exists(f"{folder}/cgroup.threads") else "tasks"
-            for path in walk(folder):
+        if file:
+            for path in _walk_kernels(folder):
                 tids |= _ids(f"{path}/{file}")
             return tids
         for path in walk(folder):  # nobody keeps a plain tree's files up to date
@@ -59,7 +58,7 @@ class Cgroups:
 
     def is_plain_tree(self) -> bool:
         folders = (os.path.join(self.root, name) for name in _HIERARCHIES)
-        return not any(self._is_kernels(os.stat(folder).st_dev) for folder in folders if os.path.isdir(folder))
+        return not any(self._threads_file(os.stat(folder).st_dev) for folder in folders if os.path.isdir(folder))
 
 
 def walk(folder: str) -> Iterator[str]:
@@ -68,6 +67,19 @@ def walk(folder: str) -> Iterator[str]:
     while pending:
         yield (path := pending.pop())
         pending += [f"{path}/{name}" for name in _subfolders(path)]
+
+
+def _walk_kernels(folder: str) -> Iterator[str]:
+    """As `walk`, but a leaf's dozens of files are not listed: the kernel counts a cgroup's children in its links."""
+    yield folder
+    pending = [f"{folder}/{name}" for name in _subfolders(folder)]
+    while pending:
+        yield (path := pending.pop())
+        try:
+            if os.stat(path).st_nlink != 2:
+                pending += [f"{path}/{name}" for name in _subfolders(path)]
+        except OSError:  # its container has exited
+            continue
 
 
 def threads_of(pid: int) -> set[int]:
@@ -135,7 +147,9 @@ def _ids(path: str) -> set[int]:
     return {int(word) for word in words if word.isascii() and word.isdigit() and len(word) < 11} - {0}
 
 
-def _is_cgroup_device(device: int) -> bool:
+def _threads_file_on(device: int) -> str | None:
+    """The file that lists a cgroup's threads, or None if this device is no cgroup mount."""
     mounts = (line.split() for line in read_text("/proc/self/mountinfo").splitlines())
     number = f"{os.major(device)}:{os.minor(device)}"
-    return any(words[2] == number and words[words.index("-") + 1] in ("cgroup", "cgroup2") for words in mounts)
+    kind = next((words[words.index("-") + 1] for words in mounts if words[2] == number), "")
+    return {"cgroup": "tasks", "cgroup2": "cgroup.threads"}.get(kind)

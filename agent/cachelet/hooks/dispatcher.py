@@ -52,7 +52,7 @@ class Dispatcher:
         for worker in self._workers:
             worker.start()
         deadline = time.monotonic() + patience
-        for _, done in waits:
+        for done in waits:
             done.wait(max(0, deadline - time.monotonic()))
 
     def stop(self) -> None:
@@ -101,8 +101,10 @@ class Dispatcher:
             log.warning("%s: refused a container, as onFailure is Fail: %s", pod.key, reason)
         return reason and f"cachelet: {pod.key}: {reason}"
 
-    def container_starting(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
-        self._apply_now("start", source, replace(pod, started=True), pids)
+    def container_starting(
+        self, source: Source, pod: Pod, pids: Sequence[int] = (), answer: Callable[[], object] | None = None
+    ) -> None:
+        self._apply_now("start", source, replace(pod, started=True), pids, answer)
 
     def link_changed(self, source: Source, connected: bool, detail: str) -> None:
         self.links[source] = Link(connected, detail)
@@ -117,11 +119,18 @@ class Dispatcher:
             self.pod_stopped(Source.GRPC, uid)
         self._abandoned = empty - self._abandoned
 
-    def _apply_now(self, call: str, source: Source, pod: Pod, pids: Sequence[int]) -> bool:
+    def _apply_now(
+        self, call: str, source: Source, pod: Pod, pids: Sequence[int], answer: Callable[[], object] | None = None
+    ) -> bool:
         began = time.monotonic()
         with self._lock:
             self._registry.report(source, pod)
-            waits = self._send({pod.uid: self._registry.get(pod.uid)}, {pod.uid: pids}, urgent=True)
+            known = self._registry.get(pod.uid)
+            # These are told last: a thread that is woken for nothing takes the interpreter from one that has work.
+            bystanders = [worker for worker in self._workers if known and worker.ignores(known)]
+            busy = [worker for worker in self._workers if worker not in bystanders]
+            update = self._update({pod.uid: known}, {pod.uid: pids}, urgent=True)
+            waits = [(worker, worker.send(update, answer if len(busy) == 1 else None)) for worker in busy]
         late = [
             worker.hook.name
             for worker, done in waits
@@ -129,6 +138,11 @@ class Dispatcher:
             if not done.wait(0 if worker.loop.stalled_for() > DEADLINE else max(0, began + DEADLINE - time.monotonic()))
         ]
         self.on_call(call, time.monotonic() - began)
+        if bystanders:
+            with self._lock:
+                update = self._update({pod.uid: self._registry.get(pod.uid)}, {pod.uid: pids}, urgent=True)
+                for worker in bystanders:
+                    worker.send(update)
         if late:
             with self._lock:
                 unfinished = {uid: events for uid, events in self._overdue.items() if self.is_overdue(uid)}
@@ -139,13 +153,13 @@ class Dispatcher:
             )
         return not late
 
-    def _send(
-        self, pods: Changes, pids: Mapping[str, Sequence[int]] | None = None, urgent: bool = False
-    ) -> list[tuple[Worker, threading.Event]]:
-        update = replace(
-            self._standing, pods=pods, urgent=frozenset(pods if urgent else ()), pids=pids or {}, complete=self.complete
-        )
-        return [(worker, worker.send(update)) for worker in self._workers]
+    def _send(self, pods: Changes, pids: Mapping[str, Sequence[int]] | None = None) -> list[threading.Event]:
+        update = self._update(pods, pids or {})
+        return [worker.send(update) for worker in self._workers]
+
+    def _update(self, pods: Changes, pids: Mapping[str, Sequence[int]], urgent: bool = False) -> Update:
+        urgent_pods = frozenset(pods if urgent else ())
+        return replace(self._standing, pods=pods, urgent=urgent_pods, pids=pids, complete=self.complete)
 
     @property
     def complete(self) -> bool:

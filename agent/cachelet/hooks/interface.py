@@ -64,6 +64,10 @@ class Hook(Protocol):
         """Raise InputError for a reloaded config that this node cannot take."""
         return
 
+    def ignores(self, pod: Pod) -> bool:
+        """True if it surely has nothing to do when this pod starts a container. It is then told afterwards."""
+        return False
+
     def objection(self, uid: str) -> str | None:
         """Why the pod's own annotation cannot be met in full, judged from the plan. For `onFailure: Fail`."""
         return None

@@ -271,6 +271,12 @@ class NetworkHook(Hook):
         entry = self._entries.get(uid)
         return entry.report if entry else None
 
+    def ignores(self, pod: Pod) -> bool:
+        entry = self._entries.get(pod.uid)
+        if not entry or entry.demand.limits or entry.demand.annotated or entry.tag in self._marked:
+            return False
+        return _asking_part(entry.pod) == _asking_part(pod)
+
     def objection(self, uid: str) -> str | None:
         entry = self._entries.get(uid)
         if not entry or not entry.report or not entry.demand.annotated:
@@ -286,6 +292,10 @@ class NetworkHook(Hook):
     def describe_pod(self, uid: str) -> Mapping[str, object]:
         entry = self._entries.get(uid)
         return entry.details if entry else {}
+
+
+def _asking_part(pod: Pod) -> object:
+    return pod.namespace, pod.labels, pod.annotations, pod.qos
 
 
 def _explain(error: Exception) -> Note:

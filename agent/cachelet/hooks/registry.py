@@ -11,6 +11,7 @@ from cachelet.pod import Pod, Source
 Changes = dict[str, Pod | None]
 
 _FIRST_SEEN = "kubernetes.io/config.seen"
+_FILLED = ("cgroup_parent", "network_namespace", "started")
 
 
 @dataclass(slots=True)
@@ -107,12 +108,8 @@ def _filled(pod: Pod, other: Pod | None) -> Pod:
     """A pod, with what only another report of it knew."""
     if other is None or other is pod:
         return pod
-    return replace(
-        pod,
-        cgroup_parent=pod.cgroup_parent or other.cgroup_parent,
-        network_namespace=pod.network_namespace or other.network_namespace,
-        started=pod.started or other.started,
-    )
+    lacking = {name: getattr(other, name) for name in _FILLED if getattr(other, name) and not getattr(pod, name)}
+    return replace(pod, **lacking) if lacking else pod
 
 
 def _qos_of(cgroup_parent: str) -> str:

@@ -22,6 +22,7 @@ class _Batch:
     pods: dict[str, Pod | None] = field(default_factory=dict)
     urgent: set[str] = field(default_factory=set)
     pids: dict[str, Sequence[int]] = field(default_factory=dict)
+    answers: list[Callable[[], object]] = field(default_factory=list)
     done: threading.Event = field(default_factory=threading.Event)
 
 
@@ -34,6 +35,7 @@ class Worker:
         self._batch: _Batch | None = None
         self._unapplied: Mapping[str, Pod | None] = {}
         self._latest: Update | None = None
+        self._applied: Update | None = None
         self._started = False
         self._thread = threading.Thread(target=self._run, name=f"hook-{hook.name}", daemon=True)
 
@@ -48,19 +50,24 @@ class Worker:
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
-    def send(self, update: Update) -> threading.Event:
-        """Returns an event that is set once the hook has applied the update."""
+    def ignores(self, pod: Pod) -> bool:
+        """A hook's word counts only if it has applied all that it was sent: a new config may be among that."""
+        return self._applied is self._latest and self.hook.ignores(pod)
+
+    def send(self, update: Update, answer: Callable[[], object] | None = None) -> threading.Event:
+        """Once the hook has applied the update, its thread calls `answer` and sets the event that is returned."""
         with self._lock:
-            if self._batch is None:
-                self._batch = _Batch(update)
-                self.loop.submit(self._apply)
-            batch = self._batch
+            is_new = self._batch is None
+            batch = self._batch = self._batch or _Batch(update)
+            batch.answers += [answer] if answer else []
             batch.base = self._latest = update
             batch.pods |= update.pods
             batch.urgent |= update.urgent
             for uid, pids in update.pids.items():
                 batch.pids[uid] = (*batch.pids.get(uid, ()), *pids)
-            return batch.done
+        if is_new:  # outside the lock, which the woken thread takes first
+            self.loop.submit(self._apply)
+        return batch.done
 
     def _run(self) -> None:
         self.loop.every("sweep", self._sweep_interval, self._sweep)
@@ -80,13 +87,15 @@ class Worker:
                 self.hook.start(self.loop, self._changed)
                 self._started = True
             self.hook.apply(replace(batch.base, pods=pods, urgent=batch.urgent, pids=batch.pids))
-            failure, self._unapplied = "", {}
+            failure, self._unapplied, self._applied = "", {}, batch.base
         except Exception as error:
             failure, self._unapplied = f"the {self.hook.name} hook failed: {error!r}", pods
             if failure != self.failure:
                 log.exception("the %s hook failed, and will be tried again", self.hook.name)
             self.loop.later("apply again", _RETRY, self._again)
         finally:
+            for answer in batch.answers:
+                answer()
             batch.done.set()
         if failure or self.failure:
             self.failure = failure

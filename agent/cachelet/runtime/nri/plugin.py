@@ -1,7 +1,7 @@
 """The link to the runtime's NRI socket.
 
-One thread connects, serves and reconnects, so there are never two connections. It answers calls itself, in turn:
-the runtime makes them one at a time, and a hand-over to another thread would only add to each round trip.
+One thread connects, serves and reconnects, so there are never two connections. It takes calls in turn, as the runtime
+makes them one at a time.
 """
 
 import contextlib
@@ -100,7 +100,10 @@ class NriPlugin:
                 link.close()
 
     def _converse(self, link: socket.socket) -> None:
-        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link))
+        def send(data: bytes) -> int:
+            return link.send(data, socket.MSG_DONTWAIT)
+
+        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link), send)
         link.sendall(session.greeting())
         while True:
             try:

@@ -11,6 +11,7 @@ from cachelet.pod import Pod
 from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.nri import mux, ttrpc
 from cachelet.runtime.nri.mux import Connection, ProtocolError
+from cachelet.runtime.nri.reply import Reply
 from cachelet.runtime.nri.ttrpc import Code, Request, Response
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
@@ -52,9 +53,17 @@ class _Listing:
 
 class Session:
     def __init__(
-        self, reporter: Reporter, sandboxes: SandboxIds, on_synchronized: Callable[[str, list[Sandbox]], None]
+        self,
+        reporter: Reporter,
+        sandboxes: SandboxIds,
+        on_synchronized: Callable[[str, list[Sandbox]], None],
+        send: Callable[[bytes], int] = lambda data: 0,
     ) -> None:
-        """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported."""
+        """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported.
+
+        `send` may get a reply ahead of `feed`'s return, on another thread. It returns how many bytes it took.
+        """
+        self._send = send
         self._reporter = reporter
         self._sandboxes = sandboxes
         self._on_synchronized = on_synchronized
@@ -75,7 +84,7 @@ class Session:
                 if isinstance(message, Request) != (connection is Connection.PLUGIN):
                     raise ProtocolError(f"a message that goes the wrong way on connection {connection}")
                 if isinstance(message, Request):
-                    replies += mux.encode(connection, ttrpc.encode(self._answer(message)))
+                    replies += self._answer(message, may_send=not replies)
                 elif message.code != Code.OK:
                     raise ProtocolError(f"a refusal to register the plugin: {message.message}")
         return replies
@@ -84,26 +93,28 @@ class Session:
         if self._sandboxes.stop(uid, sandbox):
             self._reporter.pod_stopped(uid)
 
-    def _answer(self, request: Request) -> Response:
+    def _answer(self, request: Request, may_send: bool) -> bytes:
         stream, service, method, payload = request
         if service != _PLUGIN_SERVICE or method not in _METHODS:
-            return Response(stream, code=Code.UNIMPLEMENTED, message=f"unknown method {service[:100]}/{method[:100]}")
+            problem = f"unknown method {service[:100]}/{method[:100]}"
+            return _framed(Response(stream, code=Code.UNIMPLEMENTED, message=problem))
         try:
             if method == "Configure":
-                return Response(stream, self._configure(nri.ConfigureRequest.FromString(payload)))
+                return _framed(Response(stream, self._configure(nri.ConfigureRequest.FromString(payload))))
             if method == "Synchronize":
-                return Response(stream, self._synchronize(nri.SynchronizeRequest.FromString(payload)))
+                return _framed(Response(stream, self._synchronize(nri.SynchronizeRequest.FromString(payload))))
         except DecodeError as error:
             raise ProtocolError(f"an unreadable {method}: {error}") from error
+        consent = Reply(_framed(Response(stream)), self._send)
         try:
-            refusal = self._event(method, payload)
+            refusal = self._event(method, payload, consent.send_now if may_send else None)
         except DecodeError as error:
             # The framing is intact, and an error in reply would fail the pod.
             log.warning("nri: ignoring an unreadable %s: %s", method, error)
             refusal = None
         if refusal is None:
-            return Response(stream)
-        return Response(stream, code=Code.FAILED_PRECONDITION, message=refusal)
+            return consent.take_rest()
+        return _framed(Response(stream, code=Code.FAILED_PRECONDITION, message=refusal))
 
     def _configure(self, request: nri.ConfigureRequest) -> bytes:
         self._runtime = f"{request.runtime_name} {request.runtime_version}".strip()
@@ -132,7 +143,7 @@ class Session:
         self._reporter.synchronize(list(pods.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
-    def _event(self, method: str, payload: bytes) -> str | None:
+    def _event(self, method: str, payload: bytes, answer: Callable[[], object] | None) -> str | None:
         """Returns why a container is refused."""
         message: nri.StateChangeEvent | nri.ContainerEvent
         if method == "StateChange":
@@ -150,7 +161,7 @@ class Session:
             return None
         if event == nri.START_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                self._reporter.container_starting(_pod(sandbox), message.container.pid)
+                self._reporter.container_starting(_pod(sandbox), message.container.pid, answer)
         elif event == nri.CREATE_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
                 return self._reporter.container_creating(_pod(sandbox))
@@ -160,6 +171,10 @@ class Session:
         elif event in (nri.STOP_POD_SANDBOX, nri.REMOVE_POD_SANDBOX):
             self.sandbox_ended(uid, sandbox.id)
         return None
+
+
+def _framed(response: Response) -> bytes:
+    return mux.encode(Connection.PLUGIN, ttrpc.encode(response))
 
 
 def _pod(sandbox: nri.PodSandbox, started: bool = False) -> Pod:
