@@ -52,6 +52,17 @@ def test_a_full_node_takes_only_a_pod_that_shares(stage):
     assert stage.filter(manifest("web", cache="3ways")) == {"full": "", "empty": ""}
 
 
+def test_namespaces_share_verdicts_only_while_no_config_tells_them_apart(stage):
+    def reasons(namespace):
+        return stage.filter(manifest("web", namespace, cache="2ways", exclusive="true"))
+
+    stage.add_node("open", "skx", EXCLUSIVE)
+    assert reasons("prod") == reasons("dev-1") == {"open": ""}
+    stage.add_node("ruled", "skx", EXCLUSIVE + "\nnamespaces: [{match: [dev-*], exclusive: false}]")
+    assert "may not have exclusive ways" in reasons("dev-1")["ruled"]
+    assert reasons("prod") == {"open": "", "ruled": ""}
+
+
 def test_a_metered_limit_is_never_shared(stage):
     stage.add_node("n", "amd:cdp")
     stage.add_node("other")
@@ -89,7 +100,7 @@ def test_packing_and_spreading(stage, kind, scores):
     for name in ("used", "empty"):
         stage.add_node(name, "skx", EXCLUSIVE)
     stage.bind("a", "used", cache="3ways", exclusive="true")
-    assert list(stage.scores(manifest("web", cache="2ways", exclusive="true")).values()) == scores
+    assert stage.scores(manifest("web", cache="2ways", exclusive="true")) == {"used": scores[0], "empty": scores[1]}
     assert set(stage.scores(manifest("web", cache="2ways")).values()) == {0}
 
 

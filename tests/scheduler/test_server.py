@@ -39,6 +39,11 @@ def test_the_reply_has_the_form_of_the_request(post):
     assert post("/prioritize", {"Pod": POD, "Nodes": {"items": nodes[:1]}}) == (200, [{"Host": "good", "Score": 0}])
 
 
+@pytest.mark.parametrize("names", [[], ["good"], ["good", 'a"b', "c,d\\", "\u00eb", "\ud800"]])
+def test_every_name_comes_back_with_its_score(post, names):
+    assert post("/prioritize", {"Pod": POD, "NodeNames": names}) == (200, [{"Host": n, "Score": 0} for n in names])
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "problem"),
     [

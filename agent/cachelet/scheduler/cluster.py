@@ -90,6 +90,8 @@ class Cluster:
     def set_agent(self, name: str, record: AgentRecord | None, now: float) -> None:
         before = self.agents.get(name)
         _store(self.agents, name, record)
+        if record and record.state:
+            self.verdicts.meet(record.state.policy.config)
         alive = bool(record and record.state and record.state.alive(now))
         if alive != (name in self._live) or (before and before.fingerprint) != (record and record.fingerprint):
             (self._live.add if alive else self._live.discard)(name)

@@ -16,6 +16,7 @@ from cachelet.scheduler.server import Verb
 from cachelet.scheduler.waiting import WaitingPods
 
 _REMEMBERED = 4096  # cycles between their filter and their bind
+_NAMES = 50_000
 
 
 class Extender:
@@ -27,6 +28,7 @@ class Extender:
         self._cluster, self._engine, self._binder = cluster, engine, binder
         self._waiting, self._missing = waiting, missing
         self._cycles: dict[str, Cycle] = {}  # the most recent last
+        self._names: dict[str, str] = {}
         self.verbs: dict[str, Verb] = {
             "filter": self.filter,
             "prioritize": self.prioritize,
@@ -41,8 +43,15 @@ class Extender:
     def _cycle(self, pod: Pod, manifest: Json) -> Cycle:
         return Cycle(pod, manifest, subject_of(manifest), self._cluster)
 
-    def filter(self, data: bytes) -> Json:
+    def _candidates(self, data: bytes) -> protocol.Candidates:
+        """With one object for each name, every table by node is read without comparing text."""
         request = protocol.read_candidates(data)
+        if len(self._names) > _NAMES:
+            self._names = {}
+        return request._replace(nodes=list(map(self._names.setdefault, request.nodes, request.nodes)))
+
+    def filter(self, data: bytes) -> Json:
+        request = self._candidates(data)
         cycle = self._cycle(request.pod, request.manifest)
         try:
             self._check_ready()
@@ -65,8 +74,8 @@ class Extender:
         if len(self._cycles) > _REMEMBERED:
             del self._cycles[next(iter(self._cycles))]
 
-    def prioritize(self, data: bytes) -> list[Json]:
-        request = protocol.read_candidates(data)
+    def prioritize(self, data: bytes) -> protocol.Encoded:
+        request = self._candidates(data)
         self._check_ready()
         with self._cluster.lock:
             cycle = self._cycles.get(request.manifest["metadata"]["uid"])

@@ -1,6 +1,7 @@
 """kube-scheduler's extender protocol: bytes to requests, and answers to JSON. No I/O."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,10 @@ MARK = "cachelet: "
 _MAX_REASON = 400
 _MAX_SCORE = 10
 _NOUNS: Mapping[type, str] = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
+
+
+class Encoded(str):
+    """A reply that is JSON already."""
 
 
 class Candidates(NamedTuple):
@@ -137,9 +142,21 @@ def filter_reply(request: Candidates, left: Sequence[str], refusals: Mapping[str
     return reply | {"Nodes": {"items": [node for node in request.objects if node["metadata"]["name"] not in refusals]}}
 
 
-def priority_reply(nodes: Sequence[str], means: Mapping[str, float]) -> list[Json]:
-    whole = {mean: int(_MAX_SCORE * mean + 1e-9) for mean in {0.0, *means.values()}}  # one float voids the reply
-    return [{"Host": node, "Score": whole[means.get(node, 0.0)]} for node in nodes]
+def priority_reply(nodes: Sequence[str], means: Mapping[str, float]) -> Encoded:
+    """Nodes of one mean are written in one go, as an object for each would cost more than all the scoring."""
+    alike: dict[float, list[str]] = defaultdict(list)
+    for node in nodes:
+        alike[means.get(node, 0.0)].append(node)
+    runs = []
+    for mean, names in alike.items():
+        head, tail = '{"Host":', f',"Score":{int(_MAX_SCORE * mean + 1e-9)}}}'  # one float voids the reply
+        runs.append(head + json.dumps(names, separators=(f"{tail},{head}", ":"))[1:-1] + tail)
+    return Encoded(f"[{','.join(runs)}]")
+
+
+def encode(reply: object) -> bytes:
+    text = reply if isinstance(reply, Encoded) else json.dumps(reply, separators=(",", ":"), check_circular=False)
+    return text.encode()
 
 
 def spell(reason: str) -> str:

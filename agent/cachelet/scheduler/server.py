@@ -14,6 +14,7 @@ from typing import Any
 
 from cachelet.daemon.http import Reply, Route
 from cachelet.errors import InputError, OperationError
+from cachelet.scheduler.protocol import encode
 
 log = logging.getLogger(__name__)
 
@@ -131,8 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _json(status: HTTPStatus, value: object) -> Reply:
-    body = json.dumps(value, separators=(",", ":"), check_circular=False).encode()
-    return Reply(status, body, {"Content-Type": "application/json"})
+    return Reply(status, encode(value), {"Content-Type": "application/json"})
 
 
 def _error(status: HTTPStatus, message: str) -> Reply:

@@ -1,9 +1,11 @@
 """Remembered verdicts. A request over 5,000 nodes runs the planner only for kinds of node that it has not met."""
 
 from collections.abc import Callable, Hashable, Mapping
+from fnmatch import fnmatchcase
 
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator
+from cachelet.policy.config import Config
 from cachelet.policy.node import Demand, Policy
 from cachelet.scheduler.fit import NO_AGENT, Room, Verdict, demand_of
 
@@ -17,11 +19,19 @@ class Verdicts:
         self._room = room
         self._by_request: dict[Hashable, _ByNode] = {}  # the most recent last
         self._by_outline: dict[Hashable, tuple[Demand, Policy, Verdict]] = {}
+        self._globs: set[str] = set()  # of the namespaces in every config met
+
+    def meet(self, config: Config) -> None:
+        """Call before a node has it. Namespaces that no config tells apart share their verdicts."""
+        if new := {glob for rule in config.namespaces for glob in rule.patterns} - self._globs:
+            self._globs |= new
+            self._by_request.clear()
 
     def of(self, pod: Pod, reserving: bool = False) -> Mapping[str, Verdict]:
         """Index it with any node's name."""
         given = frozenset(annotations.relevant(pod.annotations).items())
-        key = (pod.namespace, koordinator.qos_class(pod), given, reserving)
+        matching = frozenset(glob for glob in self._globs if fnmatchcase(pod.namespace, glob))
+        key = (matching, koordinator.qos_class(pod), given, reserving)
         known = self._by_request.pop(key, None)
         self._by_request[key] = _ByNode(self._judge_for(pod, reserving)) if known is None else known
         if len(self._by_request) > _REQUESTS:
@@ -40,7 +50,8 @@ class Verdicts:
                 return _WITHOUT_AGENT
             policy = room.layout.policy
             demand = demands.get(policy) or demands.setdefault(policy, demand_of(policy, pod, reserving))
-            key = (room.outline, id(demand), reserving, demand.allocation in room.joinable)
+            tolerance = room.tolerance if demand.exclusive_ways else None
+            key = (room.outline, id(demand), reserving, demand.allocation in room.joinable, tolerance)
             if (known := self._by_outline.get(key)) is None:
                 if len(self._by_outline) >= _OUTLINES:
                     self._by_outline.clear()

@@ -1,7 +1,7 @@
 """How well each node suits a pod's volumes, in Stork's points."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
 from cachelet.scheduler.storage.filtering import status_tables
@@ -28,6 +28,12 @@ class Place(NamedTuple):
         rack = labels.get("px/rack", "")
         zone = labels.get("topology.kubernetes.io/zone", "")
         region = labels.get("topology.kubernetes.io/region", "")
+        return cls._shared(rack, zone, region)
+
+    @classmethod
+    @lru_cache(maxsize=4096)
+    def _shared(cls, rack: str, zone: str, region: str) -> Self:
+        """One object for all the nodes of a rack, so that they are compared by identity."""
         return cls(rack and f"{region}/{zone}/{rack}", zone and f"{region}/{zone}/", region and f"{region}//")
 
 
