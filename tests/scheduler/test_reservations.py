@@ -131,6 +131,32 @@ def test_no_namespace_rule_binds_a_reservation(stage):
     assert (place.node, place.allocatable["ways"]) == ("n", 3)
 
 
+@pytest.mark.parametrize(
+    ("wishes", "foreign", "reason"),
+    [
+        ({"cache": "2ways", "exclusive": "true"}, ["COS1"], "another tool's group can fill the exclusive ways"),
+        ({"cache": "9ways"}, [], "too few shared ways"),
+    ],
+)
+def test_it_is_not_placed_where_its_owner_would_be_refused(stage, wishes, foreign, reason):
+    stage.add_node("n", "skx", "exclusive: {max: 6ways}", foreign=foreign)
+    stage.bind("other", "n", cache="3ways", exclusive="true")
+    pod = manifest("db", **wishes)
+    assert reason in stage.filter(pod)["n"]
+    template = {"metadata": pod["metadata"], "spec": {"nodeName": "n"}}
+    failure = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    assert reason in failure.refusals["n"].reason
+
+
+@pytest.mark.parametrize(("once", "helps"), [(False, True), (True, False)])
+def test_an_owner_may_preempt_another_from_a_reservation_that_lasts(stage, once, helps):
+    stage.reserve("r", "held", 6, owners=["first"], allocateOnce=once)
+    stage.bind("first", "held", cache="3ways", exclusive="true")
+    victims = {"held": {"Pods": [{"UID": "first"}], "NumPDBViolations": 0}}
+    reply = stage.ask("preempt", Pod=owner("6ways"), NodeNameToMetaVictims=victims)
+    assert reply["NodeNameToMetaVictims"] == (victims if helps else {})
+
+
 def affinity(*terms):
     return {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}

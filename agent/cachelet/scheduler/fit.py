@@ -12,6 +12,7 @@ from cachelet.outcome import Note, Reason, State
 from cachelet.planner.layout import Holds, Layout
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
+from cachelet.planner.ways import overlap
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator
 from cachelet.policy.node import Demand, Policy
@@ -111,16 +112,17 @@ class Room:
         return plan(self.state.policy, pods, self.state.tree, previous, self.holds, reservations=reservations)
 
     def _outline(self) -> Hashable:
-        """Rooms with one outline give a demand one verdict, provided that it is in `joinable` of both or neither."""
+        """Rooms with one outline give a demand one verdict, provided that it is in `joinable` of both or neither.
+
+        For exclusive ways, they must also have one `tolerance`.
+        """
         layout, tree = self.layout, self.state.tree
         if any(r.owners for r in self.reservations) or any(g.allocation.found for g in layout.groups.values()):
             return object()
         standing = sum(name in layout.groups for name in layout.policy.standing)
         others = [tree[name].schemata for name in (DEFAULT, *layout.foreign) if name in tree]
         # As text, because a string remembers its hash.
-        return sys.intern(
-            repr((id(layout.policy), layout.free_slots > 0, layout.taken, self.tolerance, standing, others))
-        )
+        return sys.intern(repr((id(layout.policy), layout.free_slots > 0, layout.taken, standing, others)))
 
     def with_pod(self, pod: Pod, reservation: str = "") -> Layout:
         """The layout once the pod has come as CANDIDATE, perhaps as an owner of the reservation with that uid."""
@@ -148,14 +150,23 @@ class Room:
 
     def judge_template(self, template: Pod) -> Verdict:
         demand = demand_of(self.layout.policy, template, reserving=True)
-        refusal = self._cannot_serve(demand)
-        return Verdict(refusal) if refusal else self.judge_reservation(demand.exclusive_ways)
+        if refusal := self._cannot_serve(demand):
+            return Verdict(refusal)
+        if self.layout.taken + self.layout.withheld_ways > _tolerance(demand):
+            return Verdict(_SHORTAGES[Reason.POOL_TOO_SMALL])
+        return self.judge_reservation(demand.exclusive_ways)
 
     def judge_reservation(self, ways: int) -> Verdict:
         if ways > self.layout.free_ways:
             return Verdict(NO_WAYS)
-        after = self._plan(self.pods.values(), self.layout, [*self.reservations, Reservation(CANDIDATE, ways)])
-        return Verdict(NO_SLOT) if CANDIDATE in after.unmet_reservations else self._verdict(after, ways, shares=False)
+        candidate = Reservation(CANDIDATE, ways)
+        after = self._plan(self.pods.values(), self.layout, [*self.reservations, candidate])
+        if CANDIDATE in after.unmet_reservations:
+            return Verdict(NO_SLOT)
+        held = after.groups[candidate.group].schemata
+        if ways and any(overlap(held, self.state.tree[name].schemata) for name in after.foreign):
+            return Verdict(_SHORTAGES[Reason.FOREIGN_OVERLAP])
+        return self._verdict(after, ways, shares=False)
 
     def _verdict(self, after: Layout, ways: int, shares: bool) -> Verdict:
         if not ways:

@@ -44,7 +44,9 @@ def _matches(entry: Json, metadata: Json) -> bool:
         owned = any(_agrees(controller, owner, *keys) for owner in metadata.get("ownerReferences") or ())
         if not owned or not _agrees(controller, metadata, "namespace"):
             return False
-    return parse_selector(Field(entry.get("labelSelector"))).matches(metadata.get("labels") or {})
+    selector, labels = entry.get("labelSelector", {}), metadata.get("labels") or {}
+    # Every pod is tried on every reservation, and most pairs can be told apart without parsing.
+    return selector.get("matchLabels", {}).items() <= labels.items() and parse_selector(Field(selector)).matches(labels)
 
 
 def _agrees(wanted: Json, found: Json, *keys: str) -> bool:
@@ -70,6 +72,8 @@ def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
     if reservation.phase != Phase.AVAILABLE or closed or not (room := cluster.room(reservation.node, cycle.evicted)):
         return None
     others = {*reservation.owners, *cluster.claimants(reservation.uid)} - {cycle.subject.uid}
+    if not reservation.once:
+        others -= cycle.evicted
     if others and (reservation.once or not others <= room.pods.keys()):
         return None
     if room.judge_pod(cycle.pod, reservation.uid).refusal:
