@@ -57,6 +57,24 @@ def test_a_mistake_names_the_file_and_the_key(load, text, problem):
         load(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "warnings"),
+    [
+        ((ROOT / "examples/scheduler.yaml").read_text(), []),
+        ("plugins: [{type: storage}]", []),
+        ("plugins: [{type: pack-ways}]", ["no profile uses the plugin 'pack-ways'"]),
+        (
+            "plugins: [{type: pack-ways}]\nprofiles: [{name: default, plugins: [{pluginRef: pack-ways}]}]",
+            ["the profile 'default' lacks `cache-capacity`"],
+        ),
+    ],
+    ids=["example", "default's own", "unused", "no capacity"],
+)
+def test_a_config_that_does_less_than_it_seems_to_is_warned_of(load, caplog, text, warnings):
+    load(text)
+    assert [message.split(";")[0].split(",")[0] for message in caplog.messages] == warnings
+
+
 def test_a_factory_that_crashes_is_an_error_and_not_a_traceback(load):
     registry = Registry()
     registry.register("fragile", lambda parameters, context: 1 / 0)

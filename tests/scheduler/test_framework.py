@@ -110,7 +110,10 @@ def test_pre_schedule_can_refuse_every_node(stage, use):
     ]
 
 
-@pytest.mark.parametrize("method", [failing(KeyError("oops")), lambda *_: {"a": "just text"}, lambda *_: ["a"]])
+@pytest.mark.parametrize(
+    "method",
+    [failing(KeyError("oops")), lambda *_: {"a": "just text"}, lambda *_: ["a"], lambda *_: {"a": Refusal(OSError())}],
+)
 def test_a_broken_filter_is_an_error_and_not_a_pass(stage, use, method):
     use.add_plugins(SimpleNamespace(filter=method))
     assert "the plugin SimpleNamespace failed" in stage.ask("filter", Pod=POD, NodeNames=["a"])["Error"]
@@ -122,6 +125,11 @@ def test_scores_are_weighted_means_rounded_down_and_a_broken_scorer_gives_nothin
     stage.engine.profiles["other"] = Profile().with_scorers(Weighted(shared, 1), Weighted(Likes(a=1.5), 1))
     assert stage.scores(POD) == {"a": 10, "b": 1, "c": 6}
     assert stage.scores(manifest("web", scheduling_profile="other")) == {"a": 5, "b": 2, "c": 0}
+
+
+def test_a_scorer_that_raises_unschedulable_does_not_silence_the_later_ones(stage, use):
+    use.with_scorers(Weighted(SimpleNamespace(score=failing(Unschedulable("no"))), 1), Weighted(Likes(a=1), 1))
+    assert stage.scores(POD) == {"a": 5, "b": 0, "c": 0}
 
 
 def place(stage):

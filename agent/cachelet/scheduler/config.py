@@ -1,5 +1,6 @@
 """The scheduler's config file: plugin instances, and the named profiles that use them."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,12 @@ from cachelet.policy.document import nearest, quote
 from cachelet.policy.fields import Field
 from cachelet.scheduler.context import Context
 from cachelet.scheduler.engine import DEFAULT_PROFILE
-from cachelet.scheduler.plugin import Scorer
+from cachelet.scheduler.plugin import Filter, Scorer
+from cachelet.scheduler.plugins.capacity import CacheCapacity
 from cachelet.scheduler.profile import Profile, Weighted
 from cachelet.scheduler.registry import Registry
+
+log = logging.getLogger(__name__)
 
 KIND = "SchedulerConfig"
 
@@ -53,13 +57,20 @@ def build_profiles(root: Field, registry: Registry, context: Context) -> dict[st
         except Exception as error:
             raise entry.error(f"the plugin {quote(kind)} failed to start: {error!r}") from error
     profiles: dict[str, Profile] = {}
+    used: set[str] = set()
     for entry in root["profiles"].items():
         name = entry.only("name", "plugins")["name"].text("a profile's name")
         if name in profiles:
             raise entry["name"].error(f"there is a profile named {quote(name)} already")
         profiles[name] = _profile(entry["plugins"], plugins)
+        used.update(reference["pluginRef"].text() for reference in entry["plugins"].items())
+        if not any(isinstance(plugin, CacheCapacity) for plugin in profiles[name].at(Filter)):
+            log.warning("the profile %s lacks `cache-capacity`, so its pods can land on a full node", quote(name))
     if DEFAULT_PROFILE not in profiles:
         profiles[DEFAULT_PROFILE] = _default_profile(plugins, registry, context)
+        used.update(_DEFAULT_PLUGINS)
+    for name in sorted(plugins.keys() - used):
+        log.warning("no profile uses the plugin %s; add `pluginRef: %s` to one", quote(name), name)
     return profiles
 
 

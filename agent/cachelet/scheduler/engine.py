@@ -65,11 +65,14 @@ class Engine:
             scorers = self.profile(cycle).at(points.Scorer)
             total = sum(scorer.weight for scorer in scorers)
             for scorer in (scorer for scorer in scorers if scorer.weight):
-                with suppress(PluginError), self.guard(scorer):
+                with suppress(PluginError, Unschedulable), self.guard(scorer):
                     share, scores = scorer.weight / total, scorer.plugin.score(cycle, nodes)
                     if not all(0 <= score <= 1 for score in set(scores.values())):
                         raise ValueError("a score must be from 0 to 1")
-                    means |= {node: means.get(node, 0.0) + share * score for node, score in scores.items()}
+                    if means:
+                        means |= {node: means.get(node, 0.0) + share * score for node, score in scores.items()}
+                    else:
+                        means = {node: share * score for node, score in scores.items()}
         return means
 
     def pick(self, cycle: Cycle, nodes: Sequence[str]) -> str:
@@ -119,8 +122,8 @@ class Engine:
 
 
 def _without(nodes: Sequence[str], dropped: Mapping[str, Refusal], refusals: dict[str, Refusal]) -> list[str]:
-    if not all(isinstance(refusal, Refusal) for refusal in set(dropped.values())):
-        raise TypeError("a filter must map each node that it drops to a Refusal")
+    if not all(isinstance(refusal, Refusal) and isinstance(refusal.reason, str) for refusal in set(dropped.values())):
+        raise TypeError("a filter must map each node that it drops to a Refusal, whose reason is text")
     left = [node for node in nodes if node not in dropped]
     exact = len(left) + len(dropped) == len(nodes)
     refusals |= dropped if exact else {node: dropped[node] for node in nodes if node in dropped}
