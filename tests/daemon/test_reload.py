@@ -1,6 +1,7 @@
 import pytest
 
-from cachelet.daemon import reload
+from cachelet.control.reconciler import Reconciler
+from cachelet.daemon import config_watch
 from cachelet.daemon.reload import LiveConfig
 from tests.support.waiting import wait_for
 
@@ -9,7 +10,7 @@ BATCH = "classes: {batch: {bandwidth: %d%%}}"
 
 @pytest.fixture(autouse=True)
 def eager_polling(monkeypatch):
-    monkeypatch.setattr(reload, "POLL_INTERVAL", 0.02)
+    monkeypatch.setattr(config_watch, "BUSY_INTERVAL", 0.02)
 
 
 def limit(bench):
@@ -47,6 +48,27 @@ def test_a_bad_config_is_refused_whole_and_the_status_says_so(bench, text, says)
     assert (error.startswith(str(bench.config)), says in error, limit(bench)) == (True, True, "30")
     bench.config.write_text(BATCH % 40)
     wait_for("the mended config", lambda: not bench.client.status()["config"]["error"] and limit(bench) == "40")
+
+
+def test_a_quiet_folder_is_not_polled_and_an_edit_behind_a_link_is_still_seen(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (real := tmp_path / "elsewhere/real.yaml").write_text(BATCH % 30)
+    (link := tmp_path / "config.yaml").symlink_to(real)
+    now, looks, live = [0.0], [], LiveConfig(link, {})
+    loop = Reconciler(lambda: now[0])
+    watch = config_watch.ConfigWatch(link, loop, lambda: looks.append(now[0]) or live.poll())
+
+    def pass_seconds(count):
+        for _ in range(count):
+            now[0] += 1
+            loop.step()
+
+    pass_seconds(20)
+    assert looks == [1]
+    real.write_text(BATCH % 60)
+    pass_seconds(5)
+    assert (live.generation, len(looks)) == (2, 3)
+    watch.close()
 
 
 def test_a_half_written_file_is_not_taken(tmp_path):

@@ -14,7 +14,9 @@ from cachelet.errors import InputError, OperationError
 from cachelet.pod import Source
 from cachelet.runtime import socket_file
 from cachelet.runtime.client import AgentClient, Refused
-from cachelet.runtime.proxy import MAX_WAITING
+from cachelet.runtime.on_demand import OnDemand
+from cachelet.runtime.proxy import MAX_WAITING, ProxyHooks
+from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.server import HookServer
 from tests.runtime.recorder import UID, WEB
 from tests.support.waiting import PATIENCE, wait_for
@@ -51,12 +53,16 @@ def container(pod=WEB, attempt=0, restarts=0):
     return message({1: meta, 5: RESOURCES, 6: pod.annotations, 7: pod.labels, 8: pod.cgroup_parent} | own)
 
 
+def listening(path, recorder, status=dict, healthy=bool):
+    return OnDemand(path, HookServer(ProxyHooks(Reporter(Source.GRPC, recorder)), status, healthy).serving)
+
+
 class Daemon:
     def __init__(self, path, recorder):
         self.path = path
         self.status = lambda: {"pods": {}}
         self.healthy = lambda: True
-        self.server = HookServer(path, recorder, lambda: self.status(), lambda: self.healthy())
+        self.server = listening(path, recorder, lambda: self.status(), lambda: self.healthy())
         self.channel = grpc.insecure_channel(f"unix:{path}", [("grpc.use_local_subchannel_pool", 1)])
 
     def begin(self, hook, request):
@@ -210,19 +216,19 @@ def test_a_file_in_the_sockets_place_is_kept(unstarted):
 
 def test_a_socket_that_is_in_use_is_kept(daemon, recorder):
     with pytest.raises(OperationError, match="another program listens"):
-        HookServer(daemon.path, recorder, dict, bool).start()
+        listening(daemon.path, recorder).start()
     daemon.call("PreRunPodSandbox", sandbox())
 
 
 def test_any_path_that_fits_a_socket_works_and_a_longer_one_is_explained(folder, recorder):
     path = folder / "a b?#%41".ljust(104 - len(str(folder)), "x") / "s"
-    server = HookServer(path, recorder, dict, bool)
+    server = listening(path, recorder)
     server.start()
     with AgentClient(path) as client:
         assert client.status() == {}
     server.stop()
     with pytest.raises(InputError, match="may have 107 bytes, and this has 108"):
-        HookServer(path.with_name("ss"), recorder, dict, bool).start()
+        listening(path.with_name("ss"), recorder).start()
 
 
 def test_the_client_plays_a_pods_life(daemon, recorder):

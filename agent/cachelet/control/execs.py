@@ -17,6 +17,10 @@ log = logging.getLogger(__name__)
 
 _WHAT_OFFSET = 36  # after the netlink and connector headers
 _EVENT = struct.Struct(f"={_WHAT_OFFSET}xI12xI")  # what; then a pid, or in an acknowledgement an errno
+_NETLINK_CONNECTOR, _PROC_GROUP = 11, 1
+_ACKNOWLEDGEMENT, _EXEC = 0, 2
+# nlmsghdr (length, NLMSG_DONE), cn_msg (CN_IDX_PROC, CN_VAL_PROC, the length of the rest), PROC_CN_MCAST_LISTEN
+_SUBSCRIPTION = struct.pack("=IH10x II8xH2x I", _WHAT_OFFSET + 4, 3, _PROC_GROUP, 1, 4, 1)
 _SO_ATTACH_FILTER = 26
 _MAX_BATCH = 256
 _MEMBER_FILES = frozenset({"cgroup.procs", "cgroup.threads", "cgroup.events", "tasks"})
@@ -25,24 +29,15 @@ _MEMBER_FILES = frozenset({"cgroup.procs", "cgroup.threads", "cgroup.events", "t
 class ProcConnector:
     """Every exec on the machine. Raises OSError outside the host's network and pid namespaces.
 
-    pyroute2 builds the subscription. Events are read here, as its decoder costs more than all else we do for one.
+    pyroute2 is not used: it takes 9 MiB to load, and its decoder costs more than all else we do for an event.
     """
 
     def __init__(self) -> None:
-        import pyroute2  # noqa: F401  # first: starting with a submodule can deadlock with the network hook's import
-        from pyroute2.netlink import NETLINK_CONNECTOR, NLMSG_DONE
-        from pyroute2.netlink.connector import cn_proc
-
-        self._exec = cn_proc.PROC_EVENT_EXEC
-        request = cn_proc.proc_event_control()
-        request.update(action=cn_proc.PROC_CN_MCAST_LISTEN, idx=cn_proc.CN_IDX_PROC, val=cn_proc.CN_VAL_PROC, len=4)
-        request["header"]["type"] = NLMSG_DONE
-        request.encode()
-        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, NETLINK_CONNECTOR)
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_CONNECTOR)
         try:
-            self._pass_only(self._exec, cn_proc.PROC_EVENT_NONE)
-            self._socket.bind((0, cn_proc.CN_IDX_PROC))
-            self._socket.send(request.data)
+            self._pass_only(_EXEC, _ACKNOWLEDGEMENT)
+            self._socket.bind((0, _PROC_GROUP))
+            self._socket.send(_SUBSCRIPTION)
             self._await_acknowledgement()
         except OSError:
             self._socket.close()
@@ -70,7 +65,7 @@ class ProcConnector:
         with suppress(TimeoutError):
             while time.monotonic() < deadline:
                 what, code = _EVENT.unpack_from(self._socket.recv(256))
-                if what != self._exec:
+                if what != _EXEC:
                     if code:
                         raise OSError(code, "the kernel refused the subscription")
                     return
@@ -92,7 +87,7 @@ class ProcConnector:
                     raise
                 lost = True
             else:
-                pids += [pid] if what == self._exec else []
+                pids += [pid] if what == _EXEC else []
         return pids, lost
 
     def close(self) -> None:

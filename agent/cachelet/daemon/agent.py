@@ -2,9 +2,10 @@
 
 import logging
 import signal
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cachelet.control.cgroups import Cgroups
@@ -12,12 +13,14 @@ from cachelet.control.drift import ExecEvents
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
 from cachelet.daemon import http, monitoring, probes, reload, systemd
+from cachelet.daemon.config_watch import ConfigWatch
 from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
 from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
+from cachelet.pod import Source
 from cachelet.policy.config import Config
 from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import Resctrl
@@ -25,7 +28,9 @@ from cachelet.resctrl.real import RealResctrl
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
 from cachelet.runtime.nri.plugin import NriPlugin
-from cachelet.runtime.server import HookServer
+from cachelet.runtime.on_demand import OnDemand
+from cachelet.runtime.proxy import ProxyHooks
+from cachelet.runtime.reporter import Reporter
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +101,7 @@ class Agent:
         self.dispatcher.configure(self.config.config, self.config.pending)
         self.dispatcher.start()
         running.callback(self.dispatcher.stop)
-        server = HookServer(options.socket, self.dispatcher, self.status, self.healthy, monitoring.start(self, running))
+        server = self._socket(monitoring.start(self, running))
         server.start()
         running.callback(server.stop)
         self._register_with_proxy()
@@ -109,12 +114,23 @@ class Agent:
             endpoint.start()
             running.callback(endpoint.stop)
         if options.config:
-            self.loop.every("config", reload.POLL_INTERVAL, self.config.poll)
+            running.callback(ConfigWatch(options.config, self.loop, self.config.poll).close)
         if interval := systemd.watchdog_interval():
             self.loop.every("watchdog", interval, self._feed_watchdog)
         self.loop.every("expiry", _EXPIRY_INTERVAL, self.expire)
         where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
         log.info("managing %s; listening on %s", where, options.socket)
+
+    def _socket(self, usage: Callable[[], Mapping[str, object]]) -> OnDemand:
+        hooks = ProxyHooks(Reporter(Source.GRPC, self.dispatcher))
+
+        def serve(folder: Path) -> AbstractContextManager[str]:
+            from cachelet.runtime.server import HookServer  # and with it grpcio
+
+            return HookServer(hooks, self.status, self.healthy, usage).serving(folder)
+
+        # No container is to wait for grpcio to load.
+        return OnDemand(self.options.socket, serve, always=bool(self.options.proxy_registration))
 
     def _check_config(self, config: Config) -> None:
         for hook in self.dispatcher.hooks:

@@ -11,8 +11,6 @@ from cachelet.policy.document import read_file
 
 log = logging.getLogger(__name__)
 
-POLL_INTERVAL = 0.5
-
 
 class LiveConfig:
     """The file is polled with stat, which sees every kind of replacement, also a ConfigMap's symlink swap."""
@@ -42,12 +40,13 @@ class LiveConfig:
             return error.errno
         return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
-    def poll(self) -> None:
-        """A file counts once it has stood still for one interval: half-written, it may be a valid, emptier config."""
+    def poll(self) -> bool:
+        """Returns whether the file has stood still. Only then it counts: half-written, it may be a valid config."""
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
         if settled and signature != self._loaded and self._reloadable:
             self.reload(asked=False)
+        return settled
 
     def reload(self, asked: bool = True) -> None:
         if self.path is None or not self._reloadable:

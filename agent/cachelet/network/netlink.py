@@ -9,7 +9,6 @@ import socket
 from collections.abc import Collection
 from typing import Any
 
-import pyroute2  # noqa: F401  (first: a submodule's import deadlocks with the proc connector's, on another thread)
 from pyroute2.netlink import nla, nlmsg
 from pyroute2.netlink.rtnl.ifinfmsg import IFF_LOOPBACK, IFF_UP, ifinfmsg
 from pyroute2.netlink.rtnl.nsidmsg import nsidmsg

@@ -1,13 +1,13 @@
-"""The daemon's gRPC socket: the runtime proxy's hooks, health, the status, and the pods' usage.
+"""The daemon's gRPC server: the runtime proxy's hooks, health, the status, and the pods' usage.
 
 Each of these has threads of its own, so that a slow one cannot hold up another.
 """
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,9 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health_pb2
 
-from cachelet.pod import RuntimeEvents, Source
 from cachelet.runtime import socket_file
 from cachelet.runtime.generated import agent_pb2, hooks_pb2
 from cachelet.runtime.proxy import MAX_WAITING, ProxyHooks
-from cachelet.runtime.reporter import Reporter
 
 log = logging.getLogger(__name__)
 
@@ -39,22 +37,16 @@ _Document = Callable[[], Mapping[str, object]]
 
 class HookServer:
     def __init__(
-        self,
-        socket_path: Path,
-        events: RuntimeEvents,
-        status: _Document,
-        healthy: Callable[[], bool],
-        usage: _Document | None = None,
+        self, hooks: ProxyHooks, status: _Document, healthy: Callable[[], bool], usage: _Document | None = None
     ) -> None:
-        self._path = socket_path
-        self._hooks = ProxyHooks(Reporter(Source.GRPC, events))
+        self._hooks = hooks
         self._status = status
         self._healthy = healthy
         self._usage = usage
-        self._running = ExitStack()
 
-    def start(self) -> None:
-        """The socket answers once this returns. Raises InputError or OperationError if the path cannot be had."""
+    @contextmanager
+    def serving(self, folder: Path) -> Iterator[str]:
+        """Yields its address. At the end, the calls in progress may finish."""
         with ExitStack() as stack:
 
             def pool(name: str, threads: int) -> ThreadPoolExecutor:
@@ -76,16 +68,12 @@ class HookServer:
                 ],
                 options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
             )
-            stack.enter_context(
-                socket_file.published(self._path, lambda address: server.add_insecure_port(f"unix:{address}"))
+            address = stack.enter_context(
+                socket_file.unnamed(folder, lambda draft: server.add_insecure_port(f"unix:{draft}"))
             )
             server.start()
             stack.callback(lambda: server.stop(_GRACE_SECONDS).wait(2 * _GRACE_SECONDS))
-            self._running = stack.pop_all()
-
-    def stop(self) -> None:
-        """Lets the calls in progress finish, and removes the socket."""
-        self._running.close()
+            yield address
 
     def _hook_behaviours(self) -> dict[str, _Behaviour]:
         hooks = self._hooks

@@ -31,32 +31,18 @@ def knock(path: Path) -> None:
 
 @contextmanager
 def published(path: Path, bind: Callable[[str], object]) -> Iterator[None]:
-    """Have `bind` make a socket at the address that it is given, and keep that socket at `path`.
-
-    gRPC binds with the process's umask, which cannot be changed for one thread. So the socket is made in a folder
-    that nobody else can enter, and moved out once its mode is right.
-    """
+    """Have `bind` make a socket at the address that it is given, and keep that socket at `path`."""
     check_length(path)
     with ExitStack() as stack:
         try:
             _check_vacant(path)
             path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-            private = tempfile.mkdtemp(prefix=".bind-", dir=path.parent)
-            try:
-                # By descriptor the address is short whatever `path` is. gRPC unlinks that address when it stops, so
-                # the number must not come to mean another folder before then.
-                folder = os.open(private, os.O_PATH | os.O_CLOEXEC)
-                stack.callback(os.close, folder)
-                draft = f"/proc/self/fd/{folder}/{os.path.basename(private)}"
-                bind(draft)
-                os.chmod(draft, 0o600)
+            with _drafted(path.parent, bind, stack) as draft:
                 ours = os.stat(draft)
                 os.replace(draft, path)
-            finally:
-                shutil.rmtree(private)
-        except (OSError, RuntimeError) as error:  # gRPC raises the second
+        except OSError as error:
             raise OperationError(
-                f"cannot listen on {path}: {getattr(error, 'strerror', None) or error}; "
+                f"cannot listen on {path}: {error.strerror or error}; "
                 "run as root, or give --socket a folder of your own"
             ) from error
         try:
@@ -65,6 +51,33 @@ def published(path: Path, bind: Callable[[str], object]) -> Iterator[None]:
             with suppress(OSError):
                 if os.path.samestat(path.lstat(), ours):
                     path.unlink()
+
+
+@contextmanager
+def unnamed(folder: Path, bind: Callable[[str], object]) -> Iterator[str]:
+    """Have `bind` make a socket that only this process can reach, at the address that is yielded."""
+    with ExitStack() as stack:
+        with _drafted(folder, bind, stack) as draft:
+            handle = os.open(draft, os.O_PATH | os.O_CLOEXEC)
+            stack.callback(os.close, handle)
+        yield f"/proc/self/fd/{handle}"
+
+
+@contextmanager
+def _drafted(folder: Path, bind: Callable[[str], object], lasting: ExitStack) -> Iterator[str]:
+    """A socket is bound with the process's umask, which one thread cannot change. So it is made in a private folder."""
+    private = tempfile.mkdtemp(prefix=".bind-", dir=folder)
+    try:
+        # By descriptor the address is short whatever `folder` is. gRPC unlinks that address when it stops, so the
+        # number must not come to mean another folder before then.
+        handle = os.open(private, os.O_PATH | os.O_CLOEXEC)
+        lasting.callback(os.close, handle)
+        draft = f"/proc/self/fd/{handle}/{os.path.basename(private)}"
+        bind(draft)
+        os.chmod(draft, 0o600)
+        yield draft
+    finally:
+        shutil.rmtree(private)
 
 
 def _check_vacant(path: Path) -> None:
