@@ -19,6 +19,7 @@ soak: venv
 
 bench: venv
 	hack/lab/fetch runtimes kubernetes bench
+	$(BIN)/python -m compileall -q agent
 	$(BIN)/python -m bench $(ARGS)
 
 lint: venv

@@ -14,7 +14,9 @@ _PLACES: dict[str, tuple[str, ...]] = {
     "round_trip": (),
     "resident": (),
     "move": ("hack/vm/run", "skx", "--"),
+    "with_kubernetes": _ISOLATE,
     "churn": (),
+    "extender": (),
 }
 
 

@@ -4,8 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-import psutil
-
 from bench import rig
 from bench.report import Row
 from bench.workload import Pod, workload
@@ -16,7 +14,7 @@ def measure(scale: float) -> Iterator[Row]:
     with workload() as load, ExitStack() as stack:
         runtime = rig.Runtime(stack)
         flags = ("--resctrl-root", rig.mount(stack), "--cgroup-root", load.root, "--nri-socket", runtime.socket)
-        agent = rig.Daemon(stack, *flags, "--metrics-address", "127.0.0.1:0")
+        agent = rig.Daemon(stack, *flags, metrics=True)
         runtime.await_plugin()
         running: deque[Pod] = deque()
         pid = load.process(4)
@@ -29,7 +27,8 @@ def measure(scale: float) -> Iterator[Row]:
                 oldest.remove()
             if life in (lives // 5, lives):
                 agent.await_pods(len(running))
-                sizes.append(psutil.Process(agent.process.pid).memory_info().rss / 2**20)
+                agent.scrape()
+                sizes.append(agent.memory())
     text = f"{sizes[1]:.1f} MiB"
     baseline = f"after {lives // 5:,}: {sizes[0]:.1f} MiB"
     yield Row(f"Resident memory after {lives:,} pod lives", text, baseline, "flat (2 MiB)", sizes[1] - sizes[0] <= 2)

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-import psutil
-
 from bench import poller, repair, rig
 from bench.report import Row, cpu_seconds
 from bench.workload import workload
 from cachelet.daemon.options import DEFAULT_SWEEP_INTERVAL
+from cachelet.runtime import on_demand
 
 PODS, THREADS = 250, 40
 POLLED = 249  # the profile has no RMID for one more
@@ -34,7 +33,7 @@ def measure(scale: float) -> Iterator[Row]:
         pods = [load.pod(THREADS) for _ in range(PODS)]
         ours, theirs, runtime = rig.mount(stack), rig.mount(stack), rig.Runtime(stack)
         flags = ("--resctrl-root", ours, "--cgroup-root", load.root, "--nri-socket", runtime.socket)
-        agent = rig.Daemon(stack, *flags, "--metrics-address", "127.0.0.1:0")
+        agent = rig.Daemon(stack, *flags, metrics=True)
         runtime.await_plugin()
         for pod in pods:
             runtime.start(pod)
@@ -45,8 +44,10 @@ def measure(scale: float) -> Iterator[Row]:
         assert model.stdout
         model.stdout.readline()
 
+        time.sleep(on_demand.LINGER)  # idle: nobody has asked for the status lately
         yield _idle(agent.process.pid, model.pid, DEFAULT_SWEEP_INTERVAL * min(1, scale))
-        rss = psutil.Process(agent.process.pid).memory_info().rss / 2**20
+        agent.scrape()
+        rss = agent.memory()
         yield Row("Resident memory, 250 pods, with metrics", f"{rss:.1f} MiB", "", "60 MiB", rss <= 60)
 
         status = agent.status()["pods"]

@@ -8,9 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from bench.workload import Pod
 from cachelet.errors import OperationError
 from cachelet.runtime.client import AgentClient
+from tests.monitor.scraping import free_address, scrape
 from tests.support.paths import LAB
 from tests.support.waiting import wait_for
 
@@ -66,10 +69,13 @@ class Runtime:
 class Daemon:
     """`cachelet run`, or a module that wraps it."""
 
-    def __init__(self, stack: ExitStack, *flags: object, module: str = "cachelet") -> None:
+    def __init__(self, stack: ExitStack, *flags: object, module: str = "cachelet", metrics: bool = False) -> None:
+        self._address = free_address()
+        flags += ("--metrics-address", "{}:{}".format(*self._address)) if metrics else ()
         self.folder = scratch(stack)
+        (config := scratch(stack) / "config.yaml").write_text("classes: {batch: {cache: 0-30%, bandwidth: 30%}}")
         self._socket = self.folder / "cachelet.sock"
-        command = ("-m", module, "run", "--socket", self._socket, *flags)
+        command = ("-m", module, "run", "--socket", self._socket, "--config", config, *flags)
         self.process = launch(
             stack, sys.executable, *command, stderr=stack.enter_context((self.folder / "log").open("w"))
         )
@@ -85,6 +91,13 @@ class Daemon:
     def status(self) -> dict[str, Any]:
         with AgentClient(self._socket, timeout=60) as client:
             return client.status()
+
+    def scrape(self) -> None:
+        assert scrape(self._address)
+
+    def memory(self) -> float:
+        """Resident, in MiB."""
+        return float(psutil.Process(self.process.pid).memory_info().rss / 2**20)
 
     def await_pods(self, count: int) -> None:
         def applied() -> int:

@@ -30,7 +30,7 @@ class Pod:
 
     @property
     def annotations(self) -> dict[str, str]:
-        return _REQUESTS[self.number % len(_REQUESTS)]
+        return Workload.annotations_of(self.number)
 
     def as_nri(self) -> dict[str, object]:
         name = f"pod-{self.number}"
@@ -60,8 +60,12 @@ class Workload:
         self.processes: list[subprocess.Popen[bytes]] = []
         self._count = 0
 
-    def pod(self, threads: int = 0) -> Pod:
-        uid = str(uuid.uuid4())
+    @staticmethod
+    def annotations_of(number: int) -> dict[str, str]:
+        return _REQUESTS[number % len(_REQUESTS)]
+
+    def pod(self, threads: int = 0, uid: str = "") -> Pod:
+        uid = uid or str(uuid.uuid4())
         pod = Pod(self._count, uid, self.root / f"kubepods/burstable/pod{uid}/main")
         self._count += 1
         pod.folder.mkdir(parents=True)
