@@ -10,6 +10,7 @@ from cachelet.scheduler.server import MAX_REQUEST, Server
 from tests.scheduler.stage import Stage, manifest
 
 POD = manifest("web", cache="25%")
+NAMELESS_CLAIM = {"name": "v", "persistentVolumeClaim": {"readOnly": True}}
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,8 @@ def test_every_name_comes_back_with_its_score(post, names):
         ("/filter", {"Pod": POD, "NodeNames": [{}]}, 400, "a list of strings"),
         ("/filter", {"Pod": manifest("web", cache=25), "NodeNames": []}, 400, "Pod.metadata.annotations"),
         ("/prioritize", {"Pod": POD | {"status": {"containerStatuses": 1}}, "NodeNames": []}, 400, "Pod: cannot be"),
+        ("/filter", {"Pod": POD | {"spec": {"volumes": [1]}}, "NodeNames": ["good"]}, 400, "each of Pod.spec.volumes"),
+        ("/preempt", {"Pod": POD | {"spec": {"volumes": [NAMELESS_CLAIM]}}}, 400, "claimName: expected a string"),
         ("/bind", {"PodName": "..", "PodNamespace": "a", "PodUID": "u", "Node": "n"}, 400, "PodName: expected a name"),
         ("/preempt", {"Pod": POD, "NodeNameToMetaVictims": {"n": {"Pods": [{}]}}}, 400, "a victim's uid"),
         ("/filter", b" " * (MAX_REQUEST + 1), 413, "limit of 16 MiB"),

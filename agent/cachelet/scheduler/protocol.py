@@ -84,6 +84,10 @@ def _pod(value: object) -> tuple[Pod, Json]:
         _expect(owner, dict, "each of Pod.metadata.ownerReferences")
     spec = manifest["spec"] = _optional(manifest.get("spec"), dict, "Pod.spec")
     spec["priority"] = _optional(spec.get("priority"), int, "Pod.spec.priority")
+    for volume in _optional(spec.get("volumes"), list, "Pod.spec.volumes"):
+        _name(_expect(volume, dict, "each of Pod.spec.volumes").get("name"), "a volume's name")
+        if claim := _optional(volume.get("persistentVolumeClaim"), dict, "a volume's persistentVolumeClaim"):
+            _expect(claim.get("claimName"), str, "a volume's claimName")
     _optional(_optional(manifest.get("status"), dict, "Pod.status").get("qosClass"), str, "Pod.status.qosClass")
     try:
         return to_pod(manifest), manifest
