@@ -157,6 +157,17 @@ def test_an_owner_may_preempt_another_from_a_reservation_that_lasts(stage, once,
     assert reply["NodeNameToMetaVictims"] == (victims if helps else {})
 
 
+def test_a_misspelt_key_in_its_template_is_reported(stage):
+    events = []
+    stage.context.events.emit = lambda subject, reason, message, warning: events.append((subject.name, message))
+    template = {"metadata": manifest("db", cache="25%", exclusiv="true")["metadata"]}
+    place = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    stage.engine.post_bind(place.cycle, place.node)
+    assert events == [
+        ("r", "'cachelet.io/exclusiv': unknown annotation, ignored; did you mean 'cachelet.io/exclusive'?")
+    ]
+
+
 def affinity(*terms):
     return {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from cachelet.kube.reservations import by_age
+from cachelet.policy import annotations
 from cachelet.policy.fields import Field
 from cachelet.scheduler import Context, Cycle, Failure, FailureKind, Refusal
 from cachelet.scheduler.fit import asks
@@ -54,6 +55,9 @@ class Reservations(TakesNoParameters):
     def post_bind(self, cycle: Cycle, node: str) -> None:
         if claim := cycle.claims.get(node):
             self._controller.note_use(claim.uid)
+        if cycle.reservation:  # a pod's agent would tell it, but no agent reads a template
+            for note in annotations.parse(cycle.pod.annotations).notes:
+                self._events.emit(cycle.subject, note.reason.value, note.message, warning=True)
 
     def handle_error(self, failure: Failure) -> bool:
         if failure.kind is not FailureKind.RESERVATION:
