@@ -2,8 +2,10 @@
 
 import pytest
 
+from cachelet.kube.pods import to_pod
 from cachelet.kube.reservations import CacheReservation
-from cachelet.scheduler.records import NodeRecord, Taint
+from cachelet.scheduler import Cycle
+from cachelet.scheduler.records import NodeRecord, Taint, subject_of
 from cachelet.scheduler.reservations import constraints, owners, status
 from cachelet.scheduler.reservations.placement import find_place
 from tests.scheduler.stage import manifest
@@ -82,6 +84,19 @@ def test_the_fullest_fit_wins_unless_another_names_the_pod_already(stage):
     assert steered(stage, owner("2ways"))
     stage.reserve("loose", "free", 5, owners=["db"])
     assert stage.filter(owner("2ways")) == {"held": ELSEWHERE, "free": ""}
+
+
+def test_an_owner_that_loses_a_race_starts_over_rather_than_take_a_worse_fit_on_that_node(stage):
+    stage.add_node("held", LARGE_SKX, "exclusive: {max: 9ways}")
+    for name, node, ways in (("near", "held", 3), ("large", "held", 6), ("far", "free", 3)):
+        stage.reserve(name, node, ways)
+    pod = owner("3ways")
+    cycle = Cycle(to_pod(pod), pod, subject_of(pod), stage.cluster)
+    assert stage.engine.filter(cycle, ["held", "free"])[0] == ["held", "free"]
+    stage.reserve("near", "held", 3, owners=["rival"])
+    left, refusals = stage.engine.filter(cycle, ["held"])  # as bind does
+    assert (left, refusals["held"].reason) == ([], "the pod's reservation was taken or has ended")
+    assert stage.filter(pod) == {"held": ELSEWHERE, "free": ""}
 
 
 def test_an_owner_that_cannot_reach_its_reservation_goes_elsewhere(stage):

@@ -42,10 +42,13 @@ class Reservations(TakesNoParameters):
         """A filter and not a score, which kube-scheduler's own could outweigh."""
         fits = cycle.state.get(_FITS)
         within_reach = {node: fits[node] for node in nodes if node in fits} if fits else {}
-        if not within_reach:
-            # At bind, having lost a race. Another of its reservations may be free, so it starts over.
-            return dict.fromkeys(nodes, _LOST) if cycle.state.get(_STEERED) else {}
-        cycle.state[_STEERED], best = True, max(within_reach.values())
+        best, promised = max(within_reach.values(), default=None), cycle.state.get(_STEERED)
+        if promised and (best is None or best < promised):
+            # At bind, having lost a race. One that fits as well may be free on another node, so it starts over.
+            return dict.fromkeys(nodes, _LOST)
+        if best is None:
+            return {}
+        cycle.state[_STEERED] = best
         return {node: _ELSEWHERE for node in nodes if within_reach.get(node) != best}
 
     def pre_bind(self, cycle: Cycle, node: str) -> None:
