@@ -7,6 +7,7 @@ plugins:
   - type: reservations
   - type: shared-group
   - type: pack-ways
+  - type: storage
 profiles:
   - name: packed
     plugins:
@@ -14,3 +15,4 @@ profiles:
       - pluginRef: reservations
       - pluginRef: shared-group
       - {pluginRef: pack-ways, weight: 3}
+      - {pluginRef: storage, weight: 4}

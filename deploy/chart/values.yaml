@@ -82,7 +82,7 @@ scheduler:
     kubeScheduler:
       requests: {cpu: 100m, memory: 128Mi}
     extender:
-      requests: {cpu: 100m, memory: 128Mi}
+      requests: {cpu: 100m, memory: 192Mi}
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
