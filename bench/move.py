@@ -1,6 +1,7 @@
 """Moving a pod of 1,000 threads on the real kernel. Runs in the VM, where only ratios mean anything."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
@@ -12,6 +13,7 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.drift import ExecEvents
 from cachelet.control.original import Original
 from cachelet.control.reconciler import Reconciler
+from cachelet.control.store import Store
 from cachelet.files import read_text
 from cachelet.hooks.interface import Update
 from cachelet.hooks.resctrl import ResctrlHook
@@ -40,7 +42,7 @@ def measure(scale: float) -> Iterator[Row]:
             tasks = f"{DEFAULT_ROOT}/{group}/tasks"
             poller.write_each(tasks, poller.threads_in(str(theirs.folder.parent)) - set(read_text(tasks).split()))
 
-        def timed(move: Callable[[str], None], name: str, group: str) -> float:
+        def timed(move: Callable[[str], object], name: str, group: str) -> float:
             began = time.perf_counter()
             move(name)
             took = time.perf_counter() - began
@@ -55,7 +57,19 @@ def measure(scale: float) -> Iterator[Row]:
             one_by_one("")
             for name, pairs in times.items():
                 pairs.append((timed(tell, name, f"cachelet-class-{name}"), timed(one_by_one, name, name)))
+        store, ids = Store(fs, Counter()), sorted(read_tasks(fs, "b"))
+        writes = [
+            (
+                timed(lambda name: store.write_tasks(name, "", ids), "a", "a"),
+                timed(lambda name: poller.write_each(f"{DEFAULT_ROOT}/{name}/tasks", map(str, ids)), "b", "b"),
+            )
+            for _ in times["a"]
+        ]
     for name, figure in (("b", "Moving 1,000 threads to another group"), ("a", "Placing 1,000 threads the first time")):
         own, base = (median(side) for side in zip(*times[name], strict=True))
-        text = f"{ms(own)}: {base / own:.1f}x faster"
-        yield Row(f"{figure} (emulated)", text, f"one id a write: {ms(base)}", "5x faster", base / own >= 5)
+        text = f"{ms(own)}: {base / own:.1f}x as fast"
+        yield Row(f"{figure} (emulated)", text, f"one id a write: {ms(base)}", "5x as fast", base / own >= 5)
+    own, base = (median(side) for side in zip(*writes, strict=True))
+    yield Row(
+        "Writing those ids alone (emulated)", f"{ms(own)}: {base / own:.1f}x as fast", f"one id a write: {ms(base)}"
+    )

@@ -41,6 +41,7 @@ def command(wheel: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     return venv / "bin/cachelet"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(wheel):
     files = [path for path in (SOURCES / "cachelet").rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
@@ -52,6 +53,7 @@ def test_the_wheel_is_pure_python_and_carries_its_licence(wheel):
     assert any(name.endswith("/licenses/LICENSE") for name in zipfile.ZipFile(wheel).namelist())
 
 
+@pytest.mark.slow
 def test_the_installed_command_runs_the_demo_away_from_the_checkout(command, tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     assert "Applied" in run(command, "demo", cwd=tmp_path, env=environment).stdout

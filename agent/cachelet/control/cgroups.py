@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -42,7 +43,9 @@ class Cgroups:
         tids: set[int] = set()
         if file:
             for path in _walk_kernels(folder):
-                tids |= _ids(f"{path}/{file}")
+                with suppress(OSError):  # its container has exited
+                    tids.update(map(int, read_text(f"{path}/{file}").split()))
+            tids.discard(0)  # a thread outside our pid namespace. Written to resctrl, 0 would move the writer
             return tids
         for path in walk(folder):  # nobody keeps a plain tree's files up to date
             tids.update(
@@ -143,7 +146,6 @@ def _ids(path: str) -> set[int]:
         words = read_text(path).split()
     except OSError:
         return set()
-    # 0 stands for a thread outside our pid namespace. Written to resctrl, it would move the writer.
     return {int(word) for word in words if word.isascii() and word.isdigit() and len(word) < 11} - {0}
 
 

@@ -170,7 +170,7 @@ class Store:
 
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
         """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""
-        assert all(tid > 0 for tid in tids), "0 would move the writer"
+        assert min(tids, default=1) > 0, "0 would move the writer"
         per_write = _PAGE // (len(str(max(tids, default=0))) + 1)
         with self.batch():
             batches = (tids[start : start + per_write] for start in range(0, len(tids), per_write))

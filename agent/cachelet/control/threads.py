@@ -35,25 +35,28 @@ def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]
         threads = list_threads()
         new, seen = threads - seen, seen | threads
         churning = churning or bool(round_number and new)
-        outside, unmonitored, gone = [], [], False
-        for tid, where in _strays(store, target, new):
+        outside: list[int] = []
+        unmonitored: list[int] = []
+        gone = False
+        for where, tids in _strays(store, target, new):
             if where is None:
-                dead.add(tid)
-                gone = True  # it may have forked first
+                dead.update(tids)
+                gone = True  # they may have forked first
             elif names.is_foreign(where.control) or (
                 where.control == target.control and names.is_foreign(where.monitor)
             ):
-                left[tid] = where
+                left |= dict.fromkeys(tids, where)
             elif where.control == target.control and target.monitor:
-                unmonitored.append(tid)
+                unmonitored += tids
             else:
-                outside.append(tid)
+                outside += tids
         if not (outside or unmonitored or gone):
             break
         with store.batch():
             failed = store.write_tasks(target.control, "", outside)
-            joining = [tid for tid in outside + unmonitored if tid not in failed]
-            failed |= store.write_tasks(target.control, target.monitor, joining if target.monitor else [])
+            if target.monitor:
+                joining = [tid for tid in outside if tid not in failed] if failed else outside
+                failed |= store.write_tasks(target.control, target.monitor, joining + unmonitored)
         dead |= failed
         moved += len(outside) + len(unmonitored) - len(failed)
     threads -= dead
@@ -70,9 +73,10 @@ def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]
     )
 
 
-def _strays(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[int, Membership | None]]:
-    """The threads that are not in `target`, each with its groups, or None if it is dead."""
+def _strays(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership | None, list[int]]]:
+    """The threads that are not in `target`, by their groups. None has the dead ones."""
     unknown = set(tids)
+    found: dict[Membership | None, list[int]] = {}
     for tid in sorted(tids) if len(tids) <= _FEW else ():
         try:
             if (where := store.fs.membership(tid)) is None:
@@ -81,12 +85,13 @@ def _strays(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[
             where = None
         unknown.remove(tid)
         if where != target:
-            yield tid, where
+            found.setdefault(where, []).append(tid)
+    yield from found.items()
     if unknown:
         yield from _strays_by_listing(store, target, unknown)
 
 
-def _strays_by_listing(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[int, Membership]]:
+def _strays_by_listing(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership, list[int]]]:
     nowhere = target == (DEFAULT, "")  # the default group's own list is by far the dearest to read
     if not nowhere:
         tids -= read_tasks(store.fs, *target)
@@ -94,8 +99,8 @@ def _strays_by_listing(store: Store, target: Membership, tids: set[int]) -> Iter
     monitors = store.tree[target.control].monitors if target.monitor else ()
     suspects += [Membership(target.control, monitor) for monitor in monitors if names.is_foreign(monitor)]
     for suspect in suspects:
-        found = tids & read_tasks(store.fs, *suspect) if tids else set()
-        tids -= found
-        yield from ((tid, suspect) for tid in sorted(found))
-    if not nowhere:  # in the default group or one of ours: which, does not change what to write
-        yield from ((tid, Membership(names.PREFIX, "")) for tid in sorted(tids))
+        if tids and (found := tids & read_tasks(store.fs, *suspect)):
+            tids -= found
+            yield suspect, sorted(found)
+    if tids and not nowhere:  # in the default group or one of ours: which, does not change what to write
+        yield Membership(names.PREFIX, ""), sorted(tids)

@@ -36,6 +36,7 @@ class Worker:
         self._unapplied: Mapping[str, Pod | None] = {}
         self._latest: Update | None = None
         self._applied: Update | None = None
+        self._held_back: list[str] | None = None  # changes, while a container waits for its answer
         self._started = False
         self._thread = threading.Thread(target=self._run, name=f"hook-{hook.name}", daemon=True)
 
@@ -82,9 +83,11 @@ class Worker:
             batch, self._batch = self._batch, None
         assert batch
         pods = {**self._unapplied, **batch.pods}
+        changes: list[str] = []
+        self._held_back = changes if batch.answers else None
         try:
             if not self._started:
-                self.hook.start(self.loop, self._changed)
+                self.hook.start(self.loop, self._note_change)
                 self._started = True
             self.hook.apply(replace(batch.base, pods=pods, urgent=batch.urgent, pids=batch.pids))
             failure, self._unapplied, self._applied = "", {}, batch.base
@@ -96,11 +99,20 @@ class Worker:
         finally:
             for answer in batch.answers:
                 answer()
+            self._held_back = None
             batch.done.set()
+        for uid in changes:
+            self._changed(uid)
         if failure or self.failure:
             self.failure = failure
             for uid in pods:
                 self._changed(uid)
+
+    def _note_change(self, uid: str) -> None:
+        if self._held_back is None:
+            self._changed(uid)
+        else:
+            self._held_back.append(uid)
 
     def has_failed(self, uid: str) -> bool:
         return uid in self._unapplied

@@ -61,4 +61,4 @@ def read_tree(fs: Resctrl) -> Tree:
 
 def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:
     """Costly: the kernel walks every thread of the machine. MPAM also lists devices, as `iommu_group:17`."""
-    return {int(word) for word in read_optional(fs, path_of(control, monitor, "tasks")).split() if word.isdigit()}
+    return set(map(int, filter(str.isdigit, read_optional(fs, path_of(control, monitor, "tasks")).split())))

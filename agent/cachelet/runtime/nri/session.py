@@ -13,6 +13,7 @@ from cachelet.runtime.nri import mux, ttrpc
 from cachelet.runtime.nri.mux import Connection, ProtocolError
 from cachelet.runtime.nri.reply import Reply
 from cachelet.runtime.nri.ttrpc import Code, Request, Response
+from cachelet.runtime.recent import Recent
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
 
@@ -70,6 +71,7 @@ class Session:
         self._frames = mux.Decoder()
         self._streams = {connection: ttrpc.Decoder() for connection in Connection}
         self._runtime = ""
+        self._creating: Recent[str, Pod] = Recent(8)  # by sandbox, which never changes, so a start need not read it
         self._listing = _Listing()
 
     def greeting(self) -> bytes:
@@ -161,10 +163,12 @@ class Session:
             return None
         if event == nri.START_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                self._reporter.container_starting(_pod(sandbox), message.container.pid, answer)
+                pod = self._creating.pop(sandbox.id) or _pod(sandbox)
+                self._reporter.container_starting(pod, message.container.pid, answer)
         elif event == nri.CREATE_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                return self._reporter.container_creating(_pod(sandbox))
+                self._creating.put(sandbox.id, pod := _pod(sandbox))
+                return self._reporter.container_creating(pod)
         elif event == nri.RUN_POD_SANDBOX:
             self._sandboxes.run(uid, sandbox.id)
             self._reporter.pod_running(_pod(sandbox), sandbox.pid)

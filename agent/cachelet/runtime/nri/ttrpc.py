@@ -11,6 +11,7 @@ from cachelet.runtime.nri.mux import ProtocolError
 
 _HEADER = struct.Struct(">IIBB")  # length, stream, type, flags
 _REQUEST, _RESPONSE = 1, 2
+_PLAIN_OK = ttrpc_pb2.Response(status=ttrpc_pb2.Status()).SerializeToString()
 
 # ttrpc's own limit is 4 MiB, but containerd 1.7 sends all of a node's pods in one message, whatever its size.
 MAX_MESSAGE = 64 << 20
@@ -41,6 +42,8 @@ def encode(message: Request | Response) -> bytes:
         kind = _REQUEST
         request = ttrpc_pb2.Request(service=message.service, method=message.method, payload=message.payload)
         body = request.SerializeToString()
+    elif message == Response(message.stream):
+        kind, body = _RESPONSE, _PLAIN_OK
     else:
         kind = _RESPONSE
         status = ttrpc_pb2.Status(code=message.code, message=message.message)
