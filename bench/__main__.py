@@ -10,7 +10,7 @@ from bench.report import HEADER
 
 _ISOLATE = ("hack/lab/isolate",)
 _PLACES: dict[str, tuple[str, ...]] = {
-    "pod_start": _ISOLATE,
+    "pod_start": (),
     "round_trip": (),
     "resident": (),
     "move": ("hack/vm/run", "skx", "--"),

@@ -38,7 +38,9 @@ def measure(scale: float) -> Iterator[Row]:
         for pod in pods:
             runtime.start(pod)
         agent.await_pods(PODS)
+        yield _memory("Resident memory, 250 pods", agent)
         assert agent.status()["execEvents"] == "connector", "run this in the host's namespaces"
+        yield _memory("The same once its gRPC socket has been used", agent)
         cgroups = (pod.folder.parent for pod in pods[:POLLED])
         model = rig.launch(stack, sys.executable, "-m", "bench.poller", theirs, *cgroups, stdout=subprocess.PIPE)
         assert model.stdout
@@ -46,9 +48,6 @@ def measure(scale: float) -> Iterator[Row]:
 
         time.sleep(on_demand.LINGER)  # idle: nobody has asked for the status lately
         yield _idle(agent.process.pid, model.pid, DEFAULT_SWEEP_INTERVAL * min(1, scale))
-        agent.scrape()
-        rss = agent.memory()
-        yield Row("Resident memory, 250 pods, with metrics", f"{rss:.1f} MiB", "", "60 MiB", rss <= 60)
 
         status = agent.status()["pods"]
         monitored = [p for p in pods[:POLLED] if status[f"default/pod-{p.number}"]["monitoring"]["group"]]
@@ -62,6 +61,13 @@ def measure(scale: float) -> Iterator[Row]:
 
         for rate in (1000, 10_000):
             yield _execs(agent.process.pid, rate, 20 * scale)
+
+
+def _memory(figure: str, agent: rig.Daemon) -> Row:
+    for _ in range(5):
+        agent.scrape()
+        time.sleep(1)
+    return Row(figure, f"{(rss := agent.memory()):.1f} MiB", "", "60 MiB", rss <= 60)
 
 
 def _idle(agent: int, model: int, seconds: float) -> Row:

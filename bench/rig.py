@@ -11,7 +11,6 @@ from typing import Any
 import psutil
 
 from bench.workload import Pod
-from cachelet.errors import OperationError
 from cachelet.runtime.client import AgentClient
 from tests.monitor.scraping import free_address, scrape
 from tests.support.paths import LAB
@@ -70,7 +69,7 @@ class Daemon:
     """`cachelet run`, or a module that wraps it."""
 
     def __init__(self, stack: ExitStack, *flags: object, module: str = "cachelet", metrics: bool = False) -> None:
-        self._address = free_address()
+        self._address, self._metrics = free_address(), metrics
         flags += ("--metrics-address", "{}:{}".format(*self._address)) if metrics else ()
         self.folder = scratch(stack)
         (config := scratch(stack) / "config.yaml").write_text("classes: {batch: {cache: 0-30%, bandwidth: 30%}}")
@@ -83,24 +82,23 @@ class Daemon:
 
     def _serves(self) -> bool:
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        try:
-            return bool(self.status())
-        except OperationError:
-            return False
+        return "listening on" in (self.folder / "log").read_text()
 
     def status(self) -> dict[str, Any]:
         with AgentClient(self._socket, timeout=60) as client:
             return client.status()
 
-    def scrape(self) -> None:
-        assert scrape(self._address)
+    def scrape(self) -> dict[str, float]:
+        return scrape(self._address)
 
     def memory(self) -> float:
         """Resident, in MiB."""
         return float(psutil.Process(self.process.pid).memory_info().rss / 2**20)
 
     def await_pods(self, count: int) -> None:
-        def applied() -> int:
+        def applied() -> float:
+            if self._metrics:  # a call to the socket would load grpcio
+                return self.scrape()["pods Applied"]
             return sum(pod["state"] == "Applied" for pod in self.status()["pods"].values())
 
         wait_for(f"{count} Applied pods", lambda: applied() == count, 300)

@@ -28,6 +28,7 @@ def measure(scale: float) -> Iterator[Row]:
             runtime.start(load.pod(THREADS, made["metadata"]["uid"]))
         agent.await_pods(PODS)
         wait_for("the last pod's condition", lambda: cluster.condition(f"pod-{PODS - 1}"))
+        agent.status()
         agent.scrape()
         rss = agent.memory()
-        yield Row("Resident memory, 250 pods, with Kubernetes", f"{rss:.1f} MiB", "", "100 MiB", rss <= 100)
+        yield Row("Resident memory, 250 pods, with Kubernetes and gRPC", f"{rss:.1f} MiB", "", "100 MiB", rss <= 100)

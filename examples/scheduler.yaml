@@ -12,7 +12,7 @@ profiles:
   - name: packed
     plugins:
       - pluginRef: cache-capacity
+      - {pluginRef: storage, weight: 4}
       - pluginRef: reservations
       - pluginRef: shared-group
       - {pluginRef: pack-ways, weight: 3}
-      - {pluginRef: storage, weight: 4}

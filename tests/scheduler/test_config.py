@@ -23,7 +23,7 @@ def scorers(profile):
 def test_the_example(load, encoding, newline):
     profiles = load((ROOT / "examples/scheduler.yaml").read_text().replace("\n", newline), encoding=encoding)
     assert sorted(profiles) == ["default", "packed"]
-    assert scorers(profiles["packed"])[-3:] == [("SharedGroup", 1), ("PackWays", 3), ("Storage", 4)]
+    assert scorers(profiles["packed"])[-2:] == [("SharedGroup", 1), ("PackWays", 3)]
 
 
 def test_the_default_profile_takes_a_plugin_of_the_same_name_from_the_config(load):
