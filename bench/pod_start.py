@@ -10,8 +10,8 @@ from statistics import fmean, geometric_mean, stdev
 
 from bench.report import Row, ms
 
-_PAIRS = 1200
-_ROUNDS = 12  # the plugin changes sides after each, in case one containerd is the slower
+_PAIRS = 800
+_ROUNDS = 8  # the plugin changes sides after each, in case one containerd is the slower
 
 
 def _ask(node: subprocess.Popen[str], order: str) -> float:

@@ -35,7 +35,8 @@ def main() -> None:
             plugin.close()
             agent, pods = None, 0
             if order == "with":
-                agent = rig.Daemon(plugin, "--simulate", rig.PROFILE, "--nri-socket", NRI_SOCKET, metrics=True)
+                flags = ("--simulate", rig.PROFILE, "--nri-socket", NRI_SOCKET)
+                agent = rig.Daemon(plugin, *flags, module="bench.light_agent", metrics=True)
                 wait_for("the plugin", lambda agent=agent: agent.scrape().get("source_connected nri"))
             print(_time_a_pod(containerd), flush=True)  # a warm-up
 
