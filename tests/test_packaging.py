@@ -48,6 +48,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(wheel):
     assert packed == {str(path.relative_to(SOURCES)) for path in files}
 
 
+@pytest.mark.slow
 def test_the_wheel_is_pure_python_and_carries_its_licence(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
     assert any(name.endswith("/licenses/LICENSE") for name in zipfile.ZipFile(wheel).namelist())
