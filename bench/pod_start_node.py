@@ -31,7 +31,8 @@ def main() -> None:
             if agent:
                 series = agent.scrape()
                 assert series["hook_duration_seconds_count start"] > pods, "the plugin was not asked"
-                assert series["resctrl_writes_total"] > 4 * pods and not series["hook_missed_deadlines_total"]
+                assert series["resctrl_writes_total"] > 4 * pods
+                assert not series["hook_missed_deadlines_total"]
             plugin.close()
             agent, pods = None, 0
             if order == "with":
