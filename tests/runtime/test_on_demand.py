@@ -1,9 +1,12 @@
 """The gRPC server runs only while it has clients."""
 
 import os
+import select
+import socket as sockets
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -96,3 +99,26 @@ agent.run(agent.loop.stop)
 print(sorted({"grpc", "pyroute2"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True) == "[]\n"
+
+
+def test_a_reply_arrives_whole_though_the_client_writes_to_a_server_that_has_closed(folder):
+    """As when the daemon stops during a call, and the client acknowledges the reply's first part."""
+    reply = bytes(1 << 20)
+    with sockets.socket(sockets.AF_UNIX) as listener, sockets.socket(sockets.AF_UNIX) as client:
+        listener.bind(address := str(folder / "server"))
+        listener.listen()
+        relay = on_demand.OnDemand(folder / "agent.sock", lambda _: nullcontext(address))
+        relay.start()
+        client.connect(str(folder / "agent.sock"))
+        client.sendall(b"call")
+        with listener.accept()[0] as server:
+            server.recv(4)
+            server.setblocking(False)
+            sent = 0
+            while select.select([], [server], [], 0.2)[1]:  # until the relay holds some of it
+                sent += server.send(reply)
+        client.sendall(b"ack")
+        time.sleep(0.1)
+        received = sum(map(len, iter(lambda: client.recv(len(reply)), b"")))
+        relay.stop()
+    assert received == sent

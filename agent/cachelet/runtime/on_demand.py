@@ -74,9 +74,11 @@ class OnDemand:
                 return
             try:
                 server.connect(address)
-                replies = threading.Thread(target=_copy, args=(server, client), name="relay", daemon=True)
+                replies = threading.Thread(target=_copy_replies, args=(server, client), name="relay", daemon=True)
                 replies.start()
                 _copy(client, server)
+                with suppress(OSError):  # a server that has closed may have left replies, so their way stays open
+                    server.shutdown(socket.SHUT_WR)
                 replies.join()
             finally:
                 self._dismiss()
@@ -114,6 +116,10 @@ def _copy(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(_CHUNK):
             sink.sendall(data)
-    for end in (source, sink):  # which ends the copy the other way
+
+
+def _copy_replies(server: socket.socket, client: socket.socket) -> None:
+    _copy(server, client)
+    for end in (server, client):  # which ends the copy the other way
         with suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
