@@ -3,9 +3,12 @@
 import errno
 import logging
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
+from cachelet.control.drift import ExecEvents
+from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.resctrl.tree import read_tasks
 from tests.support.node import Node, pod
 
@@ -176,3 +179,21 @@ def test_threads_that_outlive_their_pod_leave_its_shared_group(monitoring):
     node.run(pod("a", cache="25%"), pod("b", cache="25%"))
     node.send({"b": None})
     assert read_tasks(node.kernel, GROUP) == set(node.tids("a"))
+
+
+def test_silent_drift_is_still_noticed_after_a_start_that_had_to_be_repeated():
+    node = Node("skx", start=False)
+    node.loop, node.complete = node.reconciler(lambda: node.now), True
+    node.hook = ResctrlHook(node.tap, node.cgroups, node.original, ExecEvents.INOTIFY)
+    no_inotify = OSError(errno.EMFILE, "Too many open files")
+    with patch("cachelet.control.drift.CgroupWatch", side_effect=no_inotify), pytest.raises(OSError, match="Too many"):
+        node.hook.start(node.loop, lambda uid: None)
+    node.hook.start(node.loop, lambda uid: None)
+    node.run(pod("a", cache="25%"))
+    node.wait()
+    granted = node.gets("a")
+    node.kernel.write(f"{GROUP}/schemata", "L3:0=7ff\n")
+    node.hook.manager.mount.store.take_changes()  # no event tells of a domain that comes online
+    node.wait(11)
+    node.hook.close()
+    assert node.gets("a") == granted

@@ -41,7 +41,7 @@ class ResctrlHook(Hook):
         self._drift: Drift | None = None
 
     def start(self, loop: Reconciler, changed: Callable[[str], None]) -> None:
-        drift = self._drift = Drift(self.manager, loop)
+        drift = self._drift = self._drift or Drift(self.manager, loop)  # a start that failed has left its timer
 
         def on_view(uid: str) -> None:
             drift.pod_seen(uid)
