@@ -90,3 +90,21 @@ def test_the_first_matching_nodes_entry_applies_once_the_labels_are_known(tmp_pa
     assert live.pending
     live.set_labels({"pool": "a"})
     assert (live.pending, live.config.monitoring, live.config.fail) == (False, "none", False)
+
+
+def test_a_write_that_begins_as_the_file_is_read_is_waited_for(tmp_path, monkeypatch):
+    (path := tmp_path / "config.yaml").write_text(BATCH % 30)
+    live = LiveConfig(path, {})
+
+    def read_half(path):
+        path.write_text("classes:")
+        return path.read_text()
+
+    path.write_text(BATCH % 100)
+    live.poll()
+    with monkeypatch.context() as patch:
+        patch.setattr("cachelet.daemon.reload.read_file", read_half)
+        assert (live.poll(), live.generation, live.error) == (False, 1, "")
+    path.write_text(BATCH % 60)
+    live.poll()
+    assert (live.poll(), live.generation) == (True, 2)

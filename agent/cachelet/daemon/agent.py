@@ -113,7 +113,7 @@ class Agent:
             endpoint = http.Endpoint(options.metrics_address, self.routes)
             endpoint.start()
             running.callback(endpoint.stop)
-        if options.config:
+        if options.config and self.config.reloadable:
             running.callback(ConfigWatch(options.config, self.loop, self.config.poll).close)
         if interval := systemd.watchdog_interval():
             self.loop.every("watchdog", interval, self._feed_watchdog)

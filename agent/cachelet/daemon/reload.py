@@ -20,7 +20,7 @@ class LiveConfig:
         self.path, self._labels = path, labels
         self._loaded = self._polled = self._signature()
         # Read again, standard input or a pipe would be empty, and an empty config is valid.
-        self._reloadable = path is not None and str(path) != "-" and os.path.isfile(path)
+        self.reloadable = path is not None and str(path) != "-" and os.path.isfile(path)
         self._whole = load_config(path)
         self.config = self._whole.for_node(labels or {})
         self.error = ""
@@ -44,17 +44,19 @@ class LiveConfig:
         """Returns whether the file has stood still. Only then it counts: half-written, it may be a valid config."""
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
-        if settled and signature != self._loaded and self._reloadable:
+        if settled and signature != self._loaded and self.reloadable:
             self.reload(asked=False)
-        return settled
+        return settled and signature == self._signature()
 
     def reload(self, asked: bool = True) -> None:
-        if self.path is None or not self._reloadable:
+        if self.path is None or not self.reloadable:
             log.info("there is no config file to reload; start with --config FILE")
             return
         self._loaded = self._polled = self._signature()
         try:
             whole = load_config(self.path) if asked else self._load_unasked(self.path)
+            if not asked and self._signature() != self._loaded:  # a write began meanwhile; a later poll has it whole
+                return
             self._check(whole.for_node(self._labels or {}))
         except InputError as error:
             self.error = str(error)
