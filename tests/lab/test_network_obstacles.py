@@ -75,7 +75,7 @@ def test_a_pod_without_a_veth_of_its_own_is_degraded_and_nothing_is_touched(node
     [
         (b"cachelet-", errno.EOPNOTSUPP, "Linux 5.5"),
         (b"ifb", errno.EOPNOTSUPP, "CONFIG_IFB"),
-        (b"tbf", errno.ENOENT, "CONFIG_NET_SCH_TBF"),
+        (b"tbf\0", errno.ENOENT, "CONFIG_NET_SCH_TBF"),  # an ifb may be named cletbf…
         (b"ingress", errno.ENOENT, "CONFIG_NET_SCH_INGRESS"),
         (b"mirred", errno.ENOENT, "CONFIG_NET_ACT_MIRRED"),
     ],
