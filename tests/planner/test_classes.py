@@ -86,6 +86,16 @@ def test_a_mistyped_edit_changes_nothing_even_across_a_restart():
     assert (node.gets("a"), node.outcome("a")) == ("L3=7ff MB=20", "Applied")
 
 
+def test_a_restart_moves_no_pod_into_a_lookalike_group_that_a_mistyped_edit_keeps():
+    node = Node("skx", "exclusive: {max: 50%}")
+    node.run(pod("a", cache="4ways"), pod("b", cache="0-30%"))
+    node.run(pod("a", cache="oops"))
+    assert (node.gets("a"), len(node.groups())) == (node.gets("b"), 2)
+    node.tap.operations.clear()
+    node.restart()
+    assert node.tap.operations == []
+
+
 def test_a_mistyped_edit_is_no_shelter_from_a_new_ceiling():
     node = Node("skx")
     node.run(pod("a", namespace="ci-1", cache="80%"), pod("a", namespace="ci-1", cache="oops"))

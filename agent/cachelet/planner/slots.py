@@ -132,6 +132,8 @@ class Slots:
         for name in sorted(self.grants, key=lambda name: name not in seats):
             grant = self.grants[name]
             found = self._previous.groups[name] if grant.allocation.found else None
+            if found and name not in seats and any(self._matches(group, cohort) for group in seats.values()):
+                continue  # it may only look equal for now, and the cohort is right where it is
             equal = self._matches(found, cohort) if found else grant.allocation == cohort.allocation
             if equal and names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED):
                 cohort.group, grant.allocation = name, cohort.allocation
