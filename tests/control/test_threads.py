@@ -1,5 +1,6 @@
 """Moving threads, and the monitoring groups that they go to."""
 
+import errno
 from dataclasses import replace
 
 import pytest
@@ -112,3 +113,14 @@ def test_another_monitor_keeps_the_threads_that_it_took(threads):
     node.sweep()
     assert node.where("a") == {("", "cadvisor")}
     assert "cadvisor" in node.hook.describe_pod("a")["monitoring"]["message"]
+
+
+def test_a_thread_that_a_monitoring_group_refuses_is_not_taken_for_dead():
+    node = Node("skx")
+    node.tap.fail(errno.EINVAL, lambda name, path, *_: name == "write" and "mon_groups" in path)
+    node.run(pod("a", cache="25%"))
+    node.wait(5)
+    assert node.outcome("a") == "Degraded KernelError"
+    node.tap.heal()
+    node.wait(30)
+    assert (node.where("a"), node.outcome("a")) == (HOME, "Applied")

@@ -169,7 +169,7 @@ class Store:
             self.fs.write(path, f"{value}\n")
 
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
-        """Move threads, many to a write. Returns those that did not move: dead, or no longer in the parent."""
+        """Move threads, many to a write. Returns the dead ones."""
         assert min(tids, default=1) > 0, "0 would move the writer"
         per_write = _PAGE // (len(str(max(tids, default=0))) + 1)
         with self.batch():
@@ -183,9 +183,7 @@ class Store:
             with self._own(path := path_of(control, monitor, "tasks")):
                 self.fs.write(path, ",".join(map(str, tids)) + "\n")
         except OSError as error:
-            if error.errno not in (errno.ESRCH, errno.EINVAL) or (
-                error.errno == errno.EINVAL and not monitor and len(tids) == 1
-            ):
+            if error.errno not in (errno.ESRCH, errno.EINVAL) or (error.errno == errno.EINVAL and len(tids) == 1):
                 raise
             if len(tids) == 1:
                 return list(tids)
