@@ -38,15 +38,17 @@ def prepared(machine, folder=None):
     return world
 
 
-def end_state(world):
-    return {
-        uid: (world.node.outcome(uid), world.node.tree()[world.node.group_of(uid)].schemata) for uid in world.node.pods
-    }
+def shortfalls(world):
+    granted = ("Applied", "Applied Scaled", "Degraded ForeignOverlap")
+    return sorted(outcome for outcome in map(world.node.outcome, world.node.pods) if outcome not in granted)
 
 
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_kill_after_each_write(machine, change, tmp_path):
+    undisturbed = prepared(machine)
+    undisturbed.play(CHANGES[change])
+    undisturbed.finish()
     for writes in itertools.count(1):
         (folder := tmp_path / str(writes)).mkdir()
         world = prepared(machine, folder)
@@ -55,11 +57,7 @@ def test_a_kill_after_each_write(machine, change, tmp_path):
         survived = world.fuse is not None
         world.finish()
         world.assert_converged()
-        assert {outcome for outcome, _ in end_state(world).values()} <= {
-            "Applied",
-            "Applied Scaled",
-            "Degraded ForeignOverlap",
-        }
+        assert shortfalls(world) == shortfalls(undisturbed)  # a machine may be a slot short anyway
         if survived:
             break
     assert writes > 4
