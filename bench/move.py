@@ -10,9 +10,8 @@ from bench import poller
 from bench.report import Row, ms
 from bench.workload import workload
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.drift import ExecEvents
-from cachelet.control.original import Original
-from cachelet.control.reconciler import Reconciler
+from cachelet.control.default_group import DefaultGroupBackup
+from cachelet.control.reconciler import ExecEvents
 from cachelet.control.store import Store
 from cachelet.files import read_text
 from cachelet.hooks.interface import Update
@@ -22,6 +21,7 @@ from cachelet.policy.config import parse_text
 from cachelet.resctrl.port import DEFAULT_ROOT
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tasks
+from cachelet.service.loop import EventLoop
 
 THREADS = 1000
 
@@ -30,8 +30,8 @@ def measure(scale: float) -> Iterator[Row]:
     fs, config = RealResctrl(DEFAULT_ROOT), parse_text("classes: {a: {cache: 25%}, b: {cache: 50%}}")
     with workload() as load:
         ours, theirs = load.pod(THREADS), load.pod(THREADS)
-        hook = ResctrlHook(fs, Cgroups(load.root), Original(None), ExecEvents.NONE)
-        hook.start(Reconciler(), lambda uid: None)
+        hook = ResctrlHook(fs, Cgroups(load.root), DefaultGroupBackup(None), ExecEvents.NONE)
+        hook.start(EventLoop(), lambda uid: None)
         pod = Pod(ours.uid, "default", "big", cgroup_parent=f"/kubepods/burstable/pod{ours.uid}")
 
         def tell(name: str | None) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 from cachelet.cli.main import main
-from cachelet.debug.node import simulated_node
+from cachelet.tools.debug.node import simulated_node
 
 CONFIG = """
 classes:
@@ -41,7 +41,7 @@ def cachelet(capsys, monkeypatch, tmp_path):
     """Runs the command line in this process, on a screen of 80 columns and away from the machine's own daemon."""
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("CACHELET_SOCKET", str(tmp_path / "s"))
-    monkeypatch.setattr("cachelet.logs.configure", lambda *_, **__: None)
+    monkeypatch.setattr("cachelet.service.logs.configure", lambda *_, **__: None)
 
     def run(*arguments):
         capsys.readouterr()

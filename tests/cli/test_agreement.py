@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cachelet.debug.node import simulated_node
-from cachelet.debug.pods import Spec
 from cachelet.resctrl import schemata
 from cachelet.resctrl.tree import label, read_tree
+from cachelet.tools.debug.node import simulated_node
+from cachelet.tools.debug.pods import Spec
 from tests.support import workloads
 from tests.support.waiting import wait_until_equal
 

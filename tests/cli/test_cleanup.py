@@ -5,13 +5,13 @@ import errno
 import psutil
 import pytest
 
-from cachelet.control.original import Original
-from cachelet.debug import process
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
 from cachelet.sim.spec import simulate
+from cachelet.tools.debug import process
 
 BEFORE = {"L3": {0: 0x3FF, 1: 0x3FF}}
 
@@ -24,7 +24,7 @@ def kernel(monkeypatch, tmp_path):
         kernel.mkdir(group)
     for group in ("cachelet-shared-1", "cachelet-shared-1/mon_groups/cachelet-a", "mon_groups/cachelet-b"):
         kernel.mkdir(group)
-    Original(tmp_path / "s").save(BEFORE, discover(kernel))
+    DefaultGroupBackup(tmp_path / "s").save(BEFORE, discover(kernel))
     kernel.write("schemata", "L3:0=3f8;1=3f8\nMB:0=90\n")
     registration.register(tmp_path / "proxy", tmp_path / "s", fail=False)
     monkeypatch.setattr("cachelet.resctrl.real.RealResctrl", lambda _: kernel)
@@ -59,7 +59,7 @@ def test_a_dry_run_changes_nothing_and_foretells_the_real_one(cleanup, kernel, t
 
 
 def test_it_refuses_while_the_daemon_runs_or_another_tool_has_the_lock(cleanup, kernel, tmp_path, monkeypatch):
-    monkeypatch.setattr("cachelet.cleanup._LOCK_PATIENCE", 0)
+    monkeypatch.setattr("cachelet.tools.cleanup._LOCK_PATIENCE", 0)
     before = read_tree(kernel)
     with claim(tmp_path / "s"):
         assert "stop it first" in cleanup().refusal(1)

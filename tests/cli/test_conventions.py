@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from cachelet.cli.main import app
-from cachelet.debug.pods import Spec
+from cachelet.tools.debug.pods import Spec
 from tests.support.paths import ROOT
 
 CACHELET = [sys.executable, "-m", "cachelet"]

@@ -5,8 +5,8 @@ import os
 import psutil
 import pytest
 
-from cachelet.debug.scenario import load_scenario, shipped
 from cachelet.resctrl.tree import read_group, read_tasks, read_tree
+from cachelet.tools.debug.scenario import load_scenario, shipped
 from tests.support.paths import ROOT
 
 

@@ -5,9 +5,9 @@ import socket
 
 import pytest
 
-from cachelet.debug.pods import Spec
 from cachelet.resctrl.tree import path_of
 from cachelet.sim.spec import simulate
+from cachelet.tools.debug.pods import Spec
 
 SKYLAKE = "processor\t: 0\nflags\t\t: fpu cat_l3 mba cqm_occup_llc cqm_mbm_total\n"
 CONTAINERD = "etc/containerd/config.toml"

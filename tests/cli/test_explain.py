@@ -3,11 +3,11 @@
 import pytest
 
 from cachelet.cli.remedies import REMEDIES
-from cachelet.debug.pods import Spec
 from cachelet.monitor.document import add_to_status
 from cachelet.monitor.limits import Verdict
 from cachelet.outcome import Reason
 from cachelet.runtime.client import AgentClient
+from cachelet.tools.debug.pods import Spec
 
 
 def start(node, key, threads=1, **asks):

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from cachelet.control.drift import ExecEvents
+from cachelet.control.reconciler import ExecEvents
 from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.resctrl.tree import read_tasks
 from tests.support.node import Node, pod
@@ -186,7 +186,10 @@ def test_silent_drift_is_still_noticed_after_a_start_that_had_to_be_repeated():
     node.loop, node.complete = node.reconciler(lambda: node.now), True
     node.hook = ResctrlHook(node.tap, node.cgroups, node.original, ExecEvents.INOTIFY)
     no_inotify = OSError(errno.EMFILE, "Too many open files")
-    with patch("cachelet.control.drift.CgroupWatch", side_effect=no_inotify), pytest.raises(OSError, match="Too many"):
+    with (
+        patch("cachelet.control.reconciler.CgroupWatch", side_effect=no_inotify),
+        pytest.raises(OSError, match="Too many"),
+    ):
         node.hook.start(node.loop, lambda uid: None)
     node.hook.start(node.loop, lambda uid: None)
     node.run(pod("a", cache="25%"))

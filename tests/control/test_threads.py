@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from cachelet.control.seating import LIMBO_SECONDS
+from cachelet.control.assigner import LIMBO_SECONDS
 from cachelet.sim.profiles import load_profile
 from tests.support.node import Node, pod
 

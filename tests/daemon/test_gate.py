@@ -24,7 +24,7 @@ def test_a_gate_shuts_while_a_container_that_was_let_go_at_the_deadline_is_unpla
     pods, dispatcher = {pod.uid: ApiPod(pod, pod.uid, gated=True)}, bench.agent.dispatcher
     conditions = Conditions(SimpleNamespace(patch=patch), dispatcher, SimpleNamespace(emit=lambda *_: None), pods.get)
     dispatcher.listeners.append(conditions.look_at)
-    conditions.outbox.start()
+    conditions.queue.start()
     conditions.look_at(pod.uid)
     wait_until_equal(reason, "Applied")
 
@@ -38,4 +38,4 @@ def test_a_gate_shuts_while_a_container_that_was_let_go_at_the_deadline_is_unpla
         released.set()
     wait_for("the gate to open", lambda: reason() == "Applied")
     assert bench.group_of(second) == bench.group_of(first) != ""
-    conditions.outbox.stop()
+    conditions.queue.stop()

@@ -1,8 +1,8 @@
 import pytest
 
-from cachelet.control.reconciler import Reconciler
 from cachelet.daemon import config_watch
 from cachelet.daemon.reload import LiveConfig
+from cachelet.service.loop import EventLoop
 from tests.support.waiting import wait_for
 
 BATCH = "classes: {batch: {bandwidth: %d%%}}"
@@ -55,7 +55,7 @@ def test_a_quiet_folder_is_not_polled_and_an_edit_behind_a_link_is_still_seen(tm
     (real := tmp_path / "elsewhere/real.yaml").write_text(BATCH % 30)
     (link := tmp_path / "config.yaml").symlink_to(real)
     now, looks, live = [0.0], [], LiveConfig(link, {})
-    loop = Reconciler(lambda: now[0])
+    loop = EventLoop(lambda: now[0])
     watch = config_watch.ConfigWatch(link, loop, lambda: looks.append(now[0]) or live.poll())
 
     def pass_seconds(count):

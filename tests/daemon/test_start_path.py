@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.original import Original
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
@@ -23,7 +23,7 @@ WEB = Pod("web", "default", "web", {}, {"cachelet.io/cache": "3ways"}, "/kubepod
 def dispatcher(tmp_path):
     (tmp_path / "kubepods/podweb").mkdir(parents=True)
     cgroups = Cgroups(tmp_path)
-    hooks = [ResctrlHook(simulate("skx"), cgroups, Original(None)), NetworkHook(cgroups)]
+    hooks = [ResctrlHook(simulate("skx"), cgroups, DefaultGroupBackup(None)), NetworkHook(cgroups)]
     dispatcher = Dispatcher(hooks, Config(), sweep_interval=3600)
     dispatcher.start()
     dispatcher.container_creating(Source.GRPC, WEB)  # waits for both hooks

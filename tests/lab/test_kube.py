@@ -155,7 +155,7 @@ def test_events_outlast_an_outage_and_a_repeat_is_counted(admin, relay):
     events.start()
     relay.cut()
     events.emit(subject, "Repeated", "ü" * 2000)
-    wait_for("the failure", lambda: events.outbox.trouble)
+    wait_for("the failure", lambda: events.queue.problem)
     relay.refusing = False
     wait_until_equal(written, [(1, True)])
     events.emit(subject, "Repeated", "ü" * 2000)

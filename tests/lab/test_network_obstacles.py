@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from cachelet.network.cleanup import remove_shaping
-from cachelet.network.wire import Type
+from cachelet.network.rtnetlink import Type
 from cachelet.pod import Pod
 from tests.network.links import host, ifbs, limits, run, shaping, show
 from tests.network.node import APPLIED, BOTH, Node, intercept_writes, running

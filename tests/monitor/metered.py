@@ -2,8 +2,8 @@
 
 from cachelet.monitor import document
 from cachelet.monitor.counters import Channel, Quantity
-from cachelet.monitor.ledger import Ledger
 from cachelet.monitor.limits import LimitWatch
+from cachelet.monitor.reader import UsageReader
 from cachelet.monitor.sampler import Snapshot
 from cachelet.resctrl.tree import path_of
 from tests.support.node import Node
@@ -33,7 +33,7 @@ class MeteredNode(Node):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.fs, self.warnings = Dictated(self.kernel), []
-        self.ledger = Ledger(self.fs, lambda: self.now)
+        self.ledger = UsageReader(self.fs, lambda: self.now)
         self.limits = LimitWatch(self.fs, lambda: self.now, lambda *warning: self.warnings.append(warning))
 
     def current(self):

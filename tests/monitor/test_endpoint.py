@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from cachelet.daemon import http
 from cachelet.hooks import dispatcher
 from cachelet.monitor import sampler
+from cachelet.service import http
 from tests.monitor.scraping import get, scrape
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for, wait_until_equal

@@ -5,13 +5,13 @@ from dataclasses import replace
 from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.pod import Pod
 from cachelet.policy.config import parse_text
-from tests.support.node import StrictReconciler
+from tests.support.node import StrictEventLoop
 
 
 class Driver:
     def __init__(self, hook: Hook, config: str = "", complete: bool = True, pending: bool = False) -> None:
         self.hook, self.now, self.changed = hook, 0.0, []
-        self.loop = StrictReconciler(lambda: self.now)
+        self.loop = StrictEventLoop(lambda: self.now)
         self.terms = Update(parse_text(config), complete=complete, config_pending=pending)
         hook.start(self.loop, self.changed.append)
 

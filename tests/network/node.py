@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.hooks.network import NetworkHook
-from cachelet.network.wire import Channel, Type
+from cachelet.network.rtnetlink import Channel, Type
 from cachelet.pod import Pod
 from tests.network.driver import Driver
 from tests.network.links import limits, run, show

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.original import Original
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
@@ -26,7 +26,10 @@ class Node:
     def __init__(self, root):
         (root / "kubepods/podweb").mkdir(parents=True)
         cgroups = Cgroups(root)
-        self.hooks = {"resctrl": ResctrlHook(simulate("skx"), cgroups, Original(None)), "network": NetworkHook(cgroups)}
+        self.hooks = {
+            "resctrl": ResctrlHook(simulate("skx"), cgroups, DefaultGroupBackup(None)),
+            "network": NetworkHook(cgroups),
+        }
         self.dispatcher = Dispatcher(list(self.hooks.values()), Config(), sweep_interval=3600)
 
     def run(self, annotations):
@@ -97,13 +100,13 @@ def test_a_failure_in_the_background_is_reported_and_tried_again(node, monkeypat
 def test_pods_without_limits_do_not_load_pyroute2():
     script = """
 import sys
-from cachelet.hooks.network import NetworkHook, Pod, Config, Reconciler, Update
+from cachelet.hooks.network import NetworkHook, Pod, Config, EventLoop, Update
 from types import SimpleNamespace
 import cachelet.network.cleanup, cachelet.hooks.network
 
 cachelet.hooks.network.Channel = lambda: SimpleNamespace(dump=lambda *_: [])  # a node without links
 hook = NetworkHook(SimpleNamespace(is_plain_tree=lambda: False))
-hook.start(Reconciler(), print)
+hook.start(EventLoop(), print)
 hook.apply(Update(Config(), {"web": Pod("web", "default", "web")}, {"web"}, complete=True))
 list(hook.sweep())
 print("pyroute2" in sys.modules)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.original import Original
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
@@ -21,7 +21,7 @@ def test_the_documented_hook_applies_repairs_follows_edits_and_rejects(tmp_path)
     (idle := tmp_path / "kubepods/podweb/cpu.idle").parent.mkdir(parents=True)
     cgroups = Cgroups(tmp_path)
     hook = example["IdleHook"](cgroups)
-    hooks = [ResctrlHook(simulate("skx"), cgroups, Original(None)), NetworkHook(cgroups), hook]
+    hooks = [ResctrlHook(simulate("skx"), cgroups, DefaultGroupBackup(None)), NetworkHook(cgroups), hook]
     dispatcher = Dispatcher(hooks, Config(), sweep_interval=0.05)
 
     def annotate(value):

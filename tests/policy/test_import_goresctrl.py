@@ -3,8 +3,8 @@
 import pytest
 
 from cachelet.errors import InputError
-from cachelet.policy.imports.goresctrl import convert, read_hardware
 from cachelet.sim.spec import simulate
+from cachelet.tools.imports.goresctrl import convert, read_hardware
 from tests.support.node import Node
 
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from cachelet.errors import InputError
-from cachelet.policy.imports.koordinator import convert
+from cachelet.tools.imports.koordinator import convert
 from tests.support.node import Node, pod
 from tests.support.paths import ROOT
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from cachelet.control.drift import ExecEvents
-from cachelet.control.original import Original
-from cachelet.control.reconciler import Reconciler
+from cachelet.control.default_group import DefaultGroupBackup
+from cachelet.control.reconciler import ExecEvents
 from cachelet.hooks.interface import Update
 from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.pod import Pod
 from cachelet.policy.config import parse_text
 from cachelet.resctrl import schemata
 from cachelet.resctrl.tree import path_of, read_tree
+from cachelet.service.loop import EventLoop
 from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.profiles import load_profile
 from cachelet.sim.threads import FakeThreads
@@ -89,15 +89,15 @@ class Tap:
         self.before = lambda *operation: None
 
 
-class StrictReconciler(Reconciler):
+class StrictEventLoop(EventLoop):
     """Lets an exception through, where the real one would log it and go on."""
 
-    def _run(self, job):
-        job()
+    def log_error(self, error):
+        raise error
 
 
 class Node:
-    reconciler = StrictReconciler
+    reconciler = StrictEventLoop
 
     def __init__(self, profile="skx", config="", folder: Path | None = None, start=True):
         name, _, options = profile.partition(":") if isinstance(profile, str) else (profile, "", "")
@@ -112,14 +112,14 @@ class Node:
         self.reservations = ()
         self.hook = None
         self._socket = folder and folder / "cachelet.sock"
-        self.original = Original(self._socket)
+        self.original = DefaultGroupBackup(self._socket)
         if start:
             self.start()
 
     def start(self, complete=True, report=True):
         """Start the agent. With `report`, a source then lists the pods."""
         self.loop = self.reconciler(lambda: self.now)
-        self.original = Original(self._socket) if self._socket else self.original
+        self.original = DefaultGroupBackup(self._socket) if self._socket else self.original
         self.hook = ResctrlHook(self.tap, self.cgroups, self.original, ExecEvents.NONE)
         self.hook.start(self.loop, lambda uid: None)
         self.complete = False

@@ -9,10 +9,10 @@ import typer
 from cachelet.cli import flags, output
 from cachelet.daemon import options as defaults
 from cachelet.errors import InputError, OperationError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.cleanup import Chore
+    from cachelet.tools.cleanup import Chore
 
 _PAST = {"remove": "removed", "restore": "restored", "stop": "stopped"}
 _NOUNS = {
@@ -44,10 +44,10 @@ def cleanup(
       cachelet cleanup --dry-run
       systemctl disable --now cachelet && cachelet cleanup
     """
-    from cachelet import cleanup as cleaning
-    from cachelet import logs
     from cachelet.resctrl.hardware import NoResctrl, discover
     from cachelet.resctrl.real import RealResctrl
+    from cachelet.service import logs
+    from cachelet.tools import cleanup as cleaning
 
     logs.configure("critical", as_json=False)
     fs, log = RealResctrl(resctrl_root), _Log(dry_run, format is output.Format.TABLE)

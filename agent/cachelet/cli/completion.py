@@ -31,7 +31,7 @@ def profiles(incomplete: str) -> list[str]:
 
 
 def scenarios(incomplete: str) -> list[str]:
-    from cachelet.debug.scenario import shipped
+    from cachelet.tools.debug.scenario import shipped
 
     return [name for name in shipped() if name.startswith(incomplete)]
 

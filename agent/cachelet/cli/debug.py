@@ -10,10 +10,10 @@ import typer
 from cachelet.cli import completion, flags, output, signals
 from cachelet.daemon.options import DEFAULT_SOCKET
 from cachelet.errors import InputError, OperationError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.debug.pods import Document, Runtime
+    from cachelet.tools.debug.pods import Document, Runtime
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -36,8 +36,8 @@ def _debug() -> None:
 
 @contextmanager
 def _runtime(socket: Path) -> Iterator["Runtime"]:
-    from cachelet.debug.pods import Runtime
     from cachelet.runtime.client import AgentClient
+    from cachelet.tools.debug.pods import Runtime
 
     with signals.unwinding(), AgentClient(socket) as client:
         yield Runtime(client, socket)
@@ -67,7 +67,7 @@ def start(
       cachelet debug start web -a cachelet.io/cache=25% --threads 4
       cachelet debug start jobs/hog --qos BestEffort --load 1
     """
-    from cachelet.debug.pods import MAX_THREADS, Spec, pod_key
+    from cachelet.tools.debug.pods import MAX_THREADS, Spec, pod_key
 
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"--threads: expected 1 to {MAX_THREADS}, found {threads}")
@@ -94,7 +94,7 @@ def annotate(
       cachelet debug annotate web cachelet.io/bandwidth=30%
       cachelet debug annotate web cachelet.io/cache-
     """
-    from cachelet.debug.pods import pod_key
+    from cachelet.tools.debug.pods import pod_key
 
     removals = [change for change in changes if change.endswith("-") and "=" not in change]
     values = flags.key_values("annotate", [change for change in changes if change not in removals])
@@ -120,7 +120,7 @@ def stop(
       cachelet debug stop web jobs/hog
       cachelet debug stop --all
     """
-    from cachelet.debug.pods import pod_key
+    from cachelet.tools.debug.pods import pod_key
 
     if bool(pods) == every_pod:
         raise InputError("name the pods to stop, or give --all")
@@ -188,11 +188,11 @@ def replay(
       cachelet debug replay exclusive --simulate
       cachelet debug replay incident.yaml --keep
     """
-    from cachelet import logs
     from cachelet.cli import debug_view
-    from cachelet.debug.node import simulated_node
-    from cachelet.debug.replay import replaying
-    from cachelet.debug.scenario import load_scenario
+    from cachelet.service import logs
+    from cachelet.tools.debug.node import simulated_node
+    from cachelet.tools.debug.replay import replaying
+    from cachelet.tools.debug.scenario import load_scenario
 
     if simulate and keep:
         raise InputError("--keep needs a daemon that stays, so it cannot be given with --simulate")
@@ -233,8 +233,8 @@ def scenarios(
       cachelet debug scenarios
       cachelet debug scenarios edits > mine.yaml
     """
-    from cachelet.debug.scenario import load_scenario, shipped
     from cachelet.policy.document import nearest, quote
+    from cachelet.tools.debug.scenario import load_scenario, shipped
 
     if name is None:
         table = output.table("NAME", "CONFIG", "DESCRIPTION")

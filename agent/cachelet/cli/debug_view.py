@@ -5,7 +5,7 @@ from rich.text import Text
 
 from cachelet.cli import output, render
 from cachelet.cli.render import Document
-from cachelet.logs import printable
+from cachelet.text import printable
 
 
 def draw_outcome(console: Console, opening: str, pod: Document) -> None:

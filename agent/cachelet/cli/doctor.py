@@ -8,10 +8,10 @@ import typer
 from cachelet.cli import flags, output
 from cachelet.daemon import options as defaults
 from cachelet.errors import InputError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.doctor.finding import Finding
+    from cachelet.tools.doctor.finding import Finding
 
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "problem": "bold red"}
 
@@ -43,8 +43,8 @@ def doctor(
       sudo cachelet doctor
       cachelet doctor --config config.yaml -o json
     """
-    from cachelet.doctor.examine import Patient, examine
     from cachelet.policy.config import load_config
+    from cachelet.tools.doctor.examine import Patient, examine
 
     if not host_root.is_dir():
         raise InputError(f"--host-root: {host_root} is no folder")

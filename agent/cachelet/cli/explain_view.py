@@ -9,7 +9,7 @@ from rich.text import Text
 from cachelet.cli import grants, output, render
 from cachelet.cli.remedies import REMEDIES
 from cachelet.cli.render import Document
-from cachelet.logs import printable
+from cachelet.text import printable
 
 _MOST_NAMED = 8
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cachelet.errors import InputError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.policy.imports.result import Imported
     from cachelet.resctrl.hardware import Hardware
+    from cachelet.tools.imports.result import Imported
 
 app = typer.Typer(
     help="Print a config that yields the schemata of another tool's settings.",
@@ -35,7 +35,7 @@ def koordinator(file: FileArgument) -> None:
       cachelet import koordinator slo-controller-config.yaml > config.yaml
       kubectl get nodeslo worker-1 -o yaml | cachelet import koordinator -
     """
-    from cachelet.policy.imports.koordinator import convert
+    from cachelet.tools.imports.koordinator import convert
 
     _print(file, convert)
 
@@ -63,17 +63,17 @@ def goresctrl(
       cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl
       cachelet import goresctrl rdt.yaml --profile spr:cdp > config.yaml
     """
-    from cachelet.policy.imports.goresctrl import convert
+    from cachelet.tools.imports.goresctrl import convert
 
     hardware = _hardware(profile, resctrl_root)
     _print(file, lambda text: convert(text, hardware))
 
 
 def _hardware(profile: str | None, root: Path | None) -> "Hardware | None":
-    from cachelet.policy.imports.goresctrl import read_hardware
     from cachelet.resctrl.hardware import NoResctrl
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
+    from cachelet.tools.imports.goresctrl import read_hardware
 
     if profile is not None and root is not None:
         raise InputError("--profile and --resctrl-root both name the hardware; give one of them")

@@ -23,7 +23,7 @@ from cachelet.cli import (
     top,
 )
 from cachelet.errors import InputError, OperationError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 app = typer.Typer(
     name="cachelet",

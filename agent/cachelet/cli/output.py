@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO, cast
 
 import typer
 
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

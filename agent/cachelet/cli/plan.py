@@ -55,12 +55,12 @@ def plan(
     """
     from cachelet.cli import plan_view
     from cachelet.policy.config import load_config
-    from cachelet.preview.forecast import forecast
-    from cachelet.preview.objects import read_objects
-    from cachelet.preview.workloads import pods_of
     from cachelet.resctrl.hardware import NoResctrl
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
+    from cachelet.tools.plan.forecast import forecast
+    from cachelet.tools.plan.objects import read_objects
+    from cachelet.tools.plan.workloads import pods_of
 
     if (profile is None) == (resctrl_root is None):
         raise InputError("name the hardware with either --profile (see `cachelet sim profiles`) or --resctrl-root")

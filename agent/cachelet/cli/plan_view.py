@@ -6,9 +6,9 @@ from rich.console import Console
 
 from cachelet.cli import grants, output, render
 from cachelet.cli.render import Document
-from cachelet.logs import printable
-from cachelet.preview.workloads import REPLICA_MARK
 from cachelet.resctrl.names import PREFIX
+from cachelet.text import printable
+from cachelet.tools.plan.workloads import REPLICA_MARK
 
 
 def draw_plan(console: Console, document: Document) -> None:

@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from cachelet.cli import output
-from cachelet.logs import printable
 from cachelet.policy import network
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.resctrl.hardware import Unit
+from cachelet.text import printable
 
 Document = Mapping[str, Any]
 

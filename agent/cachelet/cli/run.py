@@ -57,9 +57,9 @@ def run(
       cachelet run --config /etc/cachelet/config.yaml
       cachelet run --simulate skx --socket agent.sock --cgroup-root cgroup
     """
-    from cachelet import logs
     from cachelet.daemon.agent import Agent
-    from cachelet.daemon.http import parse_address
+    from cachelet.service import logs
+    from cachelet.service.http import parse_address
 
     if simulate and resctrl_root != defaults.DEFAULT_RESCTRL_ROOT:
         raise InputError("--simulate replaces resctrl, so it cannot be given with --resctrl-root")

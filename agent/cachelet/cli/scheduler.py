@@ -38,10 +38,10 @@ def scheduler(
       cachelet scheduler --kubeconfig ~/.kube/config
       cachelet scheduler --config profiles.yaml --listen 127.0.0.1:8888
     """
-    from cachelet import logs
-    from cachelet.daemon.http import parse_address
     from cachelet.kube.api import Api
     from cachelet.scheduler.service import Options, Scheduler
+    from cachelet.service import logs
+    from cachelet.service.http import parse_address
 
     namespace, _, name = lease.partition("/")
     if lease and (not namespace or not name or "/" in name):

@@ -49,11 +49,11 @@ def mount(
     It follows the kernel's rules and takes real pids. Nothing is throttled, and its counters are invented from the CPU
     time that each group uses. Needs FUSE.
     """
-    from cachelet.logs import printable
     from cachelet.policy.document import quote
     from cachelet.sim.fuse import serve
     from cachelet.sim.kernel import SimulatedResctrl
     from cachelet.sim.profiles import load_profile
+    from cachelet.text import printable
 
     machine = load_profile(profile)
     name = printable(machine.name)
@@ -130,9 +130,9 @@ def profiles(
 
     With a name and -o yaml or -o json, it prints a profile file to edit.
     """
-    from cachelet.logs import printable
     from cachelet.sim.profile_file import document_of, render_profile
     from cachelet.sim.profiles import builtin_profiles, load_profile
+    from cachelet.text import printable
 
     chosen = list(builtin_profiles().values()) if profile is None else [load_profile(profile)]
     if output is Format.TABLE:

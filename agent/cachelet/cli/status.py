@@ -7,7 +7,7 @@ import typer
 
 from cachelet.cli import flags, output
 from cachelet.daemon.options import DEFAULT_SOCKET
-from cachelet.logs import printable
+from cachelet.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

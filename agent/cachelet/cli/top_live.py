@@ -17,7 +17,7 @@ from cachelet.cli import render, signals, top_view
 from cachelet.cli.render import Document
 from cachelet.cli.top_view import View
 from cachelet.errors import OperationError
-from cachelet.logs import printable
+from cachelet.text import printable
 
 _HELP = "b/c sort by bandwidth/cache  d domains  m cache map  j/k scroll  q quit"
 _KEY = re.compile(r"\x1b[\[O][0-9;]*.|.", re.DOTALL)  # or an arrow would pass for the letter that ends it

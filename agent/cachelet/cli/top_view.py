@@ -11,8 +11,8 @@ from rich.text import Text
 
 from cachelet.cli import output, render
 from cachelet.cli.render import Document
-from cachelet.logs import printable
 from cachelet.policy.units import format_bytes, format_rate
+from cachelet.text import printable
 
 _USE = ("bytesPerSecond", "occupancyBytes")
 _GRANTS = ("grantedCacheBytes", "grantedBytesPerSecond", "grantedPercent")

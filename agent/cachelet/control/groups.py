@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.limbo import Limbo
-from cachelet.control.original import Original
 from cachelet.control.pacing import Backoff
 from cachelet.control.store import Store
 from cachelet.planner.layout import Layout
@@ -40,7 +40,13 @@ class Tenants(Protocol):
 
 class Groups:
     def __init__(
-        self, store: Store, original: Original, backoff: Backoff, counters: Counter[str], blank: set[str], limbo: Limbo
+        self,
+        store: Store,
+        original: DefaultGroupBackup,
+        backoff: Backoff,
+        counters: Counter[str],
+        blank: set[str],
+        limbo: Limbo,
     ) -> None:
         self._store, self._original, self._backoff, self._counters = store, original, backoff, counters
         self._hardware, self.limbo = Hardware(), limbo
@@ -179,8 +185,8 @@ class Groups:
     def _write(self, tenants: Tenants, force: bool) -> bool:
         for name in self._outdated():
             # An empty standing group waits too: a pod that gives up the ways may need it as its refuge first.
-            standing = names.kind_of(name) in (Kind.CEILING, Kind.CLASS)
-            safe = (name in self.blank and not standing) or not self._conflicts(name)
+            static_groups = names.kind_of(name) in (Kind.CEILING, Kind.CLASS)
+            safe = (name in self.blank and not static_groups) or not self._conflicts(name)
             if not force and not (safe and (name == DEFAULT or not tenants.leaving(name))):
                 continue
             if self._attempt(name, "write the schemata of", self._write_one):

@@ -9,8 +9,8 @@ import errno
 import logging
 from contextlib import suppress
 
-from cachelet.control.reconciler import Reconciler
 from cachelet.control.store import Locked, Store
+from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _RAISED_FOR = 2.5  # seconds; the kernel looks once a second
 
 
 class Limbo:
-    def __init__(self, store: Store, loop: Reconciler) -> None:
+    def __init__(self, store: Store, loop: EventLoop) -> None:
         self._store, self._loop = store, loop
         self._usual: int | None = None  # while it is raised
 

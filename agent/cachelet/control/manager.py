@@ -7,17 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cachelet.control.assigner import Seat, Seating
 from cachelet.control.cgroups import Cgroups
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.groups import Groups
-from cachelet.control.holds import Findings
 from cachelet.control.limbo import Limbo
-from cachelet.control.original import Original
 from cachelet.control.pacing import Backoff
-from cachelet.control.reconciler import Reconciler
-from cachelet.control.seating import Seat, Seating
+from cachelet.control.recovery import RecoveredState
 from cachelet.control.store import Locked, Store
 from cachelet.control.view import LOCKED, NodeView, PodView
-from cachelet.planner.layout import Holds, Layout, adopt
+from cachelet.planner.layout import Layout, Unconfirmed, adopt
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
@@ -27,6 +26,7 @@ from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import DEFAULT
+from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Mount:
     store: Store
     groups: Groups
     seating: Seating
-    findings: Findings
+    findings: RecoveredState
     backoff: Backoff
 
 
@@ -67,12 +67,12 @@ class Manager:
     """Runs on its reconciler's thread. Other threads read only `node`, `views` and `counters`."""
 
     def __init__(
-        self, fs: Resctrl, cgroups: Cgroups, original: Original, explain_absence: Callable[[str], str] = str
+        self, fs: Resctrl, cgroups: Cgroups, original: DefaultGroupBackup, explain_absence: Callable[[str], str] = str
     ) -> None:
         self._fs, self._cgroups, self._original, self._explain_absence = fs, cgroups, original, explain_absence
         self._terms = Terms()
         self._policy = Policy(self._terms.config, Hardware(), "resctrl has not been looked at yet")
-        self._layout, self._holds = Layout(self._policy), Holds()
+        self._layout, self._holds = Layout(self._policy), Unconfirmed()
         self._backlog: dict[str, _Errand] = {}  # the pods whose threads are to be looked at
         self._surveyed = False
         self._stale = True  # the control groups may differ from the layout
@@ -83,7 +83,7 @@ class Manager:
         self.views: dict[str, PodView] = {}
         self.on_store: Callable[[Store | None], object] = lambda store: None
 
-    def attach(self, loop: Reconciler, on_view: Callable[[str], object], on_node: Callable[[], object]) -> None:
+    def attach(self, loop: EventLoop, on_view: Callable[[str], object], on_node: Callable[[], object]) -> None:
         self._loop, self._on_view, self._on_node = loop, on_view, on_node
         self._chores = Backoff(loop, self.survey)
 
@@ -112,7 +112,7 @@ class Manager:
             self._work_on(uid)
         self.enqueue(())
 
-    def _account_for(self, findings: Findings, uid: str, pod: Pod | None) -> None:
+    def _account_for(self, findings: RecoveredState, uid: str, pod: Pod | None) -> None:
         if pod is None:
             findings.release(uid)
             self._loop.later("review", 0, self._review)
@@ -155,7 +155,7 @@ class Manager:
 
     def _open(self, store: Store) -> Mount:
         found = adopt(self._policy, store.tree)
-        findings, backoff = Findings(store, found), Backoff(self._loop, self.survey)
+        findings, backoff = RecoveredState(store, found), Backoff(self._loop, self.survey)
         groups = Groups(store, self._original, backoff, self.counters, findings.empty_groups, Limbo(store, self._loop))
         seating = Seating(store, groups, self._cgroups, self._loop, self.counters, self.pods, found, self.enqueue)
         self._layout = found

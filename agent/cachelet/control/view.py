@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cachelet.control.seating import Seat
+from cachelet.control.assigner import Seat
 from cachelet.outcome import Note, Outcome, Reason, State
 from cachelet.planner.layout import Layout, Placement
 from cachelet.pod import Pod

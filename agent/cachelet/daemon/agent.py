@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.drift import ExecEvents
-from cachelet.control.original import Original
-from cachelet.control.reconciler import Reconciler
-from cachelet.daemon import http, monitoring, probes, reload, systemd
+from cachelet.control.default_group import DefaultGroupBackup
+from cachelet.control.reconciler import ExecEvents
+from cachelet.daemon import monitoring, probes, reload, systemd
 from cachelet.daemon.config_watch import ConfigWatch
 from cachelet.daemon.options import Options
 from cachelet.daemon.status import status
@@ -31,6 +30,8 @@ from cachelet.runtime.nri.plugin import NriPlugin
 from cachelet.runtime.on_demand import OnDemand
 from cachelet.runtime.proxy import ProxyHooks
 from cachelet.runtime.reporter import Reporter
+from cachelet.service import http
+from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Agent:
     def __init__(self, options: Options, fs: Resctrl | None = None) -> None:
         """Raises InputError for an unusable config or profile. `fs` stands in for the one that the options name."""
         self.options = options
-        self.loop = Reconciler()
+        self.loop = EventLoop()
         self.config = reload.LiveConfig(options.config, None if options.kubernetes else options.node_labels)
         self.fs = fs or _open_resctrl(options)
         self.cgroups = Cgroups(options.cgroup_root)
@@ -49,7 +50,7 @@ class Agent:
             self.fs,
             self.cgroups,
             # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
-            Original(None if options.simulate else options.socket),
+            DefaultGroupBackup(None if options.simulate else options.socket),
             ExecEvents(options.exec_events),
             partial(explain_absence, options.resctrl_root),
         )
@@ -77,10 +78,7 @@ class Agent:
 
     def handle_signals(self) -> None:
         """Only the main thread may call this."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.loop.stop())
-        signal.signal(signal.SIGHUP, lambda *_: self.loop.submit(self.config.reload))
-        signal.set_wakeup_fd(self.loop.signal_fd())  # the kernel may deliver a signal to any thread
+        self.loop.handle_signals({signal.SIGHUP: self.config.reload})
 
     def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         """Returns once `loop.stop()` has been called. The groups stay as they are."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inotify_simple import INotify, flags
 
-from cachelet.control.reconciler import Reconciler
+from cachelet.service.loop import EventLoop
 
 BUSY_INTERVAL = 0.5
 QUIET_INTERVAL = 30.0  # for what no event tells of: a network file system, or a link further up the path
@@ -15,7 +15,7 @@ _CHANGES = flags.MODIFY | flags.ATTRIB | flags.CREATE | flags.DELETE | flags.MOV
 
 
 class ConfigWatch:
-    def __init__(self, path: Path, loop: Reconciler, poll: Callable[[], bool]) -> None:
+    def __init__(self, path: Path, loop: EventLoop, poll: Callable[[], bool]) -> None:
         """`poll` looks at the file, and returns whether it is as at the last look."""
         self._path, self._loop, self._poll = path, loop, poll
         self._inotify: INotify | None = None

@@ -84,7 +84,7 @@ class Kubernetes:
         )
         self._nodes = Watch(api, path_of("v1", "nodes"), _Node.read, self._own, fields=f"metadata.name={self.name}")
         self._watches = (self._pods, self._nodes, NodeReservations(api, self.name, dispatcher).watch)
-        self._outboxes = (self.events.outbox, self._conditions.outbox, self._publisher.outbox)
+        self._queues = (self.events.queue, self._conditions.queue, self._publisher.queue)
 
     def start(self, running: ExitStack) -> None:
         agent = self._agent
@@ -99,9 +99,9 @@ class Kubernetes:
             running.callback(watch.stop)
         if agent.config.pending and self._nodes.synced.wait(_LABEL_PATIENCE) and (node := self._own.node):
             self._set_labels(node)
-        for outbox in self._outboxes:
-            agent.loop.submit(outbox.start)  # by then the hooks have seen the node
-            running.callback(outbox.stop)
+        for queue in self._queues:
+            agent.loop.submit(queue.start)  # by then the hooks have seen the node
+            running.callback(queue.stop)
         running.callback(self._publisher.stop)
         log.info("watching the pods of the node %s at %s", self.name, self.api.host)
 
@@ -162,7 +162,7 @@ class Kubernetes:
         late = _LATE if placement_is_late(self._agent.dispatcher) else ""
         watches = (watch.trouble for watch in self._watches if watch.error)
         no_node = self._no_node() if self._nodes.synced.is_set() and not self._own.node else ""
-        return list(filter(None, (late, *watches, no_node, *(outbox.trouble for outbox in self._outboxes))))
+        return list(filter(None, (late, *watches, no_node, *(queue.problem for queue in self._queues))))
 
     def _add_status(self, document: dict[str, Any]) -> None:
         document["kubernetes"] = {"node": self.name, "placement": self._placement()}

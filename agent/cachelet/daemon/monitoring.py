@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
-from cachelet.daemon.http import Reply, Route
 from cachelet.monitor import document, limits
 from cachelet.monitor.sampler import Sampler
+from cachelet.service.http import Reply, Route
 
 if TYPE_CHECKING:
     from cachelet.daemon.agent import Agent

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from cachelet.daemon import http
-from cachelet.logs import printable
 from cachelet.pod import Source
+from cachelet.service import http
+from cachelet.text import printable
 
 if TYPE_CHECKING:
     from cachelet.daemon.agent import Agent

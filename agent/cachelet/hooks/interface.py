@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from cachelet.control.reconciler import Reconciler
 from cachelet.outcome import Outcome
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
+from cachelet.service.loop import EventLoop
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Hook(Protocol):
     def reads(self) -> tuple[str, ...]:
         """Prefixes of the annotations and labels that it needs. Pods are stripped of all others."""
 
-    def start(self, loop: Reconciler, changed: Callable[[str], None]) -> None:
+    def start(self, loop: EventLoop, changed: Callable[[str], None]) -> None:
         """Call `changed` with a uid whenever that pod's report may have changed, or with "" for the node."""
 
     def apply(self, update: Update) -> None: ...

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.pacing import Backoff, Budget
-from cachelet.control.reconciler import Reconciler
 from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.network import demand, marks
 from cachelet.network.demand import Demand, Grant
+from cachelet.network.rtnetlink import Channel
 from cachelet.network.survey import marked_tags
-from cachelet.network.wire import Channel
 from cachelet.outcome import UNMANAGED, Note, Reason, State
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator, network
 from cachelet.policy.config import Config
+from cachelet.service.loop import EventLoop
 
 if TYPE_CHECKING:
-    from cachelet.network.keeper import Keeper
+    from cachelet.network.pod_shaper import PodShaper
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class NetworkHook(Hook):
         self._repairs = self._wakeups = 0
         self._problem = ""
 
-    def start(self, loop: Reconciler, changed: Callable[[str], None]) -> None:
+    def start(self, loop: EventLoop, changed: Callable[[str], None]) -> None:
         self._loop, self._changed = loop, changed
         self._backoff = Backoff(loop, self._retry)
         self._budget = Budget(loop, _LOOKS_A_SECOND, _LOOKS_AT_ONCE)
@@ -82,10 +82,10 @@ class NetworkHook(Hook):
         return Channel()
 
     @cached_property
-    def _keeper(self) -> "Keeper":
-        from cachelet.network.keeper import Keeper  # and with it pyroute2
+    def _keeper(self) -> "PodShaper":
+        from cachelet.network.pod_shaper import PodShaper  # and with it pyroute2
 
-        return Keeper(self._channel, self._cgroups, self._loop, self._suspect)
+        return PodShaper(self._channel, self._cgroups, self._loop, self._suspect)
 
     @property
     def _enabled(self) -> bool:

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.control.drift import Drift, ExecEvents
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.manager import Manager, Terms
-from cachelet.control.original import Original
-from cachelet.control.reconciler import Reconciler
+from cachelet.control.reconciler import Drift, ExecEvents
 from cachelet.errors import InputError
 from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.outcome import State
@@ -17,6 +16,7 @@ from cachelet.policy.node import Policy
 from cachelet.resctrl import schemata
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.tree import label, path_of
+from cachelet.service.loop import EventLoop
 
 REPAIR_KINDS = ("schemata", "tasks", "exec", "group", "orphan")
 
@@ -29,7 +29,7 @@ class ResctrlHook(Hook):
         self,
         fs: Resctrl,
         cgroups: Cgroups,
-        original: Original,
+        original: DefaultGroupBackup,
         exec_events: ExecEvents = ExecEvents.AUTO,
         explain_absence: Callable[[str], str] = str,
     ) -> None:
@@ -40,7 +40,7 @@ class ResctrlHook(Hook):
         )
         self._drift: Drift | None = None
 
-    def start(self, loop: Reconciler, changed: Callable[[str], None]) -> None:
+    def start(self, loop: EventLoop, changed: Callable[[str], None]) -> None:
         drift = self._drift = self._drift or Drift(self.manager, loop)  # a start that failed has left its timer
 
         def on_view(uid: str) -> None:
@@ -65,7 +65,7 @@ class ResctrlHook(Hook):
 
     def check(self, config: Config) -> None:
         current = self.manager.node.layout.policy
-        needed, slots = len(Policy(config, current.hardware).standing), current.hardware.slots
+        needed, slots = len(Policy(config, current.hardware).static_groups), current.hardware.slots
         if needed > slots > 0:
             raise InputError(f"its classes and ceilings need {needed} control groups, and this node has {slots}")
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from cachelet.control.reconciler import Reconciler
 from cachelet.hooks.interface import Hook, Update
 from cachelet.pod import Pod
+from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class _Batch:
 class Worker:
     def __init__(self, hook: Hook, sweep_interval: float, changed: Callable[[str], None]) -> None:
         self.hook, self._sweep_interval, self._changed = hook, sweep_interval, changed
-        self.loop = Reconciler()
+        self.loop = EventLoop()
         self.failure = ""  # why the hook's last update did not go through
         self._lock = threading.Lock()
         self._batch: _Batch | None = None

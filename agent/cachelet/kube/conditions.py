@@ -8,8 +8,8 @@ from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Report
 from cachelet.kube.api import Api, ApiError, Json, Patch, format_time, path_of
 from cachelet.kube.events import Events, cut
-from cachelet.kube.outbox import Outbox
 from cachelet.kube.pods import CONDITION, ApiPod, Condition
+from cachelet.kube.write_queue import WriteQueue
 from cachelet.outcome import Reason, State
 
 UNMANAGED = Condition(True, State.UNMANAGED.value, "Nothing applies to this pod")
@@ -50,7 +50,7 @@ def wanted(report: Report, current: Condition | None, gated: bool, starting: boo
 class Conditions:
     def __init__(self, api: Api, dispatcher: Dispatcher, events: Events, find: Callable[[str], ApiPod | None]) -> None:
         self._api, self._dispatcher, self._events, self._find = api, dispatcher, events, find
-        self.outbox: Outbox[str] = Outbox("pod conditions", self._write, per_second=20, burst=100)
+        self.queue: WriteQueue[str] = WriteQueue("pod conditions", self._write, per_second=20, burst=100)
         # Writes that the watch has yet to show: the object's uid, the condition, and until when to believe it.
         self._unechoed: dict[str, tuple[str, Condition, float]] = {}
 
@@ -59,7 +59,7 @@ class Conditions:
         written, found = self._unechoed.get(uid), self._find(uid)
         if written and found and found.condition == written[1]:  # by its turn, somebody may have removed it again
             self._unechoed.pop(uid, None)
-        self.outbox.add(uid, _SETTLE)
+        self.queue.add(uid, _SETTLE)
 
     def _write(self, uid: str) -> bool:
         found = self._find(uid)
@@ -68,7 +68,7 @@ class Conditions:
         if not found or found.terminating or not report or not report.pod or report.pod != self._dispatcher.pod(uid):
             return False
         if overdue := self._dispatcher.is_overdue(uid):  # the report knows nothing of the newest container
-            self.outbox.add(uid, _OVERDUE_RECHECK)
+            self.queue.add(uid, _OVERDUE_RECHECK)
         condition = wanted(report, current, found.gated, found.waiting or overdue)
         if condition is None or condition == current:
             return False
@@ -91,7 +91,7 @@ class Conditions:
             written_to, condition, until = written
             patience = until - time.monotonic()
             if found and found.uid == written_to and found.condition != condition and patience > 0:
-                self.outbox.add(uid, patience)
+                self.queue.add(uid, patience)
                 return condition
             self._unechoed.pop(uid, None)
         return found.condition if found else None

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from cachelet.kube.api import Api, ApiError, Json, format_time, path_of
-from cachelet.kube.outbox import Outbox
+from cachelet.kube.write_queue import WriteQueue
 
 _MAX_MESSAGE_BYTES = 1024
 _REMEMBERED = 1024
@@ -52,13 +52,13 @@ class Events:
         self._api, self._component, self._host = api, component, host
         self._series: dict[_Event, _Series] = {}  # the most recent last
         self._lock = threading.Lock()
-        self.outbox: Outbox[_Event] = Outbox("events", self._write, per_second=5, burst=50)
+        self.queue: WriteQueue[_Event] = WriteQueue("events", self._write, per_second=5, burst=50)
 
     def start(self) -> None:
-        self.outbox.start()
+        self.queue.start()
 
     def stop(self) -> None:
-        self.outbox.stop()
+        self.queue.stop()
 
     def emit(self, subject: Subject, reason: str, message: str, warning: bool = False) -> None:
         """Safe from any thread, and never blocks."""
@@ -70,7 +70,7 @@ class Events:
             self._series[event] = series
             if len(self._series) > _REMEMBERED:
                 del self._series[next(iter(self._series))]
-        self.outbox.add(event, _REPEAT_PAUSE if hurried else 0)
+        self.queue.add(event, _REPEAT_PAUSE if hurried else 0)
 
     def _write(self, event: _Event) -> bool:
         series = self._series.get(event)

@@ -8,8 +8,8 @@ from importlib.metadata import version
 
 from cachelet.kube import resctrlnode
 from cachelet.kube.api import TIMEOUT, Api, ApiError, Json, Patch, path_of
-from cachelet.kube.outbox import Outbox
 from cachelet.kube.resctrlnode import HEARTBEAT, KIND, PLURAL
+from cachelet.kube.write_queue import WriteQueue
 from cachelet.policy.config import API_VERSION
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Publisher:
         self._owner = ""  # the uid of the Node that the object is known to exist for
         self._written: Json | None = None
         self._written_at = 0.0
-        self.outbox: Outbox[str] = Outbox(f"the {KIND}", self._write, per_second=1, burst=20)
+        self.queue: WriteQueue[str] = WriteQueue(f"the {KIND}", self._write, per_second=1, burst=20)
 
     def set_owner(self, node_uid: str) -> None:
         """Empty while there is no Node."""
@@ -36,11 +36,11 @@ class Publisher:
 
     def refresh(self) -> None:
         """Safe from any thread, and never blocks."""
-        self.outbox.add(self._name, _SETTLE)
+        self.queue.add(self._name, _SETTLE)
 
     def stop(self) -> None:
-        self.outbox.stop(_FAREWELL)
-        if self._written and not self.outbox.trouble:
+        self.queue.stop(_FAREWELL)
+        if self._written and not self.queue.problem:
             try:
                 self._put(self._written, running=False, timeout=_FAREWELL)
             except ApiError as error:
@@ -50,7 +50,7 @@ class Publisher:
         owner, status = self._node_uid, self._describe()
         wait = self._written_at + HEARTBEAT - time.monotonic()
         if not owner or status is None or (wait > 0 and (owner, status) == (self._owner, self._written)):
-            self.outbox.add(name, wait if wait > 0 else HEARTBEAT)
+            self.queue.add(name, wait if wait > 0 else HEARTBEAT)
             return False
         self._written = None  # a write without an answer may have happened
         try:
@@ -63,7 +63,7 @@ class Publisher:
             self._create(owner)
             self._put(status, running=True)
         self._written, self._written_at = status, time.monotonic()
-        self.outbox.add(name, HEARTBEAT)
+        self.queue.add(name, HEARTBEAT)
         return True
 
     def _create(self, owner: str) -> None:

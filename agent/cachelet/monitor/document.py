@@ -6,10 +6,10 @@ from typing import Any
 from cachelet.control.view import PodView
 from cachelet.monitor import grants
 from cachelet.monitor.counters import Quantity
-from cachelet.monitor.courtesy import politely
-from cachelet.monitor.ledger import Reading, class_of, why_unmonitored
+from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.limits import Verdict
 from cachelet.monitor.meter import Use
+from cachelet.monitor.reader import Reading, class_of, why_unmonitored
 from cachelet.monitor.sampler import Snapshot
 from cachelet.planner.document import Document, describe_node
 from cachelet.planner.monitors import NO_MONITORING
@@ -37,7 +37,7 @@ def usage(snapshot: Snapshot, simulated: str) -> Document:
             **({"limitHolding": not breaches[uid]} if uid in breaches else {}),
             **_figures(reading.pods.get(uid), reading.seconds, _granted(view, policy)),
         }
-        for uid, view in politely(snapshot.views.items())
+        for uid, view in yield_gil(snapshot.views.items())
         if view.pod
     }
     for name, use in reading.groups.items():

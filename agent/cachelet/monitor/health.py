@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 
 from cachelet.hooks.dispatcher import DEADLINE, Dispatcher
 from cachelet.hooks.resctrl import ResctrlHook
-from cachelet.monitor.courtesy import politely
+from cachelet.monitor.gil import yield_gil
 from cachelet.outcome import State
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, DEADLINE)
@@ -53,7 +53,7 @@ class HealthCollector:
             "cachelet_hook_missed_deadlines", "Containers that went ahead unplaced.", counters["missedDeadlines"]
         )
         yield CounterMetricFamily("cachelet_hook_refusals", "Containers refused under Fail.", counters["refusals"])
-        reports = (dispatcher.report(pod.uid) for pod in politely(dispatcher.pods(), every=4))
+        reports = (dispatcher.report(pod.uid) for pod in yield_gil(dispatcher.pods(), every=4))
         states = Counter(report.outcome.state for report in reports if report)
         yield _by(GaugeMetricFamily, "pods", "Pods by outcome.", "state", {state: states[state] for state in State})
         links = {source.value: link.connected for source, link in dict(dispatcher.links).items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cachelet.control.view import NodeView, PodView
 from cachelet.monitor import grants
 from cachelet.monitor.counters import Files, Quantity, Values, find_files, is_traffic, read_values
-from cachelet.monitor.ledger import why_unmonitored
+from cachelet.monitor.reader import why_unmonitored
 from cachelet.policy.units import format_rate
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Unit

@@ -10,9 +10,9 @@ from prometheus_client.samples import Sample
 from cachelet.control.view import PodView
 from cachelet.monitor import grants
 from cachelet.monitor.counters import CUMULATIVE, Quantity
-from cachelet.monitor.courtesy import politely
-from cachelet.monitor.ledger import Reading, class_of, why_unmonitored
+from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.meter import Use
+from cachelet.monitor.reader import Reading, class_of, why_unmonitored
 from cachelet.monitor.sampler import Snapshot
 from cachelet.resctrl.tree import label
 
@@ -59,7 +59,7 @@ def _about_pods(snapshot: Snapshot, pods: Mapping[str, Labels]) -> Iterator[Metr
     views, policy, breaches = snapshot.views, snapshot.node.layout.policy, snapshot.breaches()
 
     def granted(by_domain: Callable[[PodView], Mapping[int, float]]) -> Iterator[Row]:
-        for uid, labels in politely(pods.items(), every=4):
+        for uid, labels in yield_gil(pods.items(), every=4):
             for domain, value in by_domain(views[uid]).items():
                 yield {**labels, "domain": str(domain)}, value
 
@@ -107,7 +107,7 @@ def _family(name: str, meaning: str, rows: Iterable[Row], counter: bool = False)
     """Its samples are made as the encoder takes them: there can be tens of thousands, and hooks must get a turn."""
     family = Metric(f"cachelet_{name}", meaning, "counter" if counter else "gauge")
     name = family.name + "_total" * counter
-    family.samples = cast(list[Sample], (Sample(name, labels, value) for labels, value in politely(rows, every=4)))
+    family.samples = cast(list[Sample], (Sample(name, labels, value) for labels, value in yield_gil(rows, every=4)))
     return family
 
 

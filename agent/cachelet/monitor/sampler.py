@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from cachelet.control.manager import Manager
-from cachelet.control.reconciler import Reconciler
 from cachelet.control.view import NodeView, PodView
-from cachelet.monitor.ledger import Ledger, Reading
 from cachelet.monitor.limits import LimitWatch, Verdict
+from cachelet.monitor.reader import Reading, UsageReader
 from cachelet.resctrl.port import Resctrl
+from cachelet.service.loop import EventLoop
 
 FRESH = 0.5  # seconds for which a reading serves, at least
 PATIENCE = 5.0  # half of Prometheus's default timeout
@@ -40,8 +40,8 @@ class Snapshot(NamedTuple):
 class Sampler:
     def __init__(self, fs: Resctrl, manager: Manager, warn: Callable[[str, str], object]) -> None:
         self._manager = manager
-        self._loop = Reconciler()
-        self._ledger = Ledger(fs, time.monotonic)
+        self._loop = EventLoop()
+        self._ledger = UsageReader(fs, time.monotonic)
         self.limits = LimitWatch(fs, time.monotonic, warn)
         self._lock = threading.Lock()
         self._reading: Reading | None = None

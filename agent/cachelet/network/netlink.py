@@ -16,7 +16,7 @@ from pyroute2.netlink.rtnl.tcmsg import cls_u32, sched_tbf, tcmsg
 
 from cachelet.network import marks
 from cachelet.network.parts import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
-from cachelet.network.wire import CREATE, EXCLUSIVE, Channel, Message, Type
+from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type
 
 _INGRESS_HANDLE = 0xFFFF_0000
 _OUR_FILTER = marks.PRIORITY << 16 | socket.htons(3)  # for every protocol

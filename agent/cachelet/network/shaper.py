@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from cachelet.network import marks
 from cachelet.network.netlink import Netlink, read_link
 from cachelet.network.parts import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
-from cachelet.network.wire import peer_namespaces
+from cachelet.network.rtnetlink import peer_namespaces
 from cachelet.policy.network import NO_LIMITS, Limits
 
 _MAX_POD_LINKS = 32

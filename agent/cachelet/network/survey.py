@@ -3,7 +3,7 @@
 import re
 
 from cachelet.network import marks
-from cachelet.network.wire import Channel, Type
+from cachelet.network.rtnetlink import Channel, Type
 
 _ALL_LINKS = bytes(16)
 _CLAIM = re.compile(marks.CLAIM.pattern.encode() + b"\0")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from cachelet.control.reconciler import Reconciler
-from cachelet.network.wire import Events, Message, Type, peer_namespaces
+from cachelet.network.rtnetlink import Events, Message, Type, peer_namespaces
+from cachelet.service.loop import EventLoop
 
 _CHANGES = frozenset(
     {Type.NEW_LINK, Type.DELETE_LINK, Type.NEW_QDISC, Type.DELETE_QDISC, Type.NEW_FILTER, Type.DELETE_FILTER}
@@ -11,7 +11,7 @@ _CHANGES = frozenset(
 
 
 class Watch:
-    def __init__(self, loop: Reconciler, own_port: int, suspect: Callable[[str], object]) -> None:
+    def __init__(self, loop: EventLoop, own_port: int, suspect: Callable[[str], object]) -> None:
         self._loop, self._own_port, self._suspect = loop, own_port, suspect
         self._events: Events | None = None
         self._pods: dict[str, tuple[Collection[int], int | None]] = {}

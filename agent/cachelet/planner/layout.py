@@ -28,7 +28,7 @@ class Placement:
     group: str
     outcome: Outcome
     monitored: bool = False
-    refuge: str = DEFAULT  # within its ceiling: where it waits while `group` cannot be had
+    fallback_group: str = DEFAULT  # within its ceiling: where it waits while `group` cannot be had
     waiting: bool = False  # `group` is a fallback
     applied: bool = False  # it holds an Applied allocation, which a rejected edit does not take away
     unmonitored: str = ""  # why it has no monitoring group although the config wants one
@@ -66,7 +66,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Holds:
+class Unconfirmed:
     """What a start found and no source has accounted for yet. It stays as it is, and is counted."""
 
     pods: frozenset[str] = frozenset()

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.planner import monitors, ways
-from cachelet.planner.layout import HELD, Group, Holds, Layout, Placement, adopt
+from cachelet.planner.layout import HELD, Group, Layout, Placement, Unconfirmed, adopt
 from cachelet.planner.reservation import Reservation
-from cachelet.planner.slots import Cohort, Slots
+from cachelet.planner.slots import GroupRequest, Slots
 from cachelet.pod import Pod
 from cachelet.policy.node import Demand, Policy
 from cachelet.resctrl import names
@@ -15,7 +15,7 @@ from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, Tree, label
 
-_NOTHING_HELD = Holds()
+_NOTHING_HELD = Unconfirmed()
 
 
 def plan(
@@ -23,7 +23,7 @@ def plan(
     pods: Iterable[Pod],
     tree: Tree,
     previous: Layout | None = None,
-    holds: Holds = _NOTHING_HELD,
+    holds: Unconfirmed = _NOTHING_HELD,
     original: Schemata | None = None,
     reservations: Iterable[Reservation] | None = (),
 ) -> Layout:
@@ -42,7 +42,7 @@ def plan(
 
 class _Planning:
     def __init__(
-        self, policy: Policy, pods: Iterable[Pod], tree: Tree, previous: Layout, holds: Holds, original: Schemata
+        self, policy: Policy, pods: Iterable[Pod], tree: Tree, previous: Layout, holds: Unconfirmed, original: Schemata
     ) -> None:
         self.policy, self.tree, self.previous, self.holds = policy, tree, previous, holds
         self.pods = {pod.uid: pod for pod in sorted(pods, key=lambda pod: (-pod.priority, pod.created))}
@@ -110,7 +110,7 @@ class _Planning:
                 self.slots.keep(name)
 
     def _make_standing(self) -> None:
-        for name, allocation in self.policy.standing.items():
+        for name, allocation in self.policy.static_groups.items():
             if self.holds.config and name in self.slots.grants:
                 continue
             if not self.slots.grant(name, allocation) and not self.policy.unavailable:
@@ -125,22 +125,22 @@ class _Planning:
         kind = names.kind_of(group.name)
         if kind in (Kind.CLASS, Kind.CEILING):
             allowed = kind is Kind.CEILING or demand.rule.allows(group.name.removeprefix(Kind.CLASS.named("")))
-            return allowed and group.name in self.policy.standing and group.name in self.slots.grants
+            return allowed and group.name in self.policy.static_groups and group.name in self.slots.grants
         if group.exclusive_ways and not (demand.rule.exclusive and group.exclusive_ways <= self.slots.free_ways):
             return False
         within = self.policy.admits(demand.ceiling, group.schemata, self.previous.taken, group.exclusive_ways)
         return within and self.slots.keep(group.name)
 
-    def _cohorts(self, uids: Iterable[str], reservations: Iterable[Reservation]) -> list[Cohort]:
+    def _cohorts(self, uids: Iterable[str], reservations: Iterable[Reservation]) -> list[GroupRequest]:
         """Owners keep to themselves while their reservation lasts, or a stranger could outstay them in its slot."""
         owned = {uid: r.uid for r in reservations if not r.spent for uid in r.owners}
-        cohorts: dict[object, Cohort] = {}
+        cohorts: dict[object, GroupRequest] = {}
         for uid in uids:
             demand = self.demands[uid]
             if demand.home != DEFAULT and demand.home not in self.slots.grants:
                 key = uid if demand.private else (demand.allocation, owned.get(uid))
                 if key not in cohorts:
-                    cohorts[key] = Cohort(demand.allocation, demand.exclusive_ways, demand.private)
+                    cohorts[key] = GroupRequest(demand.allocation, demand.exclusive_ways, demand.private)
                 cohorts[key].uids.append(uid)
         return list(cohorts.values())
 
@@ -149,13 +149,15 @@ class _Planning:
         group = before.group if before.group in self.groups else DEFAULT
         return replace(before, group=group, outcome=HELD, pod=self.pods.get(uid), demand=None)
 
-    def _place(self, demand: Demand, cohort: Cohort | None) -> Placement:
-        refuge = self._refuge(demand)
+    def _place(self, demand: Demand, cohort: GroupRequest | None) -> Placement:
+        fallback_group = self._refuge(demand)
         notes = [*demand.resolution.notes(self.taken), *demand.notes]
         if cohort is None:
-            group = demand.home if demand.home is not None and demand.home in (DEFAULT, *self.groups) else refuge
+            group = (
+                demand.home if demand.home is not None and demand.home in (DEFAULT, *self.groups) else fallback_group
+            )
         elif cohort.denied:
-            group, shortage = self._fall_back(demand, cohort.denied, refuge)
+            group, shortage = self._fall_back(demand, cohort.denied, fallback_group)
             notes = [*shortage, *(note for note in notes if note.state is not State.APPLIED)]
         else:
             group = cohort.group
@@ -165,31 +167,36 @@ class _Planning:
             outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.policy.unavailable)])
         waiting = bool(cohort and cohort.denied)
         return Placement(
-            group, outcome, refuge=refuge, waiting=waiting, applied=outcome.state is State.APPLIED, demand=demand
+            group,
+            outcome,
+            fallback_group=fallback_group,
+            waiting=waiting,
+            applied=outcome.state is State.APPLIED,
+            demand=demand,
         )
 
     def _refuge(self, demand: Demand) -> str:
         """The pod's class, else its ceiling's group, else the default group: the first that is within its ceiling."""
         candidates = [Kind.CLASS.named(demand.class_name)]
         if demand.ceiling:
-            candidates += [demand.ceiling.group, *self.policy.standing]
-        standing = (name for name in candidates if name in self.groups and name in self.policy.standing)
-        return next((name for name in standing if self._admits(demand, name)), DEFAULT)
+            candidates += [demand.ceiling.group, *self.policy.static_groups]
+        static_groups = (name for name in candidates if name in self.groups and name in self.policy.static_groups)
+        return next((name for name in static_groups if self._admits(demand, name)), DEFAULT)
 
     def _admits(self, demand: Demand, name: str) -> bool:
         group = self.groups[name]
         return self.policy.admits(demand.ceiling, group.schemata, self.taken, group.exclusive_ways)
 
-    def _fall_back(self, demand: Demand, denied: Reason, refuge: str) -> tuple[str, list[Note]]:
-        waits = f"it waits in {f'the group {refuge}' if refuge else 'the default group'}"
-        if not refuge and not self.policy.admits(demand.ceiling, {**self.original, **self.default}, self.taken):
+    def _fall_back(self, demand: Demand, denied: Reason, fallback_group: str) -> tuple[str, list[Note]]:
+        waits = f"it waits in {f'the group {fallback_group}' if fallback_group else 'the default group'}"
+        if not fallback_group and not self.policy.admits(demand.ceiling, {**self.original, **self.default}, self.taken):
             waits += ", where its namespace's ceiling does not hold"
         if denied is Reason.NO_FREE_WAYS:
             free, limit = max(0, self.slots.free_ways), self.policy.machine.max_exclusive
             problem = (
                 f"needs {demand.exclusive_ways} exclusive ways, and {free} of this node's {limit} are free; {waits}"
             )
-            return refuge, [Note(denied, problem)]
+            return fallback_group, [Note(denied, problem)]
         if not demand.exclusive_ways:
             if equal := self.slots.equal_to(demand.allocation):
                 problem = f"shares one bandwidth limit with the pods of {equal}, as {self._full()}"
@@ -199,7 +206,7 @@ class _Planning:
                 **self.default,
             }:
                 return DEFAULT, []
-        return refuge, [Note(denied, f"{self._full()}; {waits}")]
+        return fallback_group, [Note(denied, f"{self._full()}; {waits}")]
 
     def _full(self) -> str:
         slots = self.policy.hardware.slots

@@ -22,7 +22,7 @@ class Grant:
 
 
 @dataclass
-class Cohort:
+class GroupRequest:
     """The pods that want one group; or none, for a reservation that has no owner yet."""
 
     allocation: Allocation
@@ -62,7 +62,7 @@ class Slots:
         group = self._previous.groups.get(name)
         return name in self.grants or bool(group and self.grant(name, group.allocation, group.exclusive_ways))
 
-    def admit(self, cohorts: Sequence[Cohort], reservations: Iterable[Reservation], present: Set[str]) -> None:
+    def admit(self, cohorts: Sequence[GroupRequest], reservations: Iterable[Reservation], present: Set[str]) -> None:
         """Cohorts come most deserving first, but one that has a slot is never evicted for another."""
         needy = self._with_reservations([cohort for cohort in cohorts if not self._join(cohort)], reservations, present)
         self._name(needy)
@@ -94,8 +94,8 @@ class Slots:
         return None
 
     def _with_reservations(
-        self, cohorts: list[Cohort], reservations: Iterable[Reservation], present: Set[str]
-    ) -> list[Cohort]:
+        self, cohorts: list[GroupRequest], reservations: Iterable[Reservation], present: Set[str]
+    ) -> list[GroupRequest]:
         """Reservations come first, each as its owners' cohorts or else as an empty one."""
         first = []
         for reservation in reservations:
@@ -104,27 +104,27 @@ class Slots:
                 if reservation.spent and not reservation.owners.isdisjoint(present):
                     continue  # its owner came, and needs no slot
                 unrestricted = resolve((), self._policy.machine).allocation
-                owners = [Cohort(unrestricted, reservation.ways, private=True, group=reservation.group)]
+                owners = [GroupRequest(unrestricted, reservation.ways, private=True, group=reservation.group)]
             for cohort in owners:
                 cohort.reservation = reservation
             first += owners
         return first + [cohort for cohort in cohorts if not cohort.reservation]
 
-    def _seat(self, cohort: Cohort, ways: int) -> None:
+    def _seat(self, cohort: GroupRequest, ways: int) -> None:
         if ways and ways > self.free_ways:
             cohort.denied = Reason.NO_FREE_WAYS
         elif not self.grant(cohort.group, cohort.allocation, ways, self._predecessor(cohort)):
             cohort.denied = Reason.NO_FREE_SLOT
 
-    def _predecessor(self, cohort: Cohort) -> str:
+    def _predecessor(self, cohort: GroupRequest) -> str:
         reservation = cohort.reservation
         return reservation.group if reservation and cohort.group not in self._previous.groups else cohort.group
 
-    def _ways_held(self, cohort: Cohort) -> int:
+    def _ways_held(self, cohort: GroupRequest) -> int:
         group = self._previous.groups.get(self._predecessor(cohort))
         return group.exclusive_ways if group else 0
 
-    def _join(self, cohort: Cohort) -> bool:
+    def _join(self, cohort: GroupRequest) -> bool:
         """Put a cohort in an equal group that has its slot for another reason: a standing one, or a kept one."""
         if cohort.private:
             return False
@@ -140,22 +140,22 @@ class Slots:
                 return True
         return False
 
-    def _matches(self, group: Group, cohort: Cohort) -> bool:
+    def _matches(self, group: Group, cohort: GroupRequest) -> bool:
         if group.allocation.found:
             return group.schemata == cohort.allocation.at(self._previously_taken, self._policy.hardware)
         return group.allocation == cohort.allocation
 
-    def _seats(self, cohort: Cohort) -> dict[str, Group]:
+    def _seats(self, cohort: GroupRequest) -> dict[str, Group]:
         """The groups that a cohort's pods held a slot in."""
         placements = (self._previous.placements.get(uid) for uid in cohort.uids)
         held = (placement.group for placement in placements if placement and not placement.waiting)
         return {name: self._previous.groups[name] for name in held if name in self._previous.groups}
 
-    def _name(self, cohorts: Sequence[Cohort]) -> None:
+    def _name(self, cohorts: Sequence[GroupRequest]) -> None:
         """Keep pods in the groups that they are in, rewritten if need be, so that as few as possible move."""
         spare = {name: group for name, group in self._previous.groups.items() if name not in self.grants}
 
-        def reuse(cohort: Cohort, candidates: Iterable[Group]) -> bool:
+        def reuse(cohort: GroupRequest, candidates: Iterable[Group]) -> bool:
             shared = (g.name for g in candidates if g.name in spare and names.kind_of(g.name) is Kind.SHARED)
             if cohort.group or (name := next(shared, None)) is None:
                 return False

@@ -26,7 +26,7 @@ _MAX_NOTES = 5
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ParsedAnnotations:
     class_name: str = ""
     koordinator: Request | None = None  # replaces the class
     overrides: Request = ()
@@ -45,7 +45,7 @@ def relevant(annotations: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def parse(annotations: Mapping[str, str]) -> Wishes:
+def parse(annotations: Mapping[str, str]) -> ParsedAnnotations:
     """Raises InputError, naming the annotation and the field in it."""
     given = relevant(annotations)
     for key in _REQUEST_KEYS:
@@ -68,7 +68,7 @@ def parse(annotations: Mapping[str, str]) -> Wishes:
         overrides.append(Setting(Key.CACHE, fields[CACHE].parsed(units.parse_cache), CACHE))
     if BANDWIDTH in given:
         overrides.append(Setting(Key.BANDWIDTH, fields[BANDWIDTH].parsed(units.parse_bandwidth), BANDWIDTH))
-    return Wishes(
+    return ParsedAnnotations(
         class_name=class_name,
         koordinator=request,
         overrides=tuple(overrides),

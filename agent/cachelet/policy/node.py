@@ -9,7 +9,7 @@ from cachelet.outcome import Note, Reason, State
 from cachelet.pod import Pod
 from cachelet.policy import annotations, convert, koordinator, units
 from cachelet.policy.allocation import Allocation, Machine, Resolution, is_within, resolve
-from cachelet.policy.annotations import Wishes
+from cachelet.policy.annotations import ParsedAnnotations
 from cachelet.policy.config import Config, NamespaceRule
 from cachelet.policy.document import nearest, quote
 from cachelet.policy.request import Key, Request, override
@@ -71,13 +71,13 @@ class Policy:
         self.problems: list[str] = []  # where the config asks for what this node cannot do
         self.machine = Machine(hardware, config.bandwidth_capacity, self._max_exclusive())
         self.default = self._checked(config.default)
-        self.standing: dict[str, Allocation] = {}  # in the order in which they get slots
+        self.static_groups: dict[str, Allocation] = {}  # in the order in which they get slots
         self._ceilings = {rule: self._ceiling(rule) for rule in config.namespaces if rule.ceiling}
         # If slots run out, the pods of a wider ceiling can wait in a narrower one's group, but not the reverse.
-        self.standing = dict(sorted(self.standing.items(), key=lambda item: _extent(item[1])))
+        self.static_groups = dict(sorted(self.static_groups.items(), key=lambda item: _extent(item[1])))
         for name, request in config.classes.items():
             if request or name not in config.networks:  # network limits alone need no slot
-                self.standing[Kind.CLASS.named(name)] = self._checked(request).allocation
+                self.static_groups[Kind.CLASS.named(name)] = self._checked(request).allocation
         self._demand = lru_cache(maxsize=256)(self._new_demand)
 
     def demand(self, pod: Pod) -> Demand:
@@ -115,11 +115,11 @@ class Policy:
     def _ceiling(self, rule: NamespaceRule) -> Ceiling:
         bound = self._checked(rule.ceiling)
         allocation = resolve(override(self.config.default, rule.ceiling), self.machine).allocation
-        group = next((name for name, other in self.standing.items() if other == allocation), None)
+        group = next((name for name, other in self.static_groups.items() if other == allocation), None)
         if group is None:
             # Named after its namespaces, so that it is still theirs when the config is edited or reordered.
             group = Kind.CEILING.named(hashlib.sha256(" ".join(sorted(rule.patterns)).encode()).hexdigest()[:8])
-            self.standing.setdefault(group, allocation)  # a repeated `match` is never reached
+            self.static_groups.setdefault(group, allocation)  # a repeated `match` is never reached
         idle = resolve(tuple(setting for setting in rule.ceiling if setting not in bound.effective), self.machine)
         unenforced = (note for note in idle.notes(0) if note in bound.notes(0) and note.reason != Reason.UNKNOWN_DOMAIN)
         return Ceiling(group, bound.allocation, tuple(unenforced))
@@ -133,7 +133,7 @@ class Policy:
             rejection = forbidden.note
         return replace(self._demand(rule, qos, ()), annotated=True, rejection=rejection)
 
-    def _granted(self, rule: NamespaceRule, qos: str, wishes: Wishes) -> Demand:
+    def _granted(self, rule: NamespaceRule, qos: str, wishes: ParsedAnnotations) -> Demand:
         ceiling = self._ceilings.get(rule)
         if wishes.class_name:
             self._check_class(rule, wishes.class_name)
@@ -142,7 +142,7 @@ class Policy:
         home = ceiling.group if ceiling else DEFAULT
         if wishes.koordinator:
             base = wishes.koordinator
-        elif Kind.CLASS.named(class_name) in self.standing and wishes.koordinator is None:
+        elif Kind.CLASS.named(class_name) in self.static_groups and wishes.koordinator is None:
             base, home = self.config.classes[class_name], Kind.CLASS.named(class_name)
         else:
             base = inherited = override(self.config.default, rule.ceiling)
@@ -161,7 +161,7 @@ class Policy:
             if home == DEFAULT or wishes.koordinator:
                 return replace(demand, home=home)
             for name in (home, ceiling.group if ceiling else home):
-                if self.standing[name] == resolution.allocation:
+                if self.static_groups[name] == resolution.allocation:
                     return replace(demand, home=name)
         return replace(demand, private=self._is_metered(resolution.allocation))
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from cachelet.logs import printable
 from cachelet.pod import Pod, RuntimeEvents, Source, is_safe_uid
-from cachelet.runtime.recent import Recent
+from cachelet.service.recent import Recent
+from cachelet.text import printable
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ Neither class takes a lock.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cachelet.runtime.recent import Recent
+from cachelet.service.recent import Recent
 
 # Forgetting is safe: a forgotten pod is one that we never saw, whose events and whose stop are passed on.
 _LIVE = 8192

@@ -7,8 +7,8 @@ from http import HTTPStatus
 from cachelet.errors import OperationError
 from cachelet.kube.api import Api, ApiError, path_of
 from cachelet.kube.events import Subject
-from cachelet.kube.outbox import Outbox
 from cachelet.kube.pods import to_pod
+from cachelet.kube.write_queue import WriteQueue
 from cachelet.scheduler.cluster import Cluster, Hold
 from cachelet.scheduler.engine import Engine
 from cachelet.scheduler.plugin import Cycle, Failure, FailureKind, Unschedulable
@@ -24,7 +24,9 @@ class Binder:
     def __init__(self, api: Api, cluster: Cluster, engine: Engine, active: Callable[[], bool]) -> None:
         self._api, self._cluster, self._engine, self._active = api, cluster, engine, active
         self._under_way: set[str] = set()
-        self.outbox: Outbox[str] = Outbox("to pods whose bind is in doubt", self._settle, per_second=20, burst=50)
+        self.queue: WriteQueue[str] = WriteQueue(
+            "to pods whose bind is in doubt", self._settle, per_second=20, burst=50
+        )
         self.on_bound: Callable[[], object] = lambda: None
 
     def bind(self, subject: Subject, node: str, earlier: Cycle | None) -> None:
@@ -89,7 +91,7 @@ class Binder:
                 with self._cluster.lock:
                     self._cluster.release(pod.uid)
             else:
-                self.outbox.add(pod.uid, settle_in)
+                self.queue.add(pod.uid, settle_in)
 
     def _settle(self, uid: str) -> bool:
         """The watch ends a hold when it shows the pod bound or gone. It shows nothing of a Binding that was lost."""
@@ -97,13 +99,13 @@ class Binder:
             hold, under_way = self._cluster.holds.get(uid), uid in self._under_way
         if hold is None or under_way:
             if hold:
-                self.outbox.add(uid, 0.1)
+                self.queue.add(uid, 0.1)
             return False
         found = touch(self._api, hold.subject)
         finished = found is not None and found.get("status", {}).get("phase") in ("Succeeded", "Failed")
         with self._cluster.lock:
             if found and found["spec"].get("nodeName") == hold.node and not finished:
-                self.outbox.add(uid, _WATCH_PATIENCE)
+                self.queue.add(uid, _WATCH_PATIENCE)
             elif self._cluster.holds.get(uid) is hold:
                 self._cluster.release(uid)
         return True

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cachelet.kube.resctrlnode import NodeState
 from cachelet.kube.reservations import CACHE, SLOTS, WAYS
 from cachelet.outcome import Note, Reason, State
-from cachelet.planner.layout import Holds, Layout
+from cachelet.planner.layout import Layout, Unconfirmed
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.ways import overlap
@@ -96,9 +96,9 @@ class Room:
         unknown = frozenset(
             uid
             for uid, placement in state.layout.placements.items()
-            if uid not in pods and not placement.waiting and placement.group not in state.policy.standing
+            if uid not in pods and not placement.waiting and placement.group not in state.policy.static_groups
         )
-        self.state, self.reservations, self.holds = state, reservations, Holds(unknown)
+        self.state, self.reservations, self.holds = state, reservations, Unconfirmed(unknown)
         self.pods = {uid: pod for uid, pod in pods.items() if uid not in gone}
         self.layout = layout = self._plan(self.pods.values(), state.layout, reservations)
         demands = {id(p.demand): p.demand for p in layout.placements.values() if p.demand and p.demand.annotated}
@@ -119,10 +119,10 @@ class Room:
         layout, tree = self.layout, self.state.tree
         if any(r.owners for r in self.reservations) or any(g.allocation.found for g in layout.groups.values()):
             return object()
-        standing = sum(name in layout.groups for name in layout.policy.standing)
+        static_groups = sum(name in layout.groups for name in layout.policy.static_groups)
         others = [tree[name].schemata for name in (DEFAULT, *layout.foreign) if name in tree]
         # As text, because a string remembers its hash.
-        return sys.intern(repr((id(layout.policy), layout.free_slots > 0, layout.taken, standing, others)))
+        return sys.intern(repr((id(layout.policy), layout.free_slots > 0, layout.taken, static_groups, others)))
 
     def with_pod(self, pod: Pod, reservation: str = "") -> Layout:
         """The layout once the pod has come as CANDIDATE, perhaps as an owner of the reservation with that uid."""

@@ -7,10 +7,10 @@ from http import HTTPStatus
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
-from cachelet.daemon.http import Reply
 from cachelet.kube.reservations import Phase
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.plugin import FailureKind
+from cachelet.service.http import Reply
 
 _PREFIX = "cachelet_scheduler"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

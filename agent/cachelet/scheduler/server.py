@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from cachelet.daemon.http import Reply, Route
 from cachelet.errors import InputError, OperationError
 from cachelet.scheduler.protocol import encode
+from cachelet.service.http import Reply, Route
 
 log = logging.getLogger(__name__)
 

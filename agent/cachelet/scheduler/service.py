@@ -2,15 +2,12 @@
 
 import gc
 import logging
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cachelet.control.reconciler import Reconciler
-from cachelet.daemon import http
 from cachelet.errors import OperationError
 from cachelet.kube.api import Api
 from cachelet.kube.events import Events
@@ -29,6 +26,8 @@ from cachelet.scheduler.registry import Registry
 from cachelet.scheduler.server import Server
 from cachelet.scheduler.unscheduled import UnscheduledPods
 from cachelet.scheduler.waiting import WaitingPods
+from cachelet.service import http
+from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Options:
 class Scheduler:
     def __init__(self, api: Api, options: Options, registry: Registry | None = None) -> None:
         """Raises InputError for an unusable config. Until `run`, profiles can be added to `engine.profiles`."""
-        self.options, self.loop = options, Reconciler()
+        self.options, self.loop = options, EventLoop()
         self.cluster, self.engine = cluster, engine = Cluster(), Engine()
         self._running = ExitStack()
         self._filled = False
@@ -58,13 +57,13 @@ class Scheduler:
         self._lease = Lease(api, *options.lease, self._won, self._lost) if options.lease else None
         events = Events(api, "cachelet-scheduler")
         self._waiting = waiting = WaitingPods(api, cluster, engine, self.loop)
-        self._unscheduled = UnscheduledPods(cluster, engine, options.scheduler_name, waiting.outbox.add)
+        self._unscheduled = UnscheduledPods(cluster, engine, options.scheduler_name, waiting.queue.add)
         self._dispatcher = ErrorDispatcher(engine, events)
         self.metrics = Metrics(cluster, waiting, self.active)
         binder = Binder(api, cluster, engine, self.active)
         self.extender = Extender(cluster, engine, binder, waiting, self._missing)
         self.context = Context(api, cluster, engine, events, self.metrics.registry, waiting.reconsider, self.active)
-        self.context.services += [events, self._dispatcher, waiting.outbox, binder.outbox]
+        self.context.services += [events, self._dispatcher, waiting.queue, binder.queue]
         feeds.connect(self.context)
         binder.on_bound = self.metrics.binds.inc
         engine.on_failure = self._failed
@@ -77,9 +76,7 @@ class Scheduler:
 
     def handle_signals(self) -> None:
         """Only the main thread may call this."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.loop.stop())
-        signal.set_wakeup_fd(self.loop.signal_fd())
+        self.loop.handle_signals()
 
     def run(self) -> None:
         """Returns once `loop.stop()` has been called. Raises OperationError if another replica takes over."""

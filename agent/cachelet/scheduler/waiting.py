@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cachelet.control.reconciler import Reconciler
 from cachelet.kube.api import Api
 from cachelet.kube.events import Subject
-from cachelet.kube.outbox import Outbox
+from cachelet.kube.write_queue import WriteQueue
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, PluginError
 from cachelet.scheduler.plugin import Cycle, Refusal
 from cachelet.scheduler.records import PodRecord
 from cachelet.scheduler.touch import touch
+from cachelet.service.loop import EventLoop
 
 _SETTLE = 0.05
 _UNSEEN_PATIENCE = 60.0  # for the watch to show a pod that kube-scheduler has shown us
@@ -33,13 +33,13 @@ class _Waiter:
 class WaitingPods:
     """`add` and `discard` need the cluster's lock."""
 
-    def __init__(self, api: Api, cluster: Cluster, engine: Engine, loop: Reconciler) -> None:
+    def __init__(self, api: Api, cluster: Cluster, engine: Engine, loop: EventLoop) -> None:
         self._api, self._cluster, self._engine, self._loop = api, cluster, engine, loop
         self._waiters: dict[str, _Waiter] = {}
         self._changed: set[str] = set()
         self._everything = False
         self._last_nodes: frozenset[str] = frozenset()
-        self.outbox: Outbox[Subject] = Outbox("to waiting pods", self._touch, per_second=50, burst=100)
+        self.queue: WriteQueue[Subject] = WriteQueue("to waiting pods", self._touch, per_second=50, burst=100)
         cluster.node_listeners.append(self._node_changed)
         cluster.pod_listeners.append(self._pod_changed)
 
@@ -102,7 +102,7 @@ class WaitingPods:
             left, refusals = self._engine.filter(replace(waiter.cycle, state={}), nodes)
             if left or (everything and waiter.reasons != set(refusals.values())):  # or its event is outdated
                 del self._waiters[subject.uid]
-                self.outbox.add(subject)
+                self.queue.add(subject)
 
     def _touch(self, pod: Subject) -> bool:
         touch(self._api, pod)

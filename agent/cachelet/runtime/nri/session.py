@@ -13,9 +13,9 @@ from cachelet.runtime.nri import mux, ttrpc
 from cachelet.runtime.nri.mux import Connection, ProtocolError
 from cachelet.runtime.nri.reply import Reply
 from cachelet.runtime.nri.ttrpc import Code, Request, Response
-from cachelet.runtime.recent import Recent
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
+from cachelet.service.recent import Recent
 
 log = logging.getLogger(__name__)
 

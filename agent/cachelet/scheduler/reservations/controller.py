@@ -12,8 +12,8 @@ from http import HTTPStatus
 
 from cachelet.kube.api import ApiError, Json, path_of
 from cachelet.kube.events import Subject
-from cachelet.kube.outbox import Outbox
 from cachelet.kube.reservations import KIND, PLURAL, CacheReservation, Phase, by_age, read_reservation
+from cachelet.kube.write_queue import WriteQueue
 from cachelet.policy.config import API_VERSION
 from cachelet.scheduler import Context, Cycle, Failure, Unschedulable
 from cachelet.scheduler.records import PodRecord
@@ -40,28 +40,28 @@ class Controller:
         self._refused_until = 0.0
         self._reported: dict[str, str] = {}  # why each fits nowhere, as last dispatched
         self._conditions: dict[str, str] = {}  # the same, as the error handler gave it back
-        self.outbox: Outbox[str] = Outbox(PLURAL, self._reconcile, per_second=50, burst=100)
+        self.queue: WriteQueue[str] = WriteQueue(PLURAL, self._reconcile, per_second=50, burst=100)
         self._cluster.reservation_listeners.append(self._reservation_changed)
         self._cluster.node_listeners.append(self._node_changed)
         self._cluster.pod_listeners.append(self._pod_changed)
 
     def start(self) -> None:
-        self.outbox.start()
+        self.queue.start()
 
     def stop(self) -> None:
-        self.outbox.stop()
+        self.queue.stop()
 
     def _reservation_changed(self, uid: str) -> None:
         found = self._cluster.reservations.get(uid)
         (self._pending.add if found and not found.node and not found.ended else self._pending.discard)(uid)
-        self.outbox.add(uid)
+        self.queue.add(uid)
 
     def _node_changed(self, node: str) -> None:
         for reservation in self._cluster.reserved_on(node):
-            self.outbox.add(reservation.uid)
+            self.queue.add(reservation.uid)
         if self._context.active():
             for reservation in sorted(map(self._cluster.reservations.__getitem__, self._pending), key=by_age):
-                self.outbox.add(reservation.uid, _RETRY_PAUSE)
+                self.queue.add(reservation.uid, _RETRY_PAUSE)
 
     def _pod_changed(self, before: PodRecord | None, after: PodRecord | None) -> None:
         if after and after.node:
@@ -69,12 +69,12 @@ class Controller:
 
     def note_failure(self, uid: str, message: str) -> None:
         self._conditions[uid] = message
-        self.outbox.add(uid)
+        self.queue.add(uid)
 
     def note_use(self, uid: str) -> None:
         with self._cluster.lock:
             self._used.add(uid)
-        self.outbox.add(uid)
+        self.queue.add(uid)
 
     def name_owner(self, uid: str, pod: Subject) -> None:
         """The agent admits a pod only once the status names it, so this comes before the Binding."""
@@ -98,7 +98,7 @@ class Controller:
 
     def _reconcile(self, uid: str) -> bool:
         if not self._context.active() or time.monotonic() < self._refused_until:
-            self.outbox.add(uid, _RETRY_PAUSE)
+            self.queue.add(uid, _RETRY_PAUSE)
             return False
         with self._writing:
             if self._write_placement(uid):
@@ -110,7 +110,7 @@ class Controller:
             deadline = status.ended_at(found) + _KEPT_FOR if found.ended else found.expires
             if found.ended and now >= deadline and not found.deleting:
                 return self._delete(found)
-            self.outbox.add(uid, min(deadline - now, _LONGEST_WAIT) if deadline > now else _LONGEST_WAIT)
+            self.queue.add(uid, min(deadline - now, _LONGEST_WAIT) if deadline > now else _LONGEST_WAIT)
             if not found.node and not found.ended and now < deadline and not found.deleting:
                 return self._place(found, now)
             following = self._following(found, now)
@@ -137,7 +137,7 @@ class Controller:
                 self._cluster.set_reservation(found.uid, placed)
         if not isinstance(place, Failure):
             return self._write_placement(found.uid)
-        self.outbox.add(found.uid, _RETRY_ANYWAY)
+        self.queue.add(found.uid, _RETRY_ANYWAY)
         if self._reported.get(found.uid) != place.message:
             self._reported[found.uid] = place.message
             self._context.engine.on_failure(place)

@@ -62,7 +62,7 @@ def allocated(layout: Layout, owners: Iterable[str]) -> dict[str, int]:
 
 
 def _costs_a_slot(layout: Layout, group: str) -> bool:
-    return group != DEFAULT and group not in layout.policy.standing
+    return group != DEFAULT and group not in layout.policy.static_groups
 
 
 def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:

@@ -1,0 +1,1 @@
+"""Every document that leaves the process, as a typed struct. Their keys are public."""

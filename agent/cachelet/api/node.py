@@ -1,0 +1,66 @@
+"""A node's control groups and free capacity, as the status, the plan and the ResctrlNode give them."""
+
+from cachelet.api.document import Document
+from cachelet.api.hardware import HardwareInfo
+
+SpelledSchemata = dict[str, dict[int, str]]
+"""By resource, then domain, as the kernel spells the values."""
+
+
+class Availability(Document, frozen=True):
+    available: bool = False
+    message: str = ""  # why resctrl is not available
+
+
+class SlotCounts(Document, frozen=True):
+    """Control groups, besides the default group."""
+
+    total: int = 0
+    used: int = 0
+    foreign: int = 0  # held by other tools
+    free: int = 0
+
+
+class ExclusiveWayCounts(Document, frozen=True):
+    """L3 ways that pods may have to themselves."""
+
+    max: int = 0
+    used: int = 0
+    free: int = 0
+
+
+class Limits(Document, frozen=True):
+    """What schemata come to in the units of the counters, by domain. A domain without a known limit is left out."""
+
+    cache_bytes: dict[int, int] = {}
+    bytes_per_second: dict[int, int] = {}
+    percent: dict[int, int] = {}
+
+
+class GroupStatus(Document, frozen=True):
+    kind: str
+    schemata: SpelledSchemata
+    limits: Limits = Limits()
+
+
+class PlannedGroup(Document, frozen=True):
+    """A control group as the planner has it, with the pods that hold it. The scheduler plans from these."""
+
+    name: str
+    kind: str
+    schemata: SpelledSchemata
+    exclusive_ways: int = 0
+    pods: tuple[str, ...] = ()  # by uid; empty for the default group
+    waiting: tuple[str, ...] = ()  # the pods that are here only until there is room for them
+
+
+class NodeLayout(Document, frozen=True, kw_only=True):
+    """The part of a node that `plan` and `status` both describe."""
+
+    resctrl: Availability = Availability()
+    hardware: HardwareInfo = HardwareInfo()
+    groups: dict[str, GroupStatus] = {}  # The default group is named "/".
+    classes: dict[str, str] = {}  # the group of each class that has one
+    slots: SlotCounts = SlotCounts()
+    exclusive_ways: ExclusiveWayCounts = ExclusiveWayCounts()
+    problems: tuple[str, ...] = ()

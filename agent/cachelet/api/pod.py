@@ -1,0 +1,86 @@
+"""What a pod asked for and what it has, as `plan`, `status` and `explain` give it."""
+
+from msgspec import UNSET, UnsetType, field
+
+from cachelet.api.document import Document
+from cachelet.api.node import Limits
+
+
+class PodNote(Document, frozen=True):
+    reason: str
+    message: str
+    state: str = ""  # the state that this note alone would give the pod
+
+
+class AskedSetting(Document, frozen=True):
+    """One setting that bears on a pod."""
+
+    key: str
+    domain: int | None
+    value: str
+    origin: str = field(name="from")  # the annotation or config key that it was read from
+    decides: dict[str, tuple[int, ...]] = {}  # the domains of each schemata line that take their value from it
+
+
+class GrantedValue(Document, frozen=True):
+    """One value of a pod's group, beside the setting that bears on it."""
+
+    resource: str  # a schemata line, or the key of a setting that the node cannot use
+    domains: tuple[int, ...]
+    asked: str = ""
+    origin: str = field(name="from", default="")
+    rounding: str = ""  # empty if the amount needed none
+    granted: str = ""  # as the kernel spells it; empty if the node cannot use the setting
+
+
+class PodNetwork(Document, frozen=True):
+    ingress: int  # bits a second; 0 is no limit
+    egress: int
+    links: tuple[str, ...] = ()
+    ifb: str = ""
+
+
+class PlannedPod(Document, frozen=True, kw_only=True):
+    """The part of a pod that `plan` and `status` both describe."""
+
+    uid: str = ""
+    state: str = ""
+    reason: str = ""
+    message: str = ""
+    notes: tuple[PodNote, ...] = ()  # the gravest first
+    granted: str = ""  # in a few words, such as `L3=f MB=30`
+    group: str = ""  # In a status, this is where the threads really are, which may be another tool's group.
+    class_name: str = field(name="class", default="")
+    ceiling: tuple[str, ...] = ()
+    exclusive_ways: int = 0
+    asked: tuple[AskedSetting, ...] = ()
+    values: tuple[GrantedValue, ...] = ()
+    network: PodNetwork | UnsetType = UNSET
+
+
+class PodMonitoring(Document, frozen=True):
+    group: str = ""  # the path of its monitoring group
+    message: str = ""  # why the pod is not measured, which can be so although it has a group
+    wanted: bool = False  # The config wants the pod measured.
+    generation: int = 0  # It changes when the group is made again, and the counters with it.
+
+    @property
+    def monitored(self) -> bool:
+        return bool(self.group) and not self.message
+
+
+class PodThreads(Document, frozen=True):
+    placed: int = 0
+    total: int = 0
+
+
+class PodStatus(PlannedPod, frozen=True, kw_only=True):
+    namespace: str = ""
+    name: str = ""
+    in_force: bool = False  # It holds an Applied allocation, and nothing of it runs outside that.
+    monitoring: PodMonitoring = PodMonitoring()
+    threads: PodThreads = PodThreads()
+    cgroup: str = ""
+    limits: Limits = Limits()
+    limit_holding: bool | UnsetType = UNSET  # set once a bandwidth limit in bytes has been compared with the traffic
+    problems: tuple[str, ...] = ()  # those of the node's problems that are about this pod

@@ -1,0 +1,55 @@
+"""The real daemon on a thread of this process, with a simulated resctrl and a folder that goes when it does."""
+
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cachelet.daemon.agent import Agent
+from cachelet.daemon.options import Options
+from cachelet.errors import OperationError
+from cachelet.runtime.client import AgentClient
+from cachelet.sim.kernel import SimulatedResctrl
+from cachelet.sim.spec import simulate
+from cachelet.tools.debug.pods import Runtime
+
+_MAX_TEMP_PATH = 70  # leaves room for our folder and socket in a socket's 107 bytes
+
+
+class Node(NamedTuple):
+    kernel: SimulatedResctrl
+    runtime: Runtime
+    socket: Path
+
+
+@contextmanager
+def simulated_node(profile: str, config: str = "") -> Iterator[Node]:
+    kernel = simulate(profile)
+    base = None if len(tempfile.gettempdirb()) <= _MAX_TEMP_PATH else "/tmp"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cachelet-", dir=base)))
+        (folder / "config.yaml").write_text(config, encoding="utf-8")
+        options = Options(
+            config=folder / "config.yaml",
+            simulate=profile,
+            cgroup_root=folder / "cgroup",
+            socket=folder / "agent.sock",
+            nri_socket=None,
+        )
+        agent, thread = Agent(options, kernel), stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(agent.loop.stop)
+        ready: Future[None] = Future()
+        ended = thread.submit(agent.run, lambda: ready.set_result(None))
+        if ended in wait([ready, ended], return_when=FIRST_COMPLETED).done:
+            ended.result()
+        runtime = Runtime(stack.enter_context(AgentClient(options.socket)), options.socket, outlive=False)
+        stack.callback(_stop_pods, runtime)
+        yield Node(kernel, runtime, options.socket)
+
+
+def _stop_pods(runtime: Runtime) -> None:
+    for pod in runtime.pods().values():
+        with suppress(OperationError):
+            runtime.stop(pod)

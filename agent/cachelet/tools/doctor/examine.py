@@ -1,0 +1,88 @@
+"""All the checks, in the order in which one would mend things."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cachelet.daemon.options import DEFAULT_CGROUP_ROOT, DEFAULT_RESCTRL_ROOT
+from cachelet.errors import OperationError
+from cachelet.planner.plan import plan
+from cachelet.policy.config import Config
+from cachelet.policy.node import Policy
+from cachelet.resctrl import names
+from cachelet.resctrl.hardware import NoResctrl, discover
+from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.tree import read_tree
+from cachelet.runtime.client import AgentClient
+from cachelet.tools.doctor import kernel, rivals, runtimes
+from cachelet.tools.doctor.finding import Finding, Level
+from cachelet.tools.doctor.host import Host
+
+_DAEMON_PATIENCE = 5.0
+
+
+@dataclass(frozen=True)
+class Patient:
+    host_root: Path
+    socket: Path
+    nri_socket: Path
+    resctrl_root: Path | None = None  # None: the running daemon's, or else the usual one
+    cgroup_root: Path | None = None
+    config: Config | None = None
+
+
+def examine(patient: Patient) -> Iterator[Finding]:
+    host, status = Host(patient.host_root), {}
+    try:
+        with AgentClient(patient.socket, _DAEMON_PATIENCE) as client:
+            status = client.status()
+        about_daemon = list(_daemon(status))
+    except OperationError as error:
+        message, _, remedy = str(error).rpartition("; ")
+        about_daemon = [Finding("daemon", Level.WARNING, message, f"{remedy[0].upper()}{remedy[1:]}.")]
+    root = patient.resctrl_root or Path(status.get("resctrlRoot") or DEFAULT_RESCTRL_ROOT)
+    fs, foreign = RealResctrl(root), []
+    is_kernels = fs.is_kernel_mount()
+    try:
+        hardware, tree = discover(fs), read_tree(fs)
+    except (NoResctrl, OSError) as error:
+        yield kernel.absence(host, root, str(error))
+    else:
+        foreign = list(filter(names.is_foreign, tree))
+        yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernels else f"{root} is a fake or a copy")
+        yield from kernel.features(host, hardware)
+        yield kernel.permissions(root, is_kernels)
+        yield rivals.foreign_groups(foreign, hardware)
+        if patient.config:
+            yield from _config(plan(Policy(patient.config, hardware), (), tree).problems)
+    yield kernel.pid_namespace(is_kernels)
+    yield kernel.cgroups(patient.cgroup_root or Path(status.get("cgroupRoot") or DEFAULT_CGROUP_ROOT))
+    configs = runtimes.read_configs(host)
+    yield runtimes.nri(host, configs, patient.nri_socket, status.get("sources"))
+    yield from runtimes.rdt_config(configs)
+    yield rivals.koordlet(host, foreign)
+    yield from about_daemon
+
+
+def _config(problems: tuple[str, ...]) -> Iterator[Finding]:
+    for problem in problems:
+        yield Finding("config", Level.WARNING, problem, "Change that key, or override it for this node under `nodes`.")
+    if not problems:
+        yield Finding("config", Level.OK, "this node can do all that it asks for")
+
+
+def _daemon(status: Mapping[str, Any]) -> Iterator[Finding]:
+    simulated = f", on a simulated {status['simulated']}" if status["simulated"] else ""
+    yield Finding("daemon", Level.OK, f"version {status['version']} is running{simulated}")
+    if (api := status["sources"].get("api")) and not api["connected"]:
+        remedy = "Check the daemon's credentials and its route to the API server. Until then it sees no edits."
+        yield Finding("daemon", Level.PROBLEM, f"it is not connected to the API server: {api['detail']}", remedy)
+    for problem in status["problems"]:
+        yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the daemon's log.")
+    troubled = {key: pod["reason"] for key, pod in status["pods"].items() if pod["state"] in ("Degraded", "Rejected")}
+    if troubled:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in Counter(troubled.values()).most_common())
+        remedy = f"Start with `cachelet explain {next(iter(troubled))}`."
+        yield Finding("pods", Level.WARNING, f"some are Degraded or Rejected: {reasons}", remedy)

@@ -1,0 +1,176 @@
+"""The pods that Kubernetes objects would run, if all of them came to one node."""
+
+import math
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from cachelet.errors import InputError
+from cachelet.pod import Pod, is_safe_uid
+from cachelet.policy import annotations, config, network
+from cachelet.policy.document import nearest, quote
+from cachelet.policy.fields import Field
+from cachelet.tools.plan.objects import Manifest, blaming
+from cachelet.tools.plan.qos import qos_of
+
+MAX_PODS = 5000
+REPLICA_MARK = "#"  # no pod's name has one
+
+_READ = (*annotations.READ_PREFIXES, network.ANNOTATION)
+_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob")
+_KINDS = {kind.lower(): kind for kind in ("Pod", "PodTemplate", "PriorityClass", *_WORKLOADS)}
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | None, warnings: list[str]) -> list[Pod]:
+    """In the order of the input. A workload's first pod has its name, and the others are `NAME#2` and so on."""
+    objects = [each._replace(kind=_KINDS.get(each.kind.lower(), each.kind)) for each in objects]
+    reader = _Reader(objects, namespace, warnings)
+    pods: list[Pod] = []
+    copies: Counter[str] = Counter()
+    uids: set[str] = set()
+    for each in objects:
+        with blaming(each.origin):
+            pod, count = reader.read(each) or (None, 0)
+            count = min(count, max_replicas or count)
+            if len(pods) + count > MAX_PODS:
+                raise InputError(f"that makes more than {MAX_PODS} pods; say how many share a node with --max-replicas")
+        for _ in range(count):
+            assert pod
+            copies[pod.key] += 1
+            name = pod.name if copies[pod.key] == 1 else f"{pod.name}{REPLICA_MARK}{copies[pod.key]}"
+            made_up = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{pod.namespace}/{name}"))
+            uids.add(uid := pod.uid if is_safe_uid(pod.uid) and pod.uid not in uids else made_up)
+            pods.append(replace(pod, uid=uid, name=name))
+    if objects and not pods:
+        warnings.append("the manifests run no pods")
+    return pods
+
+
+class _Reader:
+    def __init__(self, objects: Sequence[Manifest], namespace: str, warnings: list[str]) -> None:
+        self._namespace, self._warnings = namespace, warnings
+        self._priorities = {"": 0, **_SYSTEM_PRIORITIES}
+        self._owners: set[tuple[str, str, str]] = set()
+        self._seen: dict[tuple[str, str, str], str] = {}
+        for each in objects:
+            with blaming(each.origin):
+                self._survey(each)
+
+    def _survey(self, each: Manifest) -> None:
+        root, metadata = each.root, each.root["metadata"]
+        if each.kind == "PriorityClass":
+            self._priorities[metadata["name"].text()] = root["value"].integer()
+            if root["globalDefault"] and root["globalDefault"].boolean():
+                self._priorities[""] = root["value"].integer()
+        elif each.kind in ("Pod", *_WORKLOADS):
+            for owner in metadata["ownerReferences"].items():
+                self._owners.add((owner["kind"].text(), self._namespace_of(metadata), owner["name"].text()))
+
+    def _namespace_of(self, metadata: Field) -> str:
+        return _optional(metadata["namespace"]) or self._namespace
+
+    def read(self, each: Manifest) -> tuple[Pod, int] | None:
+        """A pod, and how many of it there are."""
+        root, metadata = each.root, each.root["metadata"]
+        if (found := _template(each)) is None:
+            return None
+        template, count = found
+        name = _optional(metadata["name"]) or _optional(metadata["generateName"]).removesuffix("-")
+        if not name:
+            raise metadata["name"].error("is required")
+        identity = (each.kind, self._namespace_of(metadata), name)
+        if metadata["name"] and self._seen.setdefault(identity, each.origin) != each.origin:
+            raise InputError(f"the {each.kind} {quote(name)} is also in {self._seen[identity]}; leave one out")
+        # `kubectl get all` lists a Deployment, its ReplicaSet and their pods, which are the same pods.
+        if identity in self._owners or (
+            each.kind == "Pod" and root["status"]["phase"].value in ("Succeeded", "Failed")
+        ):
+            return None
+        own = _texts(template["metadata"]["annotations"])
+        if misplaced := sorted(_texts(metadata["annotations"]).keys() - own.keys()):
+            self._warnings.append(
+                f"{each.origin}: {misplaced[0]} is on the {each.kind} {quote(name)} and does not reach its pods; "
+                f"move it to {template['metadata']['annotations'].path}"
+            )
+        pod = Pod(
+            uid=_optional(metadata["uid"]) if each.kind == "Pod" else "",
+            namespace=identity[1],
+            name=name,
+            labels=_texts(template["metadata"]["labels"]),
+            annotations=own,
+            qos=qos_of(template["spec"]),
+            priority=self._priority(template["spec"]),
+            created=_age(metadata["creationTimestamp"]) if each.kind == "Pod" else math.inf,
+        )
+        if misplaced := sorted(annotations.relevant(pod.labels).keys() - own.keys()):
+            self._warnings.append(f"{each.origin}: {misplaced[0]} is a label of {quote(name)}; make it an annotation")
+        return pod, count
+
+    def _priority(self, spec: Field) -> int:
+        if spec["priority"]:
+            return spec["priority"].integer()
+        name = _optional(spec["priorityClassName"])
+        if name not in self._priorities:
+            self._priorities[name] = 0
+            self._warnings.append(f"the PriorityClass {quote(name)} is not among the manifests, and counts as 0")
+        return self._priorities[name]
+
+
+def _template(each: Manifest) -> tuple[Field, int] | None:
+    """None for an object that runs no pods. Other projects' workloads are known by their shape."""
+    kind, root = each.kind, each.root
+    if kind == config.KIND:
+        raise InputError("this is the agent's config; give it with --config")
+    if kind in ("Pod", "PodTemplate"):
+        return (root if kind == "Pod" else root["template"]), 1
+    spec = root["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else root["spec"]
+    if kind not in _WORKLOADS:
+        api = root["apiVersion"].value
+        # In these API groups nothing else has containers, so the kind is mistyped.
+        if (api == "v1" and _has(spec.value, "containers")) or (api in ("apps/v1", "batch/v1") and spec):
+            raise root["kind"].error(f"{quote(kind)} is unknown; {nearest(kind, _KINDS.values())}")
+        if not _has(spec.value, "template", "spec", "containers"):
+            return None
+    if not spec["template"]:
+        raise spec["template"].error("is required")
+    keys = ("parallelism", "completions") if kind in ("Job", "CronJob") else ("replicas",)
+    counts = [_count(spec[keys[0]]), *(_count(spec[key]) for key in keys[1:] if spec[key])]
+    return spec["template"], min(counts)
+
+
+def _age(field: Field) -> float:
+    """A pod that is yet to be made is younger than any that runs."""
+    try:
+        return datetime.fromisoformat(field.text()).timestamp() if field else math.inf
+    except (ValueError, OverflowError):
+        raise field.expected("a time, such as 2025-01-31T12:00:00Z") from None
+
+
+def _count(field: Field) -> int:
+    if field and field.integer() < 0:
+        raise field.expected("0 or more")
+    return field.integer() if field else 1
+
+
+def _has(value: object, *keys: str) -> bool:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value is not None
+
+
+def _optional(field: Field) -> str:
+    return field.text() if field else ""
+
+
+def _texts(entries: Field) -> dict[str, str]:
+    """The labels or annotations that the agent reads, just as it would get them."""
+    found = {}
+    for key, entry in entries.entries().items():
+        if key.startswith(_READ):
+            if entry and not isinstance(entry.value, str):
+                raise entry.expected("text; put the value in quotes")
+            found[key] = str(entry.value or "")
+    return found
