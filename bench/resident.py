@@ -10,7 +10,6 @@ from bench import poller, repair, rig
 from bench.report import Row, cpu_seconds
 from bench.workload import workload
 from cachelet.daemon.options import DEFAULT_SWEEP_INTERVAL
-from cachelet.runtime import on_demand
 
 PODS, THREADS = 250, 40
 POLLED = 249  # the profile has no RMID for one more
@@ -46,7 +45,6 @@ def measure(scale: float) -> Iterator[Row]:
         assert model.stdout
         model.stdout.readline()
 
-        time.sleep(on_demand.LINGER)  # idle: nobody has asked for the status lately
         yield _idle(agent.process.pid, model.pid, DEFAULT_SWEEP_INTERVAL * min(1, scale))
 
         status = agent.status()["pods"]

@@ -1,7 +1,7 @@
 """A pod as its sources report it, and what a container runtime tells the agent about pods."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
@@ -54,13 +54,8 @@ class RuntimeEvents(Protocol):
     def container_creating(self, source: Source, pod: Pod) -> str | None:
         """Returns why the container must be refused, or None."""
 
-    def container_starting(
-        self, source: Source, pod: Pod, pids: Sequence[int] = (), answer: Callable[[], object] | None = None
-    ) -> None:
-        """A container's process exists. Returns once the pod's threads are confined, or the deadline has passed.
-
-        `answer` may be called once they are confined, on any thread, and even after the return.
-        """
+    def container_starting(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
+        """A container's process exists. Returns once the pod's threads are confined, or the deadline has passed."""
 
     def synchronize(self, source: Source, pods: Sequence[Pod]) -> None:
         """The complete list of the runtime's live pods. Does not wait."""

@@ -1,4 +1,4 @@
-"""Which hooks a starting container waits for, and who answers it."""
+"""Which hooks a starting container waits for."""
 
 import threading
 from dataclasses import replace
@@ -31,20 +31,9 @@ def dispatcher(tmp_path):
     dispatcher.stop()
 
 
-def test_the_hook_with_work_answers_and_the_other_is_told_afterwards(dispatcher):
-    seen = []
-
-    def answer():
-        seen.append((threading.current_thread().name, [hook.report("web").pod.started for hook in dispatcher.hooks]))
-
-    dispatcher.container_starting(Source.NRI, WEB, (), answer)
-    assert seen == [("hook-resctrl", [True, False])]
-    assert wait_for("both hooks' word", lambda: dispatcher.report("web").pod).started
-
-
 @pytest.mark.parametrize("news", ["an annotation", "a ceiling"])
 def test_a_container_waits_for_network_limits_that_have_only_just_come(dispatcher, monkeypatch, news):
-    network, released, pod, answers = dispatcher.hooks[1], threading.Event(), WEB, []
+    network, released, pod = dispatcher.hooks[1], threading.Event(), WEB
     apply = network.apply
     monkeypatch.setattr("cachelet.hooks.dispatcher.DEADLINE", 0.05)
     monkeypatch.setattr(network, "apply", lambda update: (released.wait(60), apply(update)))
@@ -52,8 +41,7 @@ def test_a_container_waits_for_network_limits_that_have_only_just_come(dispatche
         dispatcher.configure(parse_text("namespaces: [{match: ['*'], ceiling: {network: {egress: 1M}}}]"))
     else:
         pod = replace(WEB, annotations=limits("1M"))
-    dispatcher.container_starting(Source.NRI, pod, (), lambda: answers.append("early"))
+    dispatcher.container_starting(Source.NRI, pod)
     assert dispatcher.is_overdue("web")
     released.set()
     wait_for("the network hook", lambda: not dispatcher.is_overdue("web"))
-    assert answers == []

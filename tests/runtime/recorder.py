@@ -20,7 +20,6 @@ class Recorder:
         self.events: list[tuple] = []
         self.links: list[tuple[bool, str]] = []
         self.sources = set()
-        self.answer = None
         self.refusal: str | None = None
         self.before: Callable[[str], object] = lambda kind: None
 
@@ -46,8 +45,7 @@ class Recorder:
         self._note(source, "creating", pod)
         return self.refusal
 
-    def container_starting(self, source, pod, pids=(), answer=None):
-        self.answer = answer
+    def container_starting(self, source, pod, pids=()):
         self._note(source, "starting", pod, list(pids))
 
     def synchronize(self, source, pods):

@@ -14,7 +14,6 @@ from cachelet.errors import InputError, OperationError
 from cachelet.pod import Source
 from cachelet.runtime import socket_file
 from cachelet.runtime.client import AgentClient, Refused
-from cachelet.runtime.on_demand import OnDemand
 from cachelet.runtime.proxy import MAX_WAITING, ProxyHooks
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.server import HookServer
@@ -54,7 +53,7 @@ def container(pod=WEB, attempt=0, restarts=0):
 
 
 def listening(path, recorder, status=dict, healthy=bool):
-    return OnDemand(path, HookServer(ProxyHooks(Reporter(Source.GRPC, recorder)), status, healthy).serving)
+    return HookServer(path, ProxyHooks(Reporter(Source.GRPC, recorder)), status, healthy)
 
 
 class Daemon:
@@ -204,6 +203,24 @@ def test_a_stale_socket_is_replaced_and_stop_leaves_nothing(unstarted, folder):
     assert {path.name: path.stat().st_mode for path in folder.iterdir()} == {"agent.sock": stat.S_IFSOCK | 0o600}
     unstarted.server.stop()
     assert list(folder.iterdir()) == []
+
+
+def test_a_call_in_progress_is_answered_though_the_server_stops(daemon, recorder, gate):
+    waiting = threading.Event()
+    recorder.before = lambda kind: (waiting.set(), gate.wait())
+    call = daemon.begin("PostStartContainer", container())
+    assert waiting.wait(PATIENCE)
+    stopping = threading.Thread(target=daemon.server.stop)
+    stopping.start()
+    wait_for("the server to stop listening", lambda: not accepts_connections(daemon.path))
+    gate.set()
+    assert call.result() == b""
+    stopping.join()
+
+
+def accepts_connections(path):
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) == 0
 
 
 def test_a_file_in_the_sockets_place_is_kept(unstarted):

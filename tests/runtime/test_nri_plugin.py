@@ -3,7 +3,6 @@ import os
 import struct
 import subprocess
 import sys
-import threading
 from dataclasses import replace
 
 import pytest
@@ -250,29 +249,3 @@ def test_stop_hangs_up(runtime, plugin):
 def test_only_the_server_and_the_client_load_grpc():
     modules = ", ".join(f"cachelet.runtime.{name}" for name in ("nri.plugin", "instance", "registration"))
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'grpc' not in sys.modules"], check=True)
-
-
-def test_a_start_that_is_answered_early_is_answered_once(runtime, recorder):
-    released = threading.Event()
-
-    def answer_and_linger(kind):
-        if kind == "starting":
-            recorder.answer()
-            recorder.answer()
-            released.wait(60)
-
-    runtime.run_sandbox(WEB)
-    recorder.before = answer_and_linger
-    runtime.start_container(WEB)
-    assert recorder.kinds() == ["running"]  # the call has not returned
-    released.set()
-    runtime.stop_sandbox(WEB)  # a second reply would be taken for this one's, and have the wrong stream
-    assert recorder.kinds() == ["starting", "stopped"]
-
-
-def test_an_answer_after_the_deadline_sends_nothing(runtime, recorder):
-    runtime.run_sandbox(WEB)
-    runtime.start_container(WEB)
-    recorder.answer()
-    runtime.stop_sandbox(WEB)
-    assert recorder.kinds() == ["running", "starting", "stopped"]

@@ -2,10 +2,9 @@
 
 import logging
 import signal
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from cachelet.control.cgroups import Cgroups
@@ -27,9 +26,9 @@ from cachelet.resctrl.real import RealResctrl
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
 from cachelet.runtime.nri.plugin import NriPlugin
-from cachelet.runtime.on_demand import OnDemand
 from cachelet.runtime.proxy import ProxyHooks
 from cachelet.runtime.reporter import Reporter
+from cachelet.runtime.server import HookServer
 from cachelet.service import http
 from cachelet.service.loop import EventLoop
 
@@ -99,7 +98,8 @@ class Agent:
         self.dispatcher.configure(self.config.config, self.config.pending)
         self.dispatcher.start()
         running.callback(self.dispatcher.stop)
-        server = self._socket(monitoring.start(self, running))
+        hooks = ProxyHooks(Reporter(Source.GRPC, self.dispatcher))
+        server = HookServer(options.socket, hooks, self.status, self.healthy, monitoring.start(self, running))
         server.start()
         running.callback(server.stop)
         self._register_with_proxy()
@@ -118,17 +118,6 @@ class Agent:
         self.loop.every("expiry", _EXPIRY_INTERVAL, self.expire)
         where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
         log.info("managing %s; listening on %s", where, options.socket)
-
-    def _socket(self, usage: Callable[[], Mapping[str, object]]) -> OnDemand:
-        hooks = ProxyHooks(Reporter(Source.GRPC, self.dispatcher))
-
-        def serve(folder: Path) -> AbstractContextManager[str]:
-            from cachelet.runtime.server import HookServer  # and with it grpcio
-
-            return HookServer(hooks, self.status, self.healthy, usage).serving(folder)
-
-        # No container is to wait for grpcio to load.
-        return OnDemand(self.options.socket, serve, always=bool(self.options.proxy_registration))
 
     def _check_config(self, config: Config) -> None:
         for hook in self.dispatcher.hooks:

@@ -101,10 +101,8 @@ class Dispatcher:
             log.warning("%s: refused a container, as onFailure is Fail: %s", pod.key, reason)
         return reason and f"cachelet: {pod.key}: {reason}"
 
-    def container_starting(
-        self, source: Source, pod: Pod, pids: Sequence[int] = (), answer: Callable[[], object] | None = None
-    ) -> None:
-        self._apply_now("start", source, replace(pod, started=True), pids, answer)
+    def container_starting(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
+        self._apply_now("start", source, replace(pod, started=True), pids)
 
     def link_changed(self, source: Source, connected: bool, detail: str) -> None:
         self.links[source] = Link(connected, detail)
@@ -119,9 +117,7 @@ class Dispatcher:
             self.pod_stopped(Source.GRPC, uid)
         self._abandoned = empty - self._abandoned
 
-    def _apply_now(
-        self, call: str, source: Source, pod: Pod, pids: Sequence[int], answer: Callable[[], object] | None = None
-    ) -> bool:
+    def _apply_now(self, call: str, source: Source, pod: Pod, pids: Sequence[int]) -> bool:
         began = time.monotonic()
         with self._lock:
             self._registry.report(source, pod)
@@ -130,7 +126,7 @@ class Dispatcher:
             bystanders = [worker for worker in self._workers if known and worker.ignores(known)]
             busy = [worker for worker in self._workers if worker not in bystanders]
             update = self._update({pod.uid: known}, {pod.uid: pids}, urgent=True)
-            waits = [(worker, worker.send(update, answer if len(busy) == 1 else None)) for worker in busy]
+            waits = [(worker, worker.send(update)) for worker in busy]
         late = [
             worker.hook.name
             for worker, done in waits

@@ -11,8 +11,8 @@ from cachelet.control.pacing import Backoff, Budget
 from cachelet.hooks.interface import Hook, Report, Update
 from cachelet.network import demand, marks
 from cachelet.network.demand import Demand, Grant
+from cachelet.network.discovery import marked_tags
 from cachelet.network.rtnetlink import Channel
-from cachelet.network.survey import marked_tags
 from cachelet.outcome import UNMANAGED, Note, Reason, State
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator, network
@@ -205,9 +205,9 @@ class NetworkHook(Hook):
         if self._plain:
             return Report(grant.outcome.noting([_PLAIN_TREE]), pod=pod), {}
         self._marked.add(entry.tag)
-        result = self._keeper.keep(pod, grant.limits)
+        result = self._keeper.apply(pod, grant.limits)
         self._repairs += repair and result.wrote
-        if result.again:
+        if result.retry:
             self._backoff.failed(pod.uid)
         else:
             self._backoff.clear(pod.uid)

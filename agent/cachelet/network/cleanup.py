@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from cachelet.errors import OperationError
+from cachelet.network.discovery import marked_tags
 from cachelet.network.rtnetlink import Channel
-from cachelet.network.survey import marked_tags
 
 
 def remove_shaping(dry_run: bool = False) -> Iterator[str]:

@@ -28,15 +28,15 @@ class Result:
     veths: tuple[str, ...] = ()
     ifb: str = ""
     wrote: bool = False
-    again: bool = False  # no event will tell when it can be done
+    retry: bool = False  # no event will tell when it can be done
 
 
 class PodShaper:
-    def __init__(self, channel: Channel, cgroups: Cgroups, loop: EventLoop, suspect: Callable[[str], object]) -> None:
+    def __init__(self, channel: Channel, cgroups: Cgroups, loop: EventLoop, on_change: Callable[[str], object]) -> None:
         self._cgroups = cgroups
         self._netlink = Netlink(channel)
         self._shaper = Shaper(self._netlink)
-        self._watch = Watch(loop, channel.port, suspect)
+        self._watch = Watch(loop, channel.port, on_change)
         self._bypasses: dict[str, tuple[int, tuple[Note, ...]]] = {}  # by uid, with the namespace that has them
 
     @property
@@ -56,7 +56,7 @@ class PodShaper:
         self._bypasses.pop(uid, None)
         self._shaper.remove(tag)
 
-    def keep(self, pod: Pod, limits: Limits) -> Result:
+    def apply(self, pod: Pod, limits: Limits) -> Result:
         """Raises OSError."""
         tag, writes = marks.tag_of(pod.uid), self.writes
         self._watch.listen()
@@ -87,7 +87,7 @@ class PodShaper:
             veths=tuple(link.name for link in site.links),
             ifb=site.ifb.name if site.ifb else "",
             wrote=self.writes != writes,
-            again=namespace is None and not site.links and _HOST_NETWORK not in notes,
+            retry=namespace is None and not site.links and _HOST_NETWORK not in notes,
         )
 
     def _namespace(self, pod: Pod) -> tuple[int | None, tuple[Note, ...]]:

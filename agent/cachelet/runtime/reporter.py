@@ -49,8 +49,8 @@ class Reporter:
             return None
         return printable(reason).encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
 
-    def container_starting(self, pod: Pod, pid: int = 0, answer: Callable[[], object] | None = None) -> None:
-        self._call(self._events.container_starting, pod, (pid,) if pid else (), answer)
+    def container_starting(self, pod: Pod, pid: int = 0) -> None:
+        self._call(self._events.container_starting, pod, (pid,) if pid else ())
 
     def synchronize(self, pods: Sequence[Pod]) -> None:
         self._call(self._events.synchronize, pods)

@@ -5,9 +5,9 @@ Each of these has threads of its own, so that a slow one cannot hold up another.
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -37,16 +37,22 @@ _Document = Callable[[], Mapping[str, object]]
 
 class HookServer:
     def __init__(
-        self, hooks: ProxyHooks, status: _Document, healthy: Callable[[], bool], usage: _Document | None = None
+        self,
+        socket_path: Path,
+        hooks: ProxyHooks,
+        status: _Document,
+        healthy: Callable[[], bool],
+        usage: _Document | None = None,
     ) -> None:
+        self._path = socket_path
         self._hooks = hooks
         self._status = status
         self._healthy = healthy
         self._usage = usage
+        self._running = ExitStack()
 
-    @contextmanager
-    def serving(self, folder: Path) -> Iterator[str]:
-        """Yields its address. At the end, the calls in progress may finish."""
+    def start(self) -> None:
+        """The socket answers once this returns. Raises InputError or OperationError if its path cannot be used."""
         with ExitStack() as stack:
 
             def pool(name: str, threads: int) -> ThreadPoolExecutor:
@@ -68,12 +74,16 @@ class HookServer:
                 ],
                 options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
             )
-            address = stack.enter_context(
-                socket_file.unnamed(folder, lambda draft: server.add_insecure_port(f"unix:{draft}"))
+            stack.enter_context(
+                socket_file.published(self._path, lambda address: server.add_insecure_port(f"unix:{address}"))
             )
             server.start()
             stack.callback(lambda: server.stop(_GRACE_SECONDS).wait(2 * _GRACE_SECONDS))
-            yield address
+            self._running = stack.pop_all()
+
+    def stop(self) -> None:
+        """Lets the calls in progress finish, and removes the socket."""
+        self._running.close()
 
     def _hook_behaviours(self) -> dict[str, _Behaviour]:
         hooks = self._hooks

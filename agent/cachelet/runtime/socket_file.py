@@ -54,16 +54,6 @@ def published(path: Path, bind: Callable[[str], object]) -> Iterator[None]:
 
 
 @contextmanager
-def unnamed(folder: Path, bind: Callable[[str], object]) -> Iterator[str]:
-    """Have `bind` make a socket that only this process can reach, at the address that is yielded."""
-    with ExitStack() as stack:
-        with _drafted(folder, bind, stack) as draft:
-            handle = os.open(draft, os.O_PATH | os.O_CLOEXEC)
-            stack.callback(os.close, handle)
-        yield f"/proc/self/fd/{handle}"
-
-
-@contextmanager
 def _drafted(folder: Path, bind: Callable[[str], object], lasting: ExitStack) -> Iterator[str]:
     """A socket is bound with the process's umask, which one thread cannot change. So it is made in a private folder."""
     private = tempfile.mkdtemp(prefix=".bind-", dir=folder)

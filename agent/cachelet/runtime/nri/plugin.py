@@ -100,10 +100,7 @@ class NriPlugin:
                 link.close()
 
     def _converse(self, link: socket.socket) -> None:
-        def send(data: bytes) -> int:
-            return link.send(data, socket.MSG_DONTWAIT)
-
-        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link), send)
+        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link))
         link.sendall(session.greeting())
         while True:
             try:

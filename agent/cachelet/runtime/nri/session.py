@@ -11,11 +11,9 @@ from cachelet.pod import Pod
 from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.nri import mux, ttrpc
 from cachelet.runtime.nri.mux import Connection, ProtocolError
-from cachelet.runtime.nri.reply import Reply
 from cachelet.runtime.nri.ttrpc import Code, Request, Response
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
-from cachelet.service.recent import Recent
 
 log = logging.getLogger(__name__)
 
@@ -58,20 +56,14 @@ class Session:
         reporter: Reporter,
         sandboxes: SandboxIds,
         on_synchronized: Callable[[str, list[Sandbox]], None],
-        send: Callable[[bytes], int] = lambda data: 0,
     ) -> None:
-        """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported.
-
-        `send` may get a reply ahead of `feed`'s return, on another thread. It returns how many bytes it took.
-        """
-        self._send = send
+        """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported."""
         self._reporter = reporter
         self._sandboxes = sandboxes
         self._on_synchronized = on_synchronized
         self._frames = mux.Decoder()
         self._streams = {connection: ttrpc.Decoder() for connection in Connection}
         self._runtime = ""
-        self._creating: Recent[str, Pod] = Recent(8)  # by sandbox, which never changes, so a start need not read it
         self._listing = _Listing()
 
     def greeting(self) -> bytes:
@@ -86,7 +78,7 @@ class Session:
                 if isinstance(message, Request) != (connection is Connection.PLUGIN):
                     raise ProtocolError(f"a message that goes the wrong way on connection {connection}")
                 if isinstance(message, Request):
-                    replies += self._answer(message, may_send=not replies)
+                    replies += self._answer(message)
                 elif message.code != Code.OK:
                     raise ProtocolError(f"a refusal to register the plugin: {message.message}")
         return replies
@@ -95,7 +87,7 @@ class Session:
         if self._sandboxes.stop(uid, sandbox):
             self._reporter.pod_stopped(uid)
 
-    def _answer(self, request: Request, may_send: bool) -> bytes:
+    def _answer(self, request: Request) -> bytes:
         stream, service, method, payload = request
         if service != _PLUGIN_SERVICE or method not in _METHODS:
             problem = f"unknown method {service[:100]}/{method[:100]}"
@@ -107,15 +99,14 @@ class Session:
                 return _framed(Response(stream, self._synchronize(nri.SynchronizeRequest.FromString(payload))))
         except DecodeError as error:
             raise ProtocolError(f"an unreadable {method}: {error}") from error
-        consent = Reply(_framed(Response(stream)), self._send)
         try:
-            refusal = self._event(method, payload, consent.send_now if may_send else None)
+            refusal = self._event(method, payload)
         except DecodeError as error:
             # The framing is intact, and an error in reply would fail the pod.
             log.warning("nri: ignoring an unreadable %s: %s", method, error)
             refusal = None
         if refusal is None:
-            return consent.take_rest()
+            return _framed(Response(stream))
         return _framed(Response(stream, code=Code.FAILED_PRECONDITION, message=refusal))
 
     def _configure(self, request: nri.ConfigureRequest) -> bytes:
@@ -145,7 +136,7 @@ class Session:
         self._reporter.synchronize(list(pods.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
-    def _event(self, method: str, payload: bytes, answer: Callable[[], object] | None) -> str | None:
+    def _event(self, method: str, payload: bytes) -> str | None:
         """Returns why a container is refused."""
         message: nri.StateChangeEvent | nri.ContainerEvent
         if method == "StateChange":
@@ -163,12 +154,10 @@ class Session:
             return None
         if event == nri.START_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                pod = self._creating.pop(sandbox.id) or _pod(sandbox)
-                self._reporter.container_starting(pod, message.container.pid, answer)
+                self._reporter.container_starting(_pod(sandbox), message.container.pid)
         elif event == nri.CREATE_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                self._creating.put(sandbox.id, pod := _pod(sandbox))
-                return self._reporter.container_creating(pod)
+                return self._reporter.container_creating(_pod(sandbox))
         elif event == nri.RUN_POD_SANDBOX:
             self._sandboxes.run(uid, sandbox.id)
             self._reporter.pod_running(_pod(sandbox), sandbox.pid)
