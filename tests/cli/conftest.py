@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 from cachelet.cli.main import main
-from cachelet.tools.debug.node import simulated_node
+from cachelet.tools.debug.daemon import simulated_daemon
 
 CONFIG = """
 classes:
@@ -55,6 +55,6 @@ def cachelet(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def node(cachelet, monkeypatch, request):
     """A running daemon, which `cachelet` talks to. Its parameter is a profile and a config."""
-    with simulated_node(*getattr(request, "param", ("skx", CONFIG))) as running:
+    with simulated_daemon(*getattr(request, "param", ("skx", CONFIG))) as running:
         monkeypatch.setenv("CACHELET_SOCKET", str(running.socket))
         yield running

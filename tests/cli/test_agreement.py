@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from cachelet.resctrl import schemata
 from cachelet.resctrl.tree import label, read_tree
-from cachelet.tools.debug.node import simulated_node
-from cachelet.tools.debug.pods import Spec
+from cachelet.tools.debug.daemon import simulated_daemon
+from cachelet.tools.debug.pods import PodSpec
 from tests.support import workloads
 from tests.support.waiting import wait_until_equal
 
@@ -39,8 +39,8 @@ def essence(document):
 @settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
 @given(machine=workloads.MACHINES, config=workloads.CONFIGS, pods=PODS)
 def test_plan_and_a_running_daemon_agree_on_the_same_pods(cachelet, tmp_path, machine, config, pods):
-    with simulated_node(machine, config) as node:
-        started = [replace(p, uid=node.runtime.start(Spec(p.key, p.annotations, qos=p.qos))["uid"]) for p in pods]
+    with simulated_daemon(machine, config) as node:
+        started = [replace(p, uid=node.runtime.start(PodSpec(p.key, p.annotations, qos=p.qos))["uid"]) for p in pods]
         (tmp_path / "config.json").write_text(config)
         (tmp_path / "pods.json").write_text(json.dumps([*map(manifest, started)]))
         files = "--config", tmp_path / "config.json", "-f", tmp_path / "pods.json"

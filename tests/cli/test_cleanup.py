@@ -59,7 +59,7 @@ def test_a_dry_run_changes_nothing_and_foretells_the_real_one(cleanup, kernel, t
 
 
 def test_it_refuses_while_the_daemon_runs_or_another_tool_has_the_lock(cleanup, kernel, tmp_path, monkeypatch):
-    monkeypatch.setattr("cachelet.tools.cleanup._LOCK_PATIENCE", 0)
+    monkeypatch.setattr("cachelet.tools.cleanup._LOCK_TIMEOUT", 0)
     before = read_tree(kernel)
     with claim(tmp_path / "s"):
         assert "stop it first" in cleanup().refusal(1)

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from cachelet.cli.main import app
-from cachelet.tools.debug.pods import Spec
+from cachelet.tools.debug.pods import PodSpec
 from tests.support.paths import ROOT
 
 CACHELET = [sys.executable, "-m", "cachelet"]
@@ -116,7 +116,7 @@ def test_colour_is_for_a_terminal_and_never_under_no_color(cachelet):
 
 @pytest.mark.slow
 def test_bash_completes_commands_profiles_and_pods(node):
-    node.runtime.start(Spec("shop/web"))
+    node.runtime.start(PodSpec("shop/web"))
     script = """
         source <(cachelet completion bash)
         offer() { COMP_WORDS=(cachelet "$@"); COMP_CWORD=$#; _cachelet_completion cachelet; echo "${COMPREPLY[@]}"; }

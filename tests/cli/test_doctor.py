@@ -7,7 +7,7 @@ import pytest
 
 from cachelet.resctrl.tree import path_of
 from cachelet.sim.spec import simulate
-from cachelet.tools.debug.pods import Spec
+from cachelet.tools.debug.pods import PodSpec
 
 SKYLAKE = "processor\t: 0\nflags\t\t: fpu cat_l3 mba cqm_occup_llc cqm_mbm_total\n"
 CONTAINERD = "etc/containerd/config.toml"
@@ -117,5 +117,5 @@ def test_a_config_is_held_against_the_hardware(doctor, tmp_path):
 
 
 def test_a_running_daemon_is_asked_for_its_troubles(doctor, node):
-    node.runtime.start(Spec("shop/web", {"cachelet.io/class": "none"}))
+    node.runtime.start(PodSpec("shop/web", {"cachelet.io/class": "none"}))
     assert "1 UnknownClass Start with `cachelet explain shop/web`" in doctor()["pods"]

@@ -2,16 +2,18 @@
 
 import pytest
 
-from cachelet.cli.remedies import REMEDIES
 from cachelet.monitor.document import add_to_status
 from cachelet.monitor.limits import Verdict
 from cachelet.outcome import Reason
 from cachelet.runtime.client import AgentClient
-from cachelet.tools.debug.pods import Spec
+from cachelet.tools.debug.pods import PodSpec
+from cachelet.tools.remedies import REMEDIES
 
 
 def start(node, key, threads=1, **asks):
-    return node.runtime.start(Spec(key, {f"cachelet.io/{k.rstrip('_')}": v for k, v in asks.items()}, threads=threads))
+    return node.runtime.start(
+        PodSpec(key, {f"cachelet.io/{k.rstrip('_')}": v for k, v in asks.items()}, threads=threads)
+    )
 
 
 def test_explain_tells_origin_rounding_company_and_threads(cachelet, node):

@@ -13,7 +13,7 @@ from cachelet.errors import InputError, OperationError
 from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.tools.debug.pods import Document, Runtime
+    from cachelet.tools.debug.pods import DebugRuntime, Document
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -35,12 +35,12 @@ def _debug() -> None:
 
 
 @contextmanager
-def _runtime(socket: Path) -> Iterator["Runtime"]:
+def _runtime(socket: Path) -> Iterator["DebugRuntime"]:
     from cachelet.runtime.client import AgentClient
-    from cachelet.tools.debug.pods import Runtime
+    from cachelet.tools.debug.pods import DebugRuntime
 
-    with signals.unwinding(), AgentClient(socket) as client:
-        yield Runtime(client, socket)
+    with signals.exit_on_signal(), AgentClient(socket) as client:
+        yield DebugRuntime(client, socket)
 
 
 @app.command()
@@ -67,14 +67,14 @@ def start(
       cachelet debug start web -a cachelet.io/cache=25% --threads 4
       cachelet debug start jobs/hog --qos BestEffort --load 1
     """
-    from cachelet.tools.debug.pods import MAX_THREADS, Spec, pod_key
+    from cachelet.tools.debug.pods import MAX_THREADS, PodSpec, pod_key
 
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"--threads: expected 1 to {MAX_THREADS}, found {threads}")
     if not 0 <= load <= 1:
         raise InputError(f"--load: expected 0 to 1, found {load:g}")
     annotations, labels = flags.key_values("--annotation", annotation), flags.key_values("--label", label)
-    spec = Spec(pod_key(pod, namespace), annotations, labels, qos, threads, load)
+    spec = PodSpec(pod_key(pod, namespace), annotations, labels, qos, threads, load)
     with _runtime(socket) as runtime:
         _print_outcome(spec.key, "started", runtime.start(spec), format)
 
@@ -190,7 +190,7 @@ def replay(
     """
     from cachelet.cli import debug_view
     from cachelet.service import logs
-    from cachelet.tools.debug.node import simulated_node
+    from cachelet.tools.debug.daemon import simulated_daemon
     from cachelet.tools.debug.replay import replaying
     from cachelet.tools.debug.scenario import load_scenario
 
@@ -200,9 +200,9 @@ def replay(
         raise InputError(f"--timeout: expected 0 to 3600 seconds, found {timeout:g}")
     scenario, results = load_scenario(name), []
     logs.configure("error", as_json=False)
-    with signals.unwinding(), ExitStack() as stack:
+    with signals.exit_on_signal(), ExitStack() as stack:
         if simulate:
-            runtime = stack.enter_context(simulated_node(scenario.profile, scenario.config)).runtime
+            runtime = stack.enter_context(simulated_daemon(scenario.profile, scenario.config)).runtime
         else:
             runtime = stack.enter_context(_runtime(socket))
         for result in stack.enter_context(replaying(scenario, runtime, keep, timeout)):

@@ -27,5 +27,5 @@ def demo(
     from cachelet.service import logs
 
     logs.configure("error", as_json=False)
-    with signals.unwinding():
+    with signals.exit_on_signal():
         demo_steps.play(output.console(), (1.2 if sys.stdout.isatty() else 0) if pause is None else pause)

@@ -12,8 +12,8 @@ from cachelet.errors import OperationError
 from cachelet.policy import annotations, koordinator
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import group_names, label, path_of, read_group
-from cachelet.tools.debug.node import Node, simulated_node
-from cachelet.tools.debug.pods import Document, Spec
+from cachelet.tools.debug.daemon import SimulatedDaemon, simulated_daemon
+from cachelet.tools.debug.pods import Document, PodSpec
 
 PROFILE = "skx"
 CONFIG = """
@@ -26,10 +26,10 @@ _MEASURED_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Stage:
-    node: Node
+    node: SimulatedDaemon
     console: Console
 
-    def start(self, *specs: Spec) -> None:
+    def start(self, *specs: PodSpec) -> None:
         table = output.table("POD", "ANNOTATION", "STATE")
         for spec in specs:
             entry = self.node.runtime.start(spec)
@@ -50,15 +50,15 @@ class Stage:
 
 def sharing(stage: Stage) -> None:
     stage.start(
-        Spec("shop/web-1", {annotations.CACHE: "30-100%"}, threads=4, load=0.02),
-        Spec("shop/web-2", {koordinator.ANNOTATION: '{"llc":{"schemata":{"range":[30,100]}}}'}, threads=4),
-        Spec("jobs/encode", {annotations.CLASS: "batch"}, threads=8),
+        PodSpec("shop/web-1", {annotations.CACHE: "30-100%"}, threads=4, load=0.02),
+        PodSpec("shop/web-2", {koordinator.ANNOTATION: '{"llc":{"schemata":{"range":[30,100]}}}'}, threads=4),
+        PodSpec("jobs/encode", {annotations.CLASS: "batch"}, threads=8),
     )
     stage.draw()
 
 
 def exclusive(stage: Stage) -> None:
-    stage.start(Spec("shop/db", {annotations.CACHE: "4Mi", annotations.EXCLUSIVE: "true"}, threads=4))
+    stage.start(PodSpec("shop/db", {annotations.CACHE: "4Mi", annotations.EXCLUSIVE: "true"}, threads=4))
     stage.draw()
 
 
@@ -71,7 +71,7 @@ def hog(stage: Stage) -> None:
         top_view.draw_usage(stage.console, usage, view)
         return usage
 
-    runtime.start(Spec("jobs/scan", threads=2, load=0.3))
+    runtime.start(PodSpec("jobs/scan", threads=2, load=0.3))
     heaviest = next(iter(top_view.ranked(look(), view)))
     limit = "10%"
     stage.console.print(f"\n$ cachelet debug annotate {heaviest} {annotations.BANDWIDTH}={limit}", style="dim")
@@ -80,7 +80,7 @@ def hog(stage: Stage) -> None:
 
 
 def mistake(stage: Stage) -> None:
-    stage.start(Spec("jobs/report", {annotations.CLASS: "bacth"}))
+    stage.start(PodSpec("jobs/report", {annotations.CLASS: "bacth"}))
     render.draw_messages(stage.console, stage.node.runtime.client.status())
 
 
@@ -138,7 +138,7 @@ ACTS: list[tuple[str, Callable[[Stage], None]]] = [
 
 
 def play(console: Console, pause: float) -> None:
-    with simulated_node(PROFILE, CONFIG) as node:
+    with simulated_daemon(PROFILE, CONFIG) as node:
         console.print(f"Simulated node ({PROFILE}): {render.hardware_text(node.runtime.client.status())}", style="bold")
         console.print(
             "The daemon, its socket and the pods' processes are real. resctrl and the cgroups\n"

@@ -44,12 +44,12 @@ def doctor(
       cachelet doctor --config config.yaml -o json
     """
     from cachelet.policy.config import load_config
-    from cachelet.tools.doctor.examine import Patient, examine
+    from cachelet.tools.doctor.checks import DoctorOptions, run_checks
 
     if not host_root.is_dir():
         raise InputError(f"--host-root: {host_root} is no folder")
     settings = load_config(config).for_node(flags.key_values("--node-label", node_label)) if config else None
-    findings = list(examine(Patient(host_root, socket, nri_socket, resctrl_root, cgroup_root, settings)))
+    findings = list(run_checks(DoctorOptions(host_root, socket, nri_socket, resctrl_root, cgroup_root, settings)))
     if format is output.Format.TABLE:
         _draw(findings)
     else:

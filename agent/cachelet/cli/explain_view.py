@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from cachelet.cli import grants, output, render
-from cachelet.cli.remedies import REMEDIES
 from cachelet.cli.render import Document
 from cachelet.text import printable
+from cachelet.tools.remedies import REMEDIES
 
 _MOST_NAMED = 8
 

@@ -59,8 +59,8 @@ def plan(
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
     from cachelet.tools.plan.forecast import forecast
-    from cachelet.tools.plan.objects import read_objects
-    from cachelet.tools.plan.workloads import pods_of
+    from cachelet.tools.plan.manifests import read_manifests
+    from cachelet.tools.plan.pods import pods_of
 
     if (profile is None) == (resctrl_root is None):
         raise InputError("name the hardware with either --profile (see `cachelet sim profiles`) or --resctrl-root")
@@ -69,7 +69,7 @@ def plan(
     fs = RealResctrl(resctrl_root) if resctrl_root else simulate(profile or "")
     settings = load_config(config).for_node(flags.key_values("--node-label", node_label))
     warnings: list[str] = []
-    pods = pods_of(read_objects(files or (), recursive, warnings), namespace, max_replicas, warnings)
+    pods = pods_of(read_manifests(files or (), recursive, warnings), namespace, max_replicas, warnings)
     try:
         document = {"simulated": profile or "", **forecast(fs, settings, pods, warnings)}
     except (NoResctrl, OSError) as error:

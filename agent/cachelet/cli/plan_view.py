@@ -8,7 +8,7 @@ from cachelet.cli import grants, output, render
 from cachelet.cli.render import Document
 from cachelet.resctrl.names import PREFIX
 from cachelet.text import printable
-from cachelet.tools.plan.workloads import REPLICA_MARK
+from cachelet.tools.plan.pods import REPLICA_MARK
 
 
 def draw_plan(console: Console, document: Document) -> None:

@@ -8,7 +8,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def unwinding() -> Iterator[None]:
+def exit_on_signal() -> Iterator[None]:
     """The first signal unwinds the stack, as Ctrl-C does. Later ones must not cut the tidying short."""
 
     def leave(number: int, _frame: object) -> None:

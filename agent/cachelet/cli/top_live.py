@@ -80,7 +80,7 @@ class Screen:
 
 def watch(console: Console, first: Document, ask: Callable[[], Document], view: View, interval: float) -> None:
     screen = Screen(console, first, view)
-    with signals.unwinding(), _keyboard() as next_keys, console.screen() as terminal:
+    with signals.exit_on_signal(), _keyboard() as next_keys, console.screen() as terminal:
         due = time.monotonic() + interval
         while True:
             size = console.size

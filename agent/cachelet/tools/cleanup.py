@@ -23,7 +23,7 @@ from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
 from cachelet.tools.debug.pods import discard, read_records
 
-_LOCK_PATIENCE = 3.0
+_LOCK_TIMEOUT = 3.0
 
 
 class Chore(NamedTuple):
@@ -69,7 +69,7 @@ def _daemon_on(root: Path) -> int | None:
 
 @contextmanager
 def locked(fs: Resctrl) -> Iterator[None]:
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     with ExitStack() as stack:
         while True:
             with suppress(BlockingIOError):

@@ -22,7 +22,7 @@ Document = dict[str, Any]
 
 QOS_FOLDERS = {"Guaranteed": "kubepods", "Burstable": "kubepods/burstable", "BestEffort": "kubepods/besteffort"}
 MAX_THREADS = 1000
-PATIENCE = 10.0
+TIMEOUT = 10.0
 
 _KEY = re.compile(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
 
@@ -36,7 +36,7 @@ def pod_key(name: str, namespace: str = "default") -> str:
 
 
 @dataclass(frozen=True)
-class Spec:
+class PodSpec:
     key: str
     annotations: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class DebugPod:
         return process.is_running(self.pid, self.cgroup)
 
 
-class Runtime:
+class DebugRuntime:
     """Its records lie beside the daemon's socket, so that a later command finds the pods even if the daemon is gone."""
 
     def __init__(self, client: AgentClient, socket: Path, outlive: bool = True) -> None:
@@ -73,7 +73,7 @@ class Runtime:
             raise InputError(f"there is no debug pod {key}; {hint}")
         return pods[key]
 
-    def start(self, spec: Spec) -> Document:
+    def start(self, spec: PodSpec) -> Document:
         """Returns the pod's entry in the status. A pod that is refused leaves nothing behind."""
         root = Path(self.client.status()["cgroupRoot"])
         if spec.key in self.pods():
@@ -111,9 +111,9 @@ class Runtime:
         self.client.stop_sandbox(started.pod)
         self.wait(lambda status: _entry(status, started.pod) is None)
 
-    def wait(self, holds: Callable[[Document], object], patience: float = PATIENCE) -> Document:
+    def wait(self, holds: Callable[[Document], object], timeout: float = TIMEOUT) -> Document:
         """The first status for which something holds, or else the last one."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not holds(status := self.client.status()) and time.monotonic() < deadline:
             time.sleep(0.02)
         return status
@@ -122,7 +122,7 @@ class Runtime:
         self.client.start_container(pod)
         entry = _entry(self.wait(lambda status: _entry(status, pod)), pod)
         if entry is None:
-            raise OperationError(f"the daemon has not dealt with {pod.key} after {PATIENCE:g} s; look at its log")
+            raise OperationError(f"the daemon has not dealt with {pod.key} after {TIMEOUT:g} s; look at its log")
         return entry
 
     def _save(self, started: DebugPod) -> None:

@@ -1,4 +1,4 @@
-"""Starting and ending a debug pod's process. Its pid may be another's by the time that it is to end."""
+"""Starting and ending a debug pod's process, whose pid may have been reused by the time that the pod is stopped."""
 
 import os
 import signal
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cachelet.errors import OperationError
 
-_SCRIPT = Path(__file__).with_name("workload.py")
-_PATIENCE = 5.0
+_SCRIPT = Path(__file__).with_name("pod_main.py")
+_TIMEOUT = 5.0
 
 
 def spawn(cgroup: Path, threads: int, load: float, outlive: bool) -> int:
@@ -32,19 +32,22 @@ def spawn(cgroup: Path, threads: int, load: float, outlive: bool) -> int:
             if not ready.read():
                 raise OperationError(f"a process with {threads} threads did not start; ask for fewer")
         except BaseException:
-            os.kill(pid, signal.SIGKILL)  # a child's pid is ours until it is reaped
+            os.kill(pid, signal.SIGKILL)  # A child's pid cannot be reused until it is reaped.
             os.waitpid(pid, 0)
             raise
     return pid
 
 
 def is_running(pid: int, cgroup: Path) -> bool:
-    """Whether `pid` is still that pod's process. The folder's name has a random uid, so no other has these words."""
+    """Whether `pid` is still the process of the pod with this cgroup, whose path has a random uid in it.
+
+    The script's name is not compared, because another release may have started the pod.
+    """
     try:
         words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
     except OSError:
         return False
-    return len(words) > 4 and words[3].endswith(os.fsencode(_SCRIPT.name)) and words[4] == os.fsencode(cgroup)
+    return len(words) > 4 and words[1:3] == [b"-I", b"-S"] and words[4] == os.fsencode(cgroup)
 
 
 def end(pid: int, cgroup: Path) -> None:
@@ -54,7 +57,7 @@ def end(pid: int, cgroup: Path) -> None:
         os.kill(pid, signal.SIGKILL)
     try:
         os.waitpid(pid, 0)
-    except ChildProcessError:  # an earlier command started it
-        deadline = time.monotonic() + _PATIENCE
+    except ChildProcessError:  # An earlier command started it.
+        deadline = time.monotonic() + _TIMEOUT
         while is_running(pid, cgroup) and time.monotonic() < deadline:
             time.sleep(0.01)

@@ -5,18 +5,18 @@ from contextlib import contextmanager, suppress
 
 from cachelet.errors import InputError, OperationError
 from cachelet.runtime.client import Refused
-from cachelet.tools.debug.pods import Document, Runtime
+from cachelet.tools.debug.pods import DebugRuntime, Document
 from cachelet.tools.debug.scenario import Scenario, Step
 
 
 @contextmanager
-def replaying(scenario: Scenario, runtime: Runtime, keep: bool, patience: float) -> Iterator[Iterator[Document]]:
+def replaying(scenario: Scenario, runtime: DebugRuntime, keep: bool, timeout: float) -> Iterator[Iterator[Document]]:
     """Gives a result for each step, as it is taken. Afterwards the scenario's pods are stopped, unless `keep`."""
     keys = {step.spec.key for step in scenario.steps}
     if taken := sorted(keys & runtime.pods().keys()):
         raise InputError(f"the debug pod {taken[0]} exists already; stop it first, with `cachelet debug stop`")
     try:
-        yield (_take(step, runtime, patience) for step in scenario.steps)
+        yield (_take(step, runtime, timeout) for step in scenario.steps)
     finally:
         for key, pod in runtime.pods().items():
             if key in keys and not keep:
@@ -24,7 +24,7 @@ def replaying(scenario: Scenario, runtime: Runtime, keep: bool, patience: float)
                     runtime.stop(pod)
 
 
-def _take(step: Step, runtime: Runtime, patience: float) -> Document:
+def _take(step: Step, runtime: DebugRuntime, timeout: float) -> Document:
     key = step.spec.key
     result: Document = {"step": step.verb, "pod": key, "unmet": []}
     try:
@@ -39,7 +39,7 @@ def _take(step: Step, runtime: Runtime, patience: float) -> Document:
             return result
     except Refused as refusal:
         return {**result, "unmet": [f"its container was refused: {refusal}"]}
-    status = runtime.wait(lambda status: not _unmet(step, status), patience)
+    status = runtime.wait(lambda status: not _unmet(step, status), timeout)
     entry = status["pods"].get(key, {})
     shown = {name: entry.get(name, "") for name in ("state", "reason", "message", "group", "granted")}
     return {**result, **shown, "unmet": _unmet(step, status)}

@@ -11,7 +11,7 @@ from cachelet.outcome import Reason, State
 from cachelet.policy import document
 from cachelet.policy.config import API_VERSION, parse_config
 from cachelet.policy.fields import Field
-from cachelet.tools.debug.pods import MAX_THREADS, QOS_FOLDERS, Spec, pod_key
+from cachelet.tools.debug.pods import MAX_THREADS, QOS_FOLDERS, PodSpec, pod_key
 
 KIND = "Scenario"
 MAX_RUNNING = 250
@@ -34,7 +34,7 @@ class Expectation:
 @dataclass(frozen=True)
 class Step:
     verb: str
-    spec: Spec  # to `annotate`, an empty value removes the annotation
+    spec: PodSpec  # to `annotate`, an empty value removes the annotation
     expect: Expectation
 
 
@@ -101,8 +101,8 @@ def _step(item: Field, running: set[str]) -> Step:
     threads = item["threads"].integer() if item["threads"] else 1
     if not 1 <= threads <= MAX_THREADS:
         raise item["threads"].expected(f"1 to {MAX_THREADS}")
-    qos = item["qos"].choice(QOS_FOLDERS) if item["qos"] else Spec.qos
-    spec = Spec(key, _texts(item["annotations"]), _texts(item["labels"]), qos, threads)
+    qos = item["qos"].choice(QOS_FOLDERS) if item["qos"] else PodSpec.qos
+    spec = PodSpec(key, _texts(item["annotations"]), _texts(item["labels"]), qos, threads)
     return Step(verb, spec, _expectation(item["expect"], running))
 
 

@@ -12,7 +12,7 @@ from cachelet.pod import Pod, is_safe_uid
 from cachelet.policy import annotations, config, network
 from cachelet.policy.document import nearest, quote
 from cachelet.policy.fields import Field
-from cachelet.tools.plan.objects import Manifest, blaming
+from cachelet.tools.plan.manifests import Manifest, errors_from
 from cachelet.tools.plan.qos import qos_of
 
 MAX_PODS = 5000
@@ -32,7 +32,7 @@ def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | Non
     copies: Counter[str] = Counter()
     uids: set[str] = set()
     for each in objects:
-        with blaming(each.origin):
+        with errors_from(each.origin):
             pod, count = reader.read(each) or (None, 0)
             count = min(count, max_replicas or count)
             if len(pods) + count > MAX_PODS:
@@ -56,7 +56,7 @@ class _Reader:
         self._owners: set[tuple[str, str, str]] = set()
         self._seen: dict[tuple[str, str, str], str] = {}
         for each in objects:
-            with blaming(each.origin):
+            with errors_from(each.origin):
                 self._survey(each)
 
     def _survey(self, each: Manifest) -> None:

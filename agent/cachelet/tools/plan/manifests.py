@@ -25,20 +25,20 @@ class Manifest(NamedTuple):
 
 
 @contextmanager
-def blaming(origin: str) -> Iterator[None]:
+def errors_from(origin: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
 
 
-def read_objects(paths: Iterable[Path], recursive: bool, warnings: list[str]) -> list[Manifest]:
+def read_manifests(paths: Iterable[Path], recursive: bool, warnings: list[str]) -> list[Manifest]:
     files = {os.path.realpath(file): file for path in paths for file in _files(path, recursive, warnings)}
     found: list[Manifest] = []
     empty = bool(files)
     for file in files.values():
         name, text = document.name_of(file), document.read_file(file, MAX_FILE_BYTES)
-        with blaming(name):
+        with errors_from(name):
             values = _documents(text)
         empty &= not values
         for number, value in enumerate(values, 1):
@@ -84,7 +84,7 @@ def _documents(text: str) -> list[document.Value]:
 
 def _unwrap(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
     """The items of a PodList, as the API server sends it, have no kind of their own."""
-    with blaming(origin):
+    with errors_from(origin):
         if isinstance(root.value, str):
             raise root.expected("a Kubernetes object")
         if isinstance(root.value, list):

@@ -13,19 +13,19 @@ from cachelet.errors import OperationError
 from cachelet.runtime.client import AgentClient
 from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.spec import simulate
-from cachelet.tools.debug.pods import Runtime
+from cachelet.tools.debug.pods import DebugRuntime
 
 _MAX_TEMP_PATH = 70  # leaves room for our folder and socket in a socket's 107 bytes
 
 
-class Node(NamedTuple):
+class SimulatedDaemon(NamedTuple):
     kernel: SimulatedResctrl
-    runtime: Runtime
+    runtime: DebugRuntime
     socket: Path
 
 
 @contextmanager
-def simulated_node(profile: str, config: str = "") -> Iterator[Node]:
+def simulated_daemon(profile: str, config: str = "") -> Iterator[SimulatedDaemon]:
     kernel = simulate(profile)
     base = None if len(tempfile.gettempdirb()) <= _MAX_TEMP_PATH else "/tmp"
     with ExitStack() as stack:
@@ -44,12 +44,12 @@ def simulated_node(profile: str, config: str = "") -> Iterator[Node]:
         ended = thread.submit(agent.run, lambda: ready.set_result(None))
         if ended in wait([ready, ended], return_when=FIRST_COMPLETED).done:
             ended.result()
-        runtime = Runtime(stack.enter_context(AgentClient(options.socket)), options.socket, outlive=False)
+        runtime = DebugRuntime(stack.enter_context(AgentClient(options.socket)), options.socket, outlive=False)
         stack.callback(_stop_pods, runtime)
-        yield Node(kernel, runtime, options.socket)
+        yield SimulatedDaemon(kernel, runtime, options.socket)
 
 
-def _stop_pods(runtime: Runtime) -> None:
+def _stop_pods(runtime: DebugRuntime) -> None:
     for pod in runtime.pods().values():
         with suppress(OperationError):
             runtime.stop(pod)

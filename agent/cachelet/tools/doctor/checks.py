@@ -16,15 +16,15 @@ from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient
-from cachelet.tools.doctor import kernel, rivals, runtimes
+from cachelet.tools.doctor import kernel, other_tools, runtimes
 from cachelet.tools.doctor.finding import Finding, Level
 from cachelet.tools.doctor.host import Host
 
-_DAEMON_PATIENCE = 5.0
+_DAEMON_TIMEOUT = 5.0
 
 
 @dataclass(frozen=True)
-class Patient:
+class DoctorOptions:
     host_root: Path
     socket: Path
     nri_socket: Path
@@ -33,16 +33,16 @@ class Patient:
     config: Config | None = None
 
 
-def examine(patient: Patient) -> Iterator[Finding]:
-    host, status = Host(patient.host_root), {}
+def run_checks(options: DoctorOptions) -> Iterator[Finding]:
+    host, status = Host(options.host_root), {}
     try:
-        with AgentClient(patient.socket, _DAEMON_PATIENCE) as client:
+        with AgentClient(options.socket, _DAEMON_TIMEOUT) as client:
             status = client.status()
         about_daemon = list(_daemon(status))
     except OperationError as error:
         message, _, remedy = str(error).rpartition("; ")
         about_daemon = [Finding("daemon", Level.WARNING, message, f"{remedy[0].upper()}{remedy[1:]}.")]
-    root = patient.resctrl_root or Path(status.get("resctrlRoot") or DEFAULT_RESCTRL_ROOT)
+    root = options.resctrl_root or Path(status.get("resctrlRoot") or DEFAULT_RESCTRL_ROOT)
     fs, foreign = RealResctrl(root), []
     is_kernels = fs.is_kernel_mount()
     try:
@@ -54,15 +54,15 @@ def examine(patient: Patient) -> Iterator[Finding]:
         yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernels else f"{root} is a fake or a copy")
         yield from kernel.features(host, hardware)
         yield kernel.permissions(root, is_kernels)
-        yield rivals.foreign_groups(foreign, hardware)
-        if patient.config:
-            yield from _config(plan(Policy(patient.config, hardware), (), tree).problems)
+        yield other_tools.foreign_groups(foreign, hardware)
+        if options.config:
+            yield from _config(plan(Policy(options.config, hardware), (), tree).problems)
     yield kernel.pid_namespace(is_kernels)
-    yield kernel.cgroups(patient.cgroup_root or Path(status.get("cgroupRoot") or DEFAULT_CGROUP_ROOT))
+    yield kernel.cgroups(options.cgroup_root or Path(status.get("cgroupRoot") or DEFAULT_CGROUP_ROOT))
     configs = runtimes.read_configs(host)
-    yield runtimes.nri(host, configs, patient.nri_socket, status.get("sources"))
+    yield runtimes.nri(host, configs, options.nri_socket, status.get("sources"))
     yield from runtimes.rdt_config(configs)
-    yield rivals.koordlet(host, foreign)
+    yield other_tools.koordlet(host, foreign)
     yield from about_daemon
 
 

@@ -1,4 +1,4 @@
-"""The process of a debug pod: `workload.py CGROUP THREADS LOAD OWNER`. It runs as a script, without the package.
+"""The process of a debug pod: `pod_main.py CGROUP THREADS LOAD OWNER`. It runs as a script, without the package.
 
 It ends by itself once its cgroup folder is gone, or the process OWNER unless that is 0, so that none is left behind.
 """
