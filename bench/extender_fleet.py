@@ -15,11 +15,13 @@ from functools import cache
 from cachelet.kube import resctrlnode
 from cachelet.kube.api import Json, format_time
 from cachelet.kube.pods import to_pod
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout
 from cachelet.planner.plan import plan
 from cachelet.pod import Pod
 from cachelet.policy.config import API_VERSION, parse_text
 from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import Tree, read_tree
 from cachelet.scheduler.service import Options, Scheduler
@@ -90,14 +92,14 @@ class _Agent:
         self.layout: Layout | None = None
 
     def report(self, pods: list[Json]) -> Json:
-        self.layout = plan(self.policy, map(to_pod, pods), self._tree, self.layout)
+        self.layout = plan(Inputs(self.policy, all_workloads(self.policy, map(to_pod, pods)), self._tree, self.layout))
         status = resctrlnode.describe(self.layout, {name: group.schemata for name, group in self._tree.items()})
         status["agent"] = resctrlnode.describe_agent("bench", True, time.time() + 3600)  # it sends no heartbeats
         found = {"apiVersion": API_VERSION, "kind": resctrlnode.KIND, "metadata": {"name": self._node}}
         return found | {"status": json.loads(json.dumps(status))}
 
     def takes(self, candidate: Pod) -> bool:
-        return not self.policy.demand(candidate).rejection
+        return not self.policy.resolve(candidate).rejection
 
 
 class Fleet:

@@ -5,11 +5,13 @@ import json
 from unittest.mock import Mock
 
 from cachelet.errors import InputError
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.pod import Pod, RuntimeEvents, Source
 from cachelet.policy import annotations, koordinator
 from cachelet.policy.config import parse_text
 from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import schemata
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
@@ -56,12 +58,12 @@ def schemata_text(data):
 def pod_annotations(data):
     """The values of `_KEYS`, with `|` between them."""
     pod = Pod("u", "default", "p", annotations=dict(zip(_KEYS, _text(data).split("|"), strict=False)))
-    _assert_writable(plan(_POLICY, [pod], _TREE))
+    _assert_writable(plan(Inputs(_POLICY, all_workloads(_POLICY, [pod]), _TREE)))
 
 
 def config(data):
     with contextlib.suppress(InputError):
-        _assert_writable(plan(Policy(parse_text(_text(data)).for_node({}), _HARDWARE), [], _TREE))
+        _assert_writable(plan(Inputs(Policy(parse_text(_text(data)).for_node({}), _HARDWARE), (), _TREE)))
 
 
 def extender(data):

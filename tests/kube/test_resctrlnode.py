@@ -6,7 +6,9 @@ import yaml
 
 from cachelet.errors import InputError
 from cachelet.kube import resctrlnode
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
+from cachelet.policy.workloads import all_workloads
 from tests.support.node import Node, pod
 from tests.support.paths import ROOT
 
@@ -50,7 +52,8 @@ def test_a_plan_from_the_status_is_the_agents_plan(profile):
     assert (state.layout.free_slots, state.layout.free_ways) == (node.layout.free_slots, node.layout.free_ways)
 
     newcomers = [pod("urgent", priority=9, cache="20-80%"), pod("alike", cache="2ways", bandwidth="50%")]
-    foreseen = plan(state.policy, [*node.pods.values(), *newcomers], state.tree, state.layout)
+    workloads = all_workloads(state.policy, [*node.pods.values(), *newcomers])
+    foreseen = plan(Inputs(state.policy, workloads, state.tree, state.layout))
     node.run(*newcomers)
     assert decisions(foreseen) == decisions(node.layout)
 

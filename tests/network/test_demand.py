@@ -34,7 +34,7 @@ def granted(config, namespace, annotations, qos="Burstable"):
         ("default", {"cachelet.io/class": "gold"}, "BestEffort", ("", "Unmanaged")),
         ("default", BATCH | limits("1G"), "Burstable", ("ingress=1Gbit/s", "Applied")),
         ("default", BATCH | limits("fast"), "Burstable", (OF_BATCH, "InvalidAnnotation")),
-        ("default", BATCH | {"cachelet.io/cache": "bad"}, "Burstable", (OF_BATCH, "Applied")),
+        ("default", BATCH | {"cachelet.io/cache": "bad"}, "Burstable", ("", "Unmanaged")),
         ("shop", BATCH, "Burstable", ("", "Unmanaged")),
         ("ci", {}, "Burstable", ("egress=10Mbit/s", "Applied")),
         ("ci", limits("0", "0"), "Burstable", ("egress=10Mbit/s", "Applied")),

@@ -6,10 +6,12 @@ from functools import cache
 
 from cachelet.kube import resctrlnode
 from cachelet.kube.reservations import CacheReservation
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.policy.config import parse_text
 from cachelet.policy.fields import Field
 from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
 from cachelet.scheduler import Registry, protocol, records
@@ -34,7 +36,8 @@ def resctrl_node(name, profile, config="", pods=(), foreign=()):
     """The object that an agent with these pods would publish."""
     hardware, tree = _machine(profile)
     tree = {**tree, **dict.fromkeys(foreign, tree[""])}
-    layout = plan(Policy(parse_text(config), hardware), pods, tree)
+    policy = Policy(parse_text(config), hardware)
+    layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
     status = resctrlnode.describe(layout, {group: found.schemata for group, found in tree.items()})
     status["agent"] = resctrlnode.describe_agent("test", True, time.time())
     return json.loads(json.dumps({"metadata": {"name": name}, "status": status}))

@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 from cachelet.planner.document import describe_plan
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.planner.ways import overlap
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import path_of, read_tasks
 from tests.support.node import Killed, Node
@@ -131,7 +133,8 @@ class World:
         node.sweep()
         # Without monitoring groups only the threads tell who is where, and the restart below reads those.
         known = None if all(placement.monitored for placement in layout.placements.values()) else layout
-        again = plan(layout.policy, node.pods.values(), node.tree(), known, original=node.original.lines)
+        workloads = all_workloads(layout.policy, node.pods.values())
+        again = plan(Inputs(layout.policy, workloads, node.tree(), known, default_backup=node.original.lines))
         assert describe_plan(again, node.tree())["groups"] == describe_plan(layout, node.tree())["groups"]
         assert {uid: p.group for uid, p in again.placements.items()} == {
             u: p.group for u, p in layout.placements.items()
@@ -143,12 +146,12 @@ class World:
     def assert_within_ceilings(self):
         node, layout = self.node, self.node.layout
         for uid, each in node.pods.items():
-            ceiling = layout.policy.demand(each).ceiling
+            ceiling = layout.policy.resolve(each).ceiling
             if ceiling is None or ceiling.group not in layout.groups:  # a machine without control groups
                 continue
             group, limits = (
                 node.group_of(uid),
-                ceiling.bound.by_taken[min(layout.taken, len(ceiling.bound.by_taken) - 1)],
+                ceiling.bound.by_taken[min(layout.max_exclusive_ways_used, len(ceiling.bound.by_taken) - 1)],
             )
             for name, line in node.tree()[group].schemata.items():
                 for domain, value in line.items():

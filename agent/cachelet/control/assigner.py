@@ -86,7 +86,7 @@ class Seating:
             seat, before = self.seats.pop(uid), previous.placements.get(uid)
             self.backoff.clear(uid)
             self._patience.clear(uid)
-            if before and before.pod:
+            if before and before.workload:
                 self._departed[uid] = seat
 
     def remove_orphans(self) -> None:

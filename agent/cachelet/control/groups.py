@@ -82,7 +82,7 @@ class Groups:
         saved = self._original.usable_on(hardware)
         self._retarget(
             {
-                DEFAULT: {} if leave_default and not layout.taken else {**saved, **layout.default},
+                DEFAULT: {} if leave_default and not layout.max_exclusive_ways_used else {**saved, **layout.default},
                 **{name: group.schemata for name, group in layout.groups.items()},
             }
         )

@@ -16,12 +16,14 @@ from cachelet.control.pacing import Backoff
 from cachelet.control.recovery import RecoveredState
 from cachelet.control.store import Locked, Store
 from cachelet.control.view import LOCKED, NodeView, PodView
-from cachelet.planner.layout import Layout, Unconfirmed, adopt
+from cachelet.planner.inputs import Inputs, Unconfirmed
+from cachelet.planner.layout import Layout, adopt
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
@@ -201,7 +203,7 @@ class Manager:
             with self._writing(mount):
                 self._converge(mount)
         else:
-            self._layout = plan(self._policy, self.pods.values(), {}, self._layout)
+            self._layout = plan(Inputs(self._policy, all_workloads(self._policy, self.pods.values()), {}, self._layout))
             self._backlog.clear()
         self._publish()
 
@@ -209,7 +211,9 @@ class Manager:
         terms, previous, hardware = self._terms, self._layout, self._policy.hardware
         self._holds = mount.findings.holds(self.pods, terms.complete, terms.config_pending)
         original, tree = self._original.usable_on(hardware), mount.store.tree
-        self._layout = plan(self._policy, self.pods.values(), tree, previous, self._holds, original, terms.reservations)
+        workloads = all_workloads(self._policy, self.pods.values())
+        reservations = None if terms.reservations is None else tuple(terms.reservations)
+        self._layout = plan(Inputs(self._policy, workloads, tree, previous, self._holds, original, reservations))
         mount.seating.follow(self._layout, previous)
         mount.groups.converge(self._layout, mount.seating, leave_default=terms.config_pending)
         mount.seating.remove_orphans()

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cachelet.control.store import Store
-from cachelet.planner.layout import HELD, Layout, Placement, Unconfirmed
+from cachelet.planner.inputs import Unconfirmed
+from cachelet.planner.layout import HELD, Layout, Placement
 from cachelet.pod import Pod
 from cachelet.resctrl import names
 from cachelet.resctrl.tree import read_tasks

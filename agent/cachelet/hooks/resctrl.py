@@ -75,7 +75,7 @@ class ResctrlHook(Hook):
 
     def objection(self, uid: str) -> str | None:
         placement = self.manager.node.layout.placements.get(uid)
-        if not placement or not placement.demand or not placement.demand.annotated:
+        if not placement or not placement.request or not placement.request.annotated:
             return None
         outcome = placement.outcome
         return f"{outcome.reason}: {outcome.message}" if outcome.state in (State.DEGRADED, State.REJECTED) else None

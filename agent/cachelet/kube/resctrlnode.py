@@ -70,7 +70,7 @@ def describe_agent(version: str, running: bool, now: float) -> Json:
 
 @dataclass(frozen=True)
 class NodeState:
-    """`plan(state.policy, pods, state.tree, state.layout)` decides as the node's agent would."""
+    """`plan(Inputs(state.policy, workloads, state.tree, state.layout))` decides as the node's agent would."""
 
     name: str
     policy: Policy  # has `hardware`, `config` and `unavailable`; equal nodes share one object

@@ -40,11 +40,11 @@ def group_bandwidth(schemata: Schemata, hardware: Hardware) -> dict[int, int]:
 def pod_bandwidth(view: PodView, policy: Policy) -> dict[int, int]:
     """The same for a pod. A percentage stands for bytes only if the pod asked for bytes."""
     percent = bandwidth_percent(view.schemata, policy.hardware)
-    capacity, demand = policy.config.bandwidth_capacity, view.placement.demand
+    capacity, demand = policy.config.bandwidth_capacity, view.placement.request
     if not (percent and capacity and demand):
         return group_bandwidth(view.schemata, policy.hardware)
     return {
         domain: capacity.bytes_per_second * value // 100
         for domain, value in percent.items()
-        if (asked := setting_for(demand.request, BANDWIDTH, domain)) and isinstance(asked.amount, Rate)
+        if (asked := setting_for(demand.settings, BANDWIDTH, domain)) and isinstance(asked.amount, Rate)
     }

@@ -38,7 +38,7 @@ def why_unmonitored(view: PodView) -> str:
 
 
 def class_of(view: PodView) -> str:
-    return view.placement.demand.class_name if view.placement.demand else ""
+    return view.placement.request.class_name if view.placement.request else ""
 
 
 class UsageReader:

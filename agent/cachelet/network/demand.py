@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from cachelet.errors import InputError
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.pod import Pod
-from cachelet.policy import annotations, koordinator, network
+from cachelet.policy import annotations, network
+from cachelet.policy.classes import choose_class
 from cachelet.policy.config import Config
 from cachelet.policy.network import NO_LIMITS, Limits, format_rate
-from cachelet.policy.node import choose_class
 
 HOOK = "network"
 
@@ -50,7 +50,7 @@ def demand_of(pod: Pod, config: Config) -> Demand:
         except InputError as error:
             rejection = Note(Reason.INVALID_ANNOTATION, str(error), State.REJECTED)
     named = pod.annotations.get(annotations.CLASS, "").strip()
-    name = choose_class(config, rule, koordinator.qos_class(pod), named)
+    name = choose_class(pod, config).name
     asked = config.networks.get(name, NO_LIMITS)
     demand = Demand(
         ceiling=rule.network,

@@ -21,13 +21,13 @@ def describe_plan(layout: Layout, tree: Tree) -> Document:
     planned: dict[str, Schemata] = {**groups, **{name: group.schemata for name, group in layout.groups.items()}}
     planned[DEFAULT] = {**groups.get(DEFAULT, {}), **layout.default}
     pods = {
-        placement.pod.key: {
+        placement.workload.pod.key: {
             "uid": uid,
             **describe_outcome(placement.outcome),
             **describe_placement(placement, placement.group, layout.policy.hardware),
         }
         for uid, placement in layout.placements.items()
-        if placement.pod
+        if placement.workload
     }
     return {**describe_node(layout, planned), "problems": list(layout.problems), "pods": pods}
 
@@ -46,7 +46,11 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> Document:
             "foreign": len(layout.foreign),
             "free": layout.free_slots,
         },
-        "exclusiveWays": {"max": policy.machine.max_exclusive, "used": layout.taken, "free": layout.free_ways},
+        "exclusiveWays": {
+            "max": policy.machine.max_exclusive,
+            "used": layout.max_exclusive_ways_used,
+            "free": layout.free_ways,
+        },
     }
 
 
@@ -95,8 +99,8 @@ def describe_outcome(outcome: Outcome) -> Document:
 
 def describe_placement(placement: Placement, group: str, hardware: Hardware) -> Document:
     """`asked` has each setting that bears on the pod, where it came from, and the values that it decides."""
-    demand = placement.demand
-    request = demand.request if demand else ()
+    demand = placement.request
+    request = demand.settings if demand else ()
     usable = tuple(setting for setting in request if demand and setting in demand.resolution.effective)
     deciders = {
         name: {domain: setting_for(usable, name, domain) for domain in line} if usable else {}

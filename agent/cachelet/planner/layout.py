@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cachelet.lifecycle import Phase
 from cachelet.outcome import APPLIED, Note, Outcome, Reason, State
-from cachelet.pod import Pod
 from cachelet.policy.allocation import Allocation
-from cachelet.policy.node import Demand, Policy
+from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import Schemata
@@ -27,13 +28,18 @@ class Group:
 class Placement:
     group: str
     outcome: Outcome
+    phase: Phase = Phase.HELD
     monitored: bool = False
     fallback_group: str = DEFAULT  # within its ceiling: where it waits while `group` cannot be had
     waiting: bool = False  # `group` is a fallback
     applied: bool = False  # it holds an Applied allocation, which a rejected edit does not take away
     unmonitored: str = ""  # why it has no monitoring group although the config wants one
-    pod: Pod | None = None  # None for a pod known only by the name of its group
-    demand: Demand | None = None
+    workload: Workload | None = None  # None for a pod known only by the name of its group
+
+    @property
+    def request(self) -> ResolvedRequest | None:
+        """The request that this placement follows from. A held workload's placement follows from none."""
+        return self.workload.request if self.workload and self.phase is not Phase.HELD else None
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,14 @@ class Layout:
     unmet_reservations: frozenset[str] = frozenset()  # by uid: there is no room for these
 
     @property
-    def taken(self) -> int:
-        """How many ways are exclusive."""
+    def exclusive_ways(self) -> Mapping[int, int]:
+        """How many ways are exclusive, by L3 domain."""
+        caches = self.policy.hardware.level("L3")
+        return dict.fromkeys(caches[0].domains if caches else (), self.max_exclusive_ways_used)
+
+    @property
+    def max_exclusive_ways_used(self) -> int:
+        """How many ways are exclusive on the fullest L3 domain."""
         return sum(group.exclusive_ways for group in self.groups.values())
 
     @property
@@ -58,20 +70,11 @@ class Layout:
 
     @property
     def free_ways(self) -> int:
-        return max(0, self.policy.machine.max_exclusive - self.taken - self.withheld_ways)
+        return max(0, self.policy.machine.max_exclusive - self.max_exclusive_ways_used - self.withheld_ways)
 
     def group_of(self, uid: str) -> Group | None:
         """None for the default group."""
         return self.groups.get(self.placements[uid].group)
-
-
-@dataclass(frozen=True)
-class Unconfirmed:
-    """What a start found and no source has accounted for yet. It stays as it is, and is counted."""
-
-    pods: frozenset[str] = frozenset()
-    groups: frozenset[str] = frozenset()
-    config: bool = False  # which of the config's `nodes` entries applies is not known yet
 
 
 def adopt(policy: Policy, tree: Tree) -> Layout:

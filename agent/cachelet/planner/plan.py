@@ -3,50 +3,34 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from cachelet.lifecycle import Phase
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.planner import monitors, ways
-from cachelet.planner.layout import HELD, Group, Layout, Placement, Unconfirmed, adopt
+from cachelet.planner.inputs import Inputs
+from cachelet.planner.layout import HELD, Group, Layout, Placement, adopt
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.slots import GroupRequest, Slots
-from cachelet.pod import Pod
-from cachelet.policy.node import Demand, Policy
+from cachelet.policy.node import ResolvedRequest
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import Schemata
-from cachelet.resctrl.tree import DEFAULT, Tree, label
-
-_NOTHING_HELD = Unconfirmed()
+from cachelet.resctrl.tree import DEFAULT, label
 
 
-def plan(
-    policy: Policy,
-    pods: Iterable[Pod],
-    tree: Tree,
-    previous: Layout | None = None,
-    holds: Unconfirmed = _NOTHING_HELD,
-    original: Schemata | None = None,
-    reservations: Iterable[Reservation] | None = (),
-) -> Layout:
-    """Plan a node.
-
-    `previous` says who has which slot; without it, the tree does. `original` has the default group's lines from
-    before we changed them. `reservations` come oldest first; None while they are not known.
-    """
-    known = None if reservations is None else tuple(reservations)
-    planning = _Planning(policy, pods, tree, previous or adopt(policy, tree), holds, original or {})
-    layout = planning.layout(known)
+def plan(inputs: Inputs) -> Layout:
+    planning = _Planning(inputs, inputs.previous or adopt(inputs.policy, inputs.tree))
+    layout = planning.layout(inputs.reservations)
     if planning.displaced:  # a slot was kept for a pod that then had to leave it
-        return _Planning(policy, planning.pods.values(), tree, layout, holds, original or {}).layout(known)
+        return _Planning(inputs, layout).layout(inputs.reservations)
     return layout
 
 
 class _Planning:
-    def __init__(
-        self, policy: Policy, pods: Iterable[Pod], tree: Tree, previous: Layout, holds: Unconfirmed, original: Schemata
-    ) -> None:
+    def __init__(self, inputs: Inputs, previous: Layout) -> None:
+        policy, tree, holds, original = inputs.policy, inputs.tree, inputs.unconfirmed, inputs.default_backup
         self.policy, self.tree, self.previous, self.holds = policy, tree, previous, holds
-        self.pods = {pod.uid: pod for pod in sorted(pods, key=lambda pod: (-pod.priority, pod.created))}
-        self.demands = {uid: self._demand(pod) for uid, pod in self.pods.items()}
+        self.pods = {w.id: w for w in sorted(inputs.workloads, key=lambda w: (-w.pod.priority, w.pod.created))}
+        self.demands = {uid: workload.request for uid, workload in self.pods.items()}
         self.held = {uid for uid in holds.pods if uid in previous.placements}
         self.foreign = tuple(filter(names.is_foreign, tree))
         self.original = {**(tree[DEFAULT].schemata if DEFAULT in tree else {}), **original}
@@ -56,12 +40,6 @@ class _Planning:
         self.default: Schemata = {}
         self.taken = 0
         self.displaced = False
-
-    def _demand(self, pod: Pod) -> Demand:
-        before = self.previous.placements.get(pod.uid)
-        if before and before.demand and before.pod is pod and self.previous.policy is self.policy:
-            return before.demand
-        return self.policy.demand(pod)
 
     def layout(self, reservations: Iterable[Reservation] | None) -> Layout:
         self._keep_held(reserved=reservations is None)
@@ -86,7 +64,7 @@ class _Planning:
                 if key not in alike:
                     alike[key] = self._place(demand, cohort)
                 placement = self._edited(uid, alike[key], uid in staying) if demand.rejection else alike[key]
-                placements[uid] = replace(placement, pod=pod)
+                placements[uid] = replace(placement, workload=pod)
         self.displaced = any(placements[uid].group != self.previous.placements[uid].group for uid in staying)
         monitors.assign(self.policy, placements, self.held, self.tree, self.previous)
         return Layout(
@@ -128,7 +106,9 @@ class _Planning:
             return allowed and group.name in self.policy.static_groups and group.name in self.slots.grants
         if group.exclusive_ways and not (demand.rule.exclusive and group.exclusive_ways <= self.slots.free_ways):
             return False
-        within = self.policy.admits(demand.ceiling, group.schemata, self.previous.taken, group.exclusive_ways)
+        within = self.policy.admits(
+            demand.ceiling, group.schemata, self.previous.max_exclusive_ways_used, group.exclusive_ways
+        )
         return within and self.slots.keep(group.name)
 
     def _cohorts(self, uids: Iterable[str], reservations: Iterable[Reservation]) -> list[GroupRequest]:
@@ -147,9 +127,9 @@ class _Planning:
     def _held(self, uid: str) -> Placement:
         before = self.previous.placements[uid]
         group = before.group if before.group in self.groups else DEFAULT
-        return replace(before, group=group, outcome=HELD, pod=self.pods.get(uid), demand=None)
+        return replace(before, group=group, outcome=HELD, phase=Phase.HELD, workload=self.pods.get(uid))
 
-    def _place(self, demand: Demand, cohort: GroupRequest | None) -> Placement:
+    def _place(self, demand: ResolvedRequest, cohort: GroupRequest | None) -> Placement:
         fallback_group = self._refuge(demand)
         notes = [*demand.resolution.notes(self.taken), *demand.notes]
         if cohort is None:
@@ -172,10 +152,10 @@ class _Planning:
             fallback_group=fallback_group,
             waiting=waiting,
             applied=outcome.state is State.APPLIED,
-            demand=demand,
+            phase=Phase.WAITING if waiting else Phase.PLACED,
         )
 
-    def _refuge(self, demand: Demand) -> str:
+    def _refuge(self, demand: ResolvedRequest) -> str:
         """The pod's class, else its ceiling's group, else the default group: the first that is within its ceiling."""
         candidates = [Kind.CLASS.named(demand.class_name)]
         if demand.ceiling:
@@ -183,11 +163,11 @@ class _Planning:
         static_groups = (name for name in candidates if name in self.groups and name in self.policy.static_groups)
         return next((name for name in static_groups if self._admits(demand, name)), DEFAULT)
 
-    def _admits(self, demand: Demand, name: str) -> bool:
+    def _admits(self, demand: ResolvedRequest, name: str) -> bool:
         group = self.groups[name]
         return self.policy.admits(demand.ceiling, group.schemata, self.taken, group.exclusive_ways)
 
-    def _fall_back(self, demand: Demand, denied: Reason, fallback_group: str) -> tuple[str, list[Note]]:
+    def _fall_back(self, demand: ResolvedRequest, denied: Reason, fallback_group: str) -> tuple[str, list[Note]]:
         waits = f"it waits in {f'the group {fallback_group}' if fallback_group else 'the default group'}"
         if not fallback_group and not self.policy.admits(demand.ceiling, {**self.original, **self.default}, self.taken):
             waits += ", where its namespace's ceiling does not hold"
@@ -215,7 +195,7 @@ class _Planning:
         others = f" (other tools hold {', '.join(self.foreign)})" if self.foreign else ""
         return f"all {slots} control groups of this node are in use{others}"
 
-    def _about_exclusive(self, demand: Demand, group: Group) -> list[Note]:
+    def _about_exclusive(self, demand: ResolvedRequest, group: Group) -> list[Note]:
         notes = []
         if group.exclusive_ways < demand.exclusive_ways:
             problem = f"keeps its {group.exclusive_ways} exclusive ways, as {demand.exclusive_ways} are not free"
@@ -233,16 +213,18 @@ class _Planning:
         """A rejected pod: a running one stays where it is, and a new one is treated as unannotated."""
         demand, before = self.demands[uid], self.previous.placements.get(uid)
         assert demand.rejection
-        found_at_home = before and before.demand is None and before.group == unannotated.group
+        found_at_home = before and before.phase is Phase.HELD and before.group == unannotated.group
         if before is None or _was_new_when_rejected(before) or found_at_home:
-            return replace(unannotated, outcome=unannotated.outcome.noting([demand.rejection]), applied=False)
+            return replace(
+                unannotated, outcome=unannotated.outcome.noting([demand.rejection]), applied=False, phase=Phase.REJECTED
+            )
         if staying and self._admits(demand, before.group):
             placement = replace(unannotated, group=before.group, waiting=before.waiting, applied=before.applied)
         else:
             placement = replace(unannotated, applied=before.applied and before.group == unannotated.group)
         where = f"it {'stays in' if placement.group == before.group else 'moves to'} {label(placement.group)}"
         note = Note(Reason.EDIT_REJECTED, f"{demand.rejection.message}; {where}", State.REJECTED)
-        return replace(placement, outcome=Outcome(State.REJECTED, (note,)))
+        return replace(placement, outcome=Outcome(State.REJECTED, (note,)), phase=Phase.EDIT_REJECTED)
 
 
 def _was_new_when_rejected(placement: Placement) -> bool:

@@ -40,7 +40,7 @@ class Slots:
 
     def __init__(self, policy: Policy, tree: Tree, previous: Layout) -> None:
         self._policy, self._tree, self._previous = policy, tree, previous
-        self._previously_taken = previous.taken
+        self._previously_taken = previous.max_exclusive_ways_used
         self._capacity = policy.hardware.slots - sum(map(names.is_foreign, tree))
         self.grants: dict[str, Grant] = {}
         self.withheld = 0  # reserved ways that the reservation's owner does not use

@@ -4,14 +4,12 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from cachelet.errors import InputError
-from cachelet.outcome import Note, Reason, State
+from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
-from cachelet.policy import annotations, convert, koordinator, units
+from cachelet.policy import annotations, convert, koordinator
 from cachelet.policy.allocation import Allocation, Machine, Resolution, is_within, resolve
-from cachelet.policy.annotations import ParsedAnnotations
+from cachelet.policy.classes import CheckedRequest, check_request
 from cachelet.policy.config import Config, NamespaceRule
-from cachelet.policy.document import nearest, quote
 from cachelet.policy.request import Key, Request, override
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
@@ -28,10 +26,10 @@ class Ceiling:
 
 
 @dataclass(frozen=True)
-class Demand:
+class ResolvedRequest:
     """What a pod gets if the node has room. A rejected pod's is that of a pod without annotations."""
 
-    request: Request
+    settings: Request
     resolution: Resolution
     rule: NamespaceRule
     ceiling: Ceiling | None
@@ -48,20 +46,10 @@ class Demand:
         return self.resolution.allocation
 
 
-class _Forbidden(Exception):
-    def __init__(self, reason: Reason, message: str) -> None:
-        self.note = Note(reason, message, State.REJECTED)
-
-
 def _extent(allocation: Allocation) -> int:
     """Smaller for an allocation that lies within another."""
     lines = allocation.by_taken[0].items()
     return sum(value if name == BANDWIDTH else value.bit_count() for name, line in lines for value in line.values())
-
-
-def choose_class(config: Config, rule: NamespaceRule, qos: str, asked: str) -> str:
-    """The class that a pod names if it may have it, else that of its QoS class if it may have that, else none."""
-    return next((name for name in (asked, config.qos.get(qos, "")) if name in config.classes and rule.allows(name)), "")
 
 
 class Policy:
@@ -80,7 +68,7 @@ class Policy:
                 self.static_groups[Kind.CLASS.named(name)] = self._checked(request).allocation
         self._demand = lru_cache(maxsize=256)(self._new_demand)
 
-    def demand(self, pod: Pod) -> Demand:
+    def resolve(self, pod: Pod) -> ResolvedRequest:
         given = tuple(sorted(annotations.relevant(pod.annotations).items()))
         return self._demand(self.config.rule_for(pod.namespace), koordinator.qos_class(pod), given)
 
@@ -124,37 +112,20 @@ class Policy:
         unenforced = (note for note in idle.notes(0) if note in bound.notes(0) and note.reason != Reason.UNKNOWN_DOMAIN)
         return Ceiling(group, bound.allocation, tuple(unenforced))
 
-    def _new_demand(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> Demand:
-        try:
-            return replace(self._granted(rule, qos, annotations.parse(dict(given))), annotated=bool(given))
-        except InputError as error:
-            rejection = Note(Reason.INVALID_ANNOTATION, str(error), State.REJECTED)
-        except _Forbidden as forbidden:
-            rejection = forbidden.note
-        return replace(self._demand(rule, qos, ()), annotated=True, rejection=rejection)
+    def _new_demand(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> ResolvedRequest:
+        checked = check_request(self.config, rule, qos, dict(given))
+        return replace(self._granted(rule, checked), annotated=bool(given), rejection=checked.rejection)
 
-    def _granted(self, rule: NamespaceRule, qos: str, wishes: ParsedAnnotations) -> Demand:
-        ceiling = self._ceilings.get(rule)
-        if wishes.class_name:
-            self._check_class(rule, wishes.class_name)
-        class_name = choose_class(self.config, rule, qos, wishes.class_name)
-        inherited: Request = ()
-        home = ceiling.group if ceiling else DEFAULT
-        if wishes.koordinator:
-            base = wishes.koordinator
-        elif Kind.CLASS.named(class_name) in self.static_groups and wishes.koordinator is None:
-            base, home = self.config.classes[class_name], Kind.CLASS.named(class_name)
-        else:
-            base = inherited = override(self.config.default, rule.ceiling)
-        request = override(base, wishes.overrides)
-        if wishes.exclusive:
-            self._check_exclusive(rule, tuple(setting for setting in request if setting not in inherited))
+    def _granted(self, rule: NamespaceRule, checked: CheckedRequest) -> ResolvedRequest:
+        ceiling, wishes, class_name = self._ceilings.get(rule), checked.parsed, checked.class_name
+        base, inherited, request = checked.base, checked.inherited, checked.settings
+        home = Kind.CLASS.named(class_name) if checked.from_class else ceiling.group if ceiling else DEFAULT
         # An override that this node cannot apply must not cost the pod what it would have replaced.
         usable = tuple(setting for setting in wishes.overrides if resolve((setting,), self.machine).effective)
         unusable = resolve(tuple(setting for setting in wishes.overrides if setting not in usable), self.machine)
         resolution = resolve(override(base, usable), self.machine, ceiling.bound if ceiling else None, inherited)
         notes = (*unusable.notes(0), *wishes.notes, *(ceiling.unenforced if ceiling else ()))
-        demand = Demand(request, resolution, rule, ceiling, class_name, None, notes=notes)
+        demand = ResolvedRequest(request, resolution, rule, ceiling, class_name, None, notes=notes)
         if wishes.exclusive and any(s.key is Key.CACHE for s in resolution.effective.intersection(request)):
             return self._exclusive(demand, override(base, usable), inherited)
         if not usable and resolution.effective.isdisjoint(wishes.koordinator or ()):
@@ -165,27 +136,7 @@ class Policy:
                     return replace(demand, home=name)
         return replace(demand, private=self._is_metered(resolution.allocation))
 
-    def _check_class(self, rule: NamespaceRule, asked: str) -> None:
-        if asked not in self.config.classes:
-            hint = nearest(asked, [name for name in self.config.classes if rule.allows(name)])
-            raise _Forbidden(Reason.UNKNOWN_CLASS, f"{annotations.CLASS}: there is no class {quote(asked)}; {hint}")
-        if not rule.allows(asked):
-            allowed = ", ".join(sorted(rule.classes or ())) or "none"
-            problem = f"{annotations.CLASS}: {quote(asked)} is not allowed in this namespace, which may use: {allowed}"
-            raise _Forbidden(Reason.CLASS_NOT_ALLOWED, problem)
-
-    def _check_exclusive(self, rule: NamespaceRule, asked: Request) -> None:
-        cache = [(s.key, s.domain, isinstance(s.amount, units.Size)) for s in asked if s.key.resource == "L3"]
-        if cache != [(Key.CACHE, None, True)]:
-            raise InputError(f"{annotations.EXCLUSIVE}: needs a size in {annotations.CACHE}, such as 25%, 8Mi or 3ways")
-        if self.config.exclusive_max is None:
-            problem = "exclusive ways are off on this node; set exclusive.max in the config"
-            raise _Forbidden(Reason.EXCLUSIVE_NOT_ALLOWED, f"{annotations.EXCLUSIVE}: {problem}")
-        if not rule.exclusive:
-            problem = "this namespace may not have exclusive ways; set exclusive: true in its entry of the config"
-            raise _Forbidden(Reason.EXCLUSIVE_NOT_ALLOWED, f"{annotations.EXCLUSIVE}: {problem}")
-
-    def _exclusive(self, demand: Demand, request: Request, inherited: Request) -> Demand:
+    def _exclusive(self, demand: ResolvedRequest, request: Request, inherited: Request) -> ResolvedRequest:
         """The planner chooses where exclusive ways lie, so a ceiling limits only their count."""
         machine = replace(self.machine, max_exclusive=0)
         bound = self._without_l3(demand.ceiling) if demand.ceiling else None

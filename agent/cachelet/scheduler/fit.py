@@ -9,13 +9,15 @@ from typing import NamedTuple
 from cachelet.kube.resctrlnode import NodeState
 from cachelet.kube.reservations import CACHE, SLOTS, WAYS
 from cachelet.outcome import Note, Reason, State
-from cachelet.planner.layout import Layout, Unconfirmed
+from cachelet.planner.inputs import Inputs, Unconfirmed
+from cachelet.planner.layout import Layout
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.ways import overlap
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator
-from cachelet.policy.node import Demand, Policy
+from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.tree import DEFAULT
@@ -65,9 +67,9 @@ def asks(pod: Pod) -> bool:
     return any(pod.annotations.get(key, "").strip() for key in _REQUEST_KEYS)
 
 
-def demand_of(policy: Policy, pod: Pod, reserving: bool) -> Demand:
+def demand_of(policy: Policy, pod: Pod, reserving: bool) -> ResolvedRequest:
     """A reservation is in no namespace, so no namespace's rule binds it."""
-    return (_without_namespaces(policy) if reserving else policy).demand(pod)
+    return (_without_namespaces(policy) if reserving else policy).resolve(pod)
 
 
 @lru_cache(maxsize=256)
@@ -75,7 +77,7 @@ def _without_namespaces(policy: Policy) -> Policy:
     return Policy(replace(policy.config, namespaces=()), policy.hardware, policy.unavailable)
 
 
-def amounts(policy: Policy, demand: Demand) -> dict[str, int]:
+def amounts(policy: Policy, demand: ResolvedRequest) -> dict[str, int]:
     """What a group for this demand takes: a slot, exclusive ways, and the bytes that it may fill of an L3 domain."""
     lines, ways = demand.allocation.by_taken[0], demand.exclusive_ways
     sizes = (
@@ -101,15 +103,18 @@ class Room:
         self.state, self.reservations, self.holds = state, reservations, Unconfirmed(unknown)
         self.pods = {uid: pod for uid, pod in pods.items() if uid not in gone}
         self.layout = layout = self._plan(self.pods.values(), state.layout, reservations)
-        demands = {id(p.demand): p.demand for p in layout.placements.values() if p.demand and p.demand.annotated}
-        limits = (limit for demand in demands.values() if (limit := _tolerance(demand)) >= layout.taken)
+        demands = {id(p.request): p.request for p in layout.placements.values() if p.request and p.request.annotated}
+        limits = (
+            limit for demand in demands.values() if (limit := _tolerance(demand)) >= layout.max_exclusive_ways_used
+        )
         # How many ways can be exclusive before a pod that has the size it asked for loses some of it.
         self.tolerance = min(limits, default=float("inf"))
         self.joinable = frozenset(g.allocation for g in layout.groups.values() if names.kind_of(g.name) in _OPEN_TO_ALL)
         self.outline = self._outline()
 
     def _plan(self, pods: Iterable[Pod], previous: Layout, reservations: Sequence[Reservation]) -> Layout:
-        return plan(self.state.policy, pods, self.state.tree, previous, self.holds, reservations=reservations)
+        policy, tree = self.state.policy, self.state.tree
+        return plan(Inputs(policy, all_workloads(policy, pods), tree, previous, self.holds, {}, tuple(reservations)))
 
     def _outline(self) -> Hashable:
         """Rooms with one outline give a demand one verdict, provided that it is in `joinable` of both or neither.
@@ -122,7 +127,9 @@ class Room:
         static_groups = sum(name in layout.groups for name in layout.policy.static_groups)
         others = [tree[name].schemata for name in (DEFAULT, *layout.foreign) if name in tree]
         # As text, because a string remembers its hash.
-        return sys.intern(repr((id(layout.policy), layout.free_slots > 0, layout.taken, static_groups, others)))
+        return sys.intern(
+            repr((id(layout.policy), layout.free_slots > 0, layout.max_exclusive_ways_used, static_groups, others))
+        )
 
     def with_pod(self, pod: Pod, reservation: str = "") -> Layout:
         """The layout once the pod has come as CANDIDATE, perhaps as an owner of the reservation with that uid."""
@@ -133,7 +140,7 @@ class Room:
         return self._plan([*self.pods.values(), replace(pod, uid=CANDIDATE)], self.layout, reservations)
 
     def judge_pod(self, pod: Pod, reservation: str = "") -> Verdict:
-        demand = self.layout.policy.demand(pod)
+        demand = self.layout.policy.resolve(pod)
         if refusal := self._cannot_serve(demand):
             return Verdict(refusal)
         after = self.with_pod(pod, reservation)
@@ -143,7 +150,7 @@ class Room:
                 return Verdict(_SHORTAGES[note.reason])
         if placement.waiting and placement.group != DEFAULT:
             return Verdict(NO_SLOT)
-        if after.taken + after.withheld_ways > _tolerance(demand):
+        if after.max_exclusive_ways_used + after.withheld_ways > _tolerance(demand):
             return Verdict(_SHORTAGES[Reason.POOL_TOO_SMALL])
         shares = placement.group == DEFAULT or placement.group in self.layout.groups
         return self._verdict(after, demand.exclusive_ways, shares)
@@ -152,7 +159,7 @@ class Room:
         demand = demand_of(self.layout.policy, template, reserving=True)
         if refusal := self._cannot_serve(demand):
             return Verdict(refusal)
-        if self.layout.taken + self.layout.withheld_ways > _tolerance(demand):
+        if self.layout.max_exclusive_ways_used + self.layout.withheld_ways > _tolerance(demand):
             return Verdict(_SHORTAGES[Reason.POOL_TOO_SMALL])
         return self.judge_reservation(demand.exclusive_ways)
 
@@ -171,12 +178,12 @@ class Room:
     def _verdict(self, after: Layout, ways: int, shares: bool) -> Verdict:
         if not ways:
             return Verdict(None, shares)
-        used = after.taken + after.withheld_ways
-        if used > max(self.tolerance, self.layout.taken + self.layout.withheld_ways):
+        used = after.max_exclusive_ways_used + after.withheld_ways
+        if used > max(self.tolerance, self.layout.max_exclusive_ways_used + self.layout.withheld_ways):
             return Verdict(SQUEEZES)
         return Verdict(None, shares, used / after.policy.machine.max_exclusive)
 
-    def _cannot_serve(self, demand: Demand) -> Refusal | None:
+    def _cannot_serve(self, demand: ResolvedRequest) -> Refusal | None:
         """What would be wrong even on the empty node."""
         policy = self.layout.policy
         if policy.unavailable:
@@ -194,7 +201,7 @@ def _explained(what: str, note: Note) -> Refusal:
     return Refusal(f"{what} ({note.message})")
 
 
-def _tolerance(demand: Demand) -> float:
+def _tolerance(demand: ResolvedRequest) -> float:
     by_taken = enumerate(demand.resolution.notes_by_taken)
     too_many = (taken for taken, notes in by_taken if any(note.reason is Reason.POOL_TOO_SMALL for note in notes))
     return next(too_many, float("inf")) - 1

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator
 from cachelet.policy.config import Config
-from cachelet.policy.node import Demand, Policy
+from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.scheduler.fit import NO_AGENT, Room, Verdict, demand_of
 
 _REQUESTS = 256
@@ -18,7 +18,7 @@ class Verdicts:
     def __init__(self, room: Callable[[str], Room | None]) -> None:
         self._room = room
         self._by_request: dict[Hashable, _ByNode] = {}  # the most recent last
-        self._by_outline: dict[Hashable, tuple[Demand, Policy, Verdict]] = {}
+        self._by_outline: dict[Hashable, tuple[ResolvedRequest, Policy, Verdict]] = {}
         self._globs: set[str] = set()  # of the namespaces in every config met
 
     def meet(self, config: Config) -> None:
@@ -43,7 +43,7 @@ class Verdicts:
             by_node.pop(node, None)
 
     def _judge_for(self, pod: Pod, reserving: bool) -> Callable[[str], Verdict]:
-        demands: dict[Policy, Demand] = {}
+        demands: dict[Policy, ResolvedRequest] = {}
 
         def judge(node: str) -> Verdict:
             if (room := self._room(node)) is None:

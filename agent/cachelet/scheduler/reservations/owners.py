@@ -56,7 +56,9 @@ def _agrees(wanted: Json, found: Json, *keys: str) -> bool:
 def allocated(layout: Layout, owners: Iterable[str]) -> dict[str, int]:
     """What the groups of these pods take. A group that several share counts once."""
     found = (layout.placements.get(uid) for uid in owners)
-    demands = {p.group: p.demand for p in found if p and p.demand and not p.waiting and _costs_a_slot(layout, p.group)}
+    demands = {
+        p.group: p.request for p in found if p and p.request and not p.waiting and _costs_a_slot(layout, p.group)
+    }
     each = [amounts(layout.policy, demand) for demand in demands.values()]
     return {key: sum(group[key] for group in each) for key in _MEASURES}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from cachelet.daemon.options import DEFAULT_CGROUP_ROOT, DEFAULT_RESCTRL_ROOT
 from cachelet.errors import OperationError
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
@@ -56,7 +57,7 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
         yield kernel.permissions(root, is_kernels)
         yield other_tools.foreign_groups(foreign, hardware)
         if options.config:
-            yield from _config(plan(Policy(options.config, hardware), (), tree).problems)
+            yield from _config(plan(Inputs(Policy(options.config, hardware), (), tree)).problems)
     yield kernel.pid_namespace(is_kernels)
     yield kernel.cgroups(options.cgroup_root or Path(status.get("cgroupRoot") or DEFAULT_CGROUP_ROOT))
     configs = runtimes.read_configs(host)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from cachelet.network import demand
 from cachelet.outcome import State, combine
 from cachelet.planner.document import Document, describe_outcome, describe_plan
+from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import adopt
 from cachelet.planner.plan import plan
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.port import Resctrl
@@ -24,7 +26,7 @@ def forecast(fs: Resctrl, config: Config, pods: Sequence[Pod], warnings: Sequenc
     tree = _without_us(found, policy)
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
-    layout = plan(policy, pods, tree)
+    layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
     document = describe_plan(layout, tree)
     default = {**tree[DEFAULT].schemata, **layout.default}
     for pod in pods:
@@ -46,7 +48,7 @@ def _without_us(found: Tree, policy: Policy) -> Tree:
         for name, group in found.items()
         if not names.is_ours(name)
     }
-    if adopt(policy, found).taken:  # a daemon has moved the default group off those ways
+    if adopt(policy, found).max_exclusive_ways_used:  # a daemon has moved the default group off those ways
         full = policy.hardware.unrestricted()
         tree[DEFAULT].schemata |= {cache.name: full[cache.name] for cache in policy.hardware.level("L3")}
     return tree
