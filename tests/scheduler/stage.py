@@ -14,7 +14,7 @@ from cachelet.policy.node import Policy
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
-from cachelet.scheduler import Registry, protocol, records
+from cachelet.scheduler import Registry, records
 from cachelet.scheduler.config import build_profiles
 from cachelet.scheduler.service import Options, Scheduler
 from cachelet.sim.spec import simulate
@@ -74,7 +74,7 @@ class Stage:
         self.cluster.set_reservation(name, CacheReservation(name, name, 1, time.time(), False, spec, status))
 
     def ask(self, verb, **request):
-        return json.loads(protocol.encode(self.scheduler.extender.verbs[verb](json.dumps(request).encode())))
+        return json.loads(self.scheduler.extender.verbs[verb](json.dumps(request).encode()))
 
     def filter(self, pod):
         """Each node's reason, which is empty if it passes."""

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from cachelet.scheduler.server import MAX_REQUEST, Server
+from cachelet.service.http import MAX_REQUEST, Endpoint
 from tests.scheduler.stage import Stage, manifest
 
 POD = manifest("web", cache="25%")
@@ -17,7 +17,7 @@ NAMELESS_CLAIM = {"name": "v", "persistentVolumeClaim": {"readOnly": True}}
 def post():
     stage = Stage()
     stage.add_node("good", "skx")
-    server = Server(("127.0.0.1", 0), stage.scheduler.extender.verbs, {})
+    server = Endpoint(("127.0.0.1", 0), {}, stage.scheduler.extender.verbs)
     server.start()
 
     def post(path, body, **headers):

@@ -74,6 +74,13 @@ def _root(
     """
 
 
+def _print_error(message: str) -> None:
+    from cachelet.service import logs
+
+    if logs.flush():
+        print(f"cachelet: {printable(message)}", file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log lines are in no format of ours
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # None if it was closed
@@ -82,9 +89,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="cachelet")
     except (InputError, OperationError) as error:
-        print(f"cachelet: {printable(str(error))}", file=sys.stderr)
+        _print_error(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
-        print(f"cachelet: {printable(subject + str(error.strerror or error))}", file=sys.stderr)
+        _print_error(subject + str(error.strerror or error))
         sys.exit(1)

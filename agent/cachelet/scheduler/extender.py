@@ -12,8 +12,8 @@ from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, summarize
 from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
 from cachelet.scheduler.records import subject_of
-from cachelet.scheduler.server import Verb
 from cachelet.scheduler.waiting import WaitingPods
+from cachelet.service.http import Verb
 
 _REMEMBERED = 4096  # cycles between their filter and their bind
 _NAMES = 50_000
@@ -30,10 +30,10 @@ class Extender:
         self._cycles: dict[str, Cycle] = {}  # the most recent last
         self._names: dict[str, str] = {}
         self.verbs: dict[str, Verb] = {
-            "filter": self.filter,
-            "prioritize": self.prioritize,
-            "bind": self.bind,
-            "preempt": self.preempt,
+            "filter": lambda data: protocol.encode(self.filter(data)),
+            "prioritize": lambda data: protocol.encode(self.prioritize(data)),
+            "bind": lambda data: protocol.encode(self.bind(data)),
+            "preempt": lambda data: protocol.encode(self.preempt(data)),
         }
 
     def _check_ready(self) -> None:

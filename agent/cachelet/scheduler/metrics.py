@@ -1,16 +1,14 @@
 """The scheduler's own metrics. Plugins add theirs to the same registry."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Sized
 from functools import partial
 from http import HTTPStatus
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.exposition import choose_encoder
 
 from cachelet.kube.reservations import Phase
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.plugin import FailureKind
-from cachelet.service.http import Reply
 
 _PREFIX = "cachelet_scheduler"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -42,10 +40,6 @@ class Metrics:
         self._durations.labels(verb).observe(seconds)
         if status != HTTPStatus.OK:
             self._refused.labels(verb, str(int(status))).inc()
-
-    def page(self, headers: Mapping[str, str]) -> Reply:
-        encode, content_type = choose_encoder(headers.get("accept", ""))
-        return Reply(HTTPStatus.OK, encode(self.registry), {"Content-Type": content_type})
 
 
 def _count(cluster: Cluster, phase: Phase) -> int:

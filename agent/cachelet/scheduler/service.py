@@ -23,11 +23,11 @@ from cachelet.scheduler.lease import Lease
 from cachelet.scheduler.metrics import Metrics
 from cachelet.scheduler.plugin import Failure
 from cachelet.scheduler.registry import Registry
-from cachelet.scheduler.server import Server
 from cachelet.scheduler.unscheduled import UnscheduledPods
 from cachelet.scheduler.waiting import WaitingPods
 from cachelet.service import http
 from cachelet.service.loop import EventLoop
+from cachelet.service.metrics import metrics_route
 
 log = logging.getLogger(__name__)
 
@@ -83,11 +83,10 @@ class Scheduler:
         pages: dict[str, http.Route] = {
             "/healthz": lambda _: http.verdict(["the scheduler is stuck"] * (self.loop.stalled_for() > _STUCK)),
             "/readyz": lambda _: http.verdict(self._unready()),
-            "/metrics": self.metrics.page,
+            "/metrics": metrics_route(self.metrics.registry),
         }
         with self._running:
-            self.server = Server(self.options.listen, self.extender.verbs, pages)
-            self.server.on_answer = self.metrics.answered
+            self.server = http.Endpoint(self.options.listen, pages, self.extender.verbs, self.metrics.answered)
             self._start(self.server)
             if self.options.metrics_address:
                 self._start(http.Endpoint(self.options.metrics_address, pages))
