@@ -35,7 +35,7 @@ class Backoff(Generic[K]):
         if before and self.remaining(key):  # It was tried early for another reason, which does not count.
             self._failures[key] = before._replace(message=message)
             return self.remaining(key)
-        delay = min(before.delay * 2, longest or self._longest) if before else self._first
+        delay = min(before.delay * 2 if before else self._first, longest or self._longest)
         wait = delay * random.uniform(1 - self._jitter, 1 + self._jitter)
         self._failures[key] = _Failure(message, delay, self._clock() + wait)
         return wait

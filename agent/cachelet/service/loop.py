@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[], object]
 
+_LONGEST_POLL = 86400  # `poll` refuses a timeout of more than 24 days.
+
 
 class EventLoop:
     """It holds descriptors only while `run` runs, so it never needs closing."""
@@ -127,7 +129,8 @@ class EventLoop:
             return 0
         if not self._timers:
             return None
-        return max(0, min(due for due, _ in self._timers.values()) - self.clock()) * 1000
+        wait = min(due for due, _ in self._timers.values()) - self.clock()
+        return max(0, min(wait, _LONGEST_POLL)) * 1000
 
     def _wake(self) -> None:
         with self._wakeup_lock, suppress(BlockingIOError):  # A full pipe wakes the loop as well.
