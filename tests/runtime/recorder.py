@@ -1,4 +1,4 @@
-"""A RuntimeEvents that writes down what it is told."""
+"""A RuntimeEvents that records its calls."""
 
 from collections.abc import Callable
 
@@ -30,26 +30,26 @@ class Recorder:
     def kinds(self) -> list[str]:
         return [event[0] for event in self.take()]
 
-    def _note(self, source, kind, *details):
+    def _record(self, source, kind, *details):
         self.before(kind)
         self.sources.add(source)
         self.events.append((kind, *details))
 
     def pod_running(self, source, pod, pids=()):
-        self._note(source, "running", pod, list(pids))
+        self._record(source, "running", pod, list(pids))
 
     def pod_stopped(self, source, uid):
-        self._note(source, "stopped", uid)
+        self._record(source, "stopped", uid)
 
     def container_creating(self, source, pod):
-        self._note(source, "creating", pod)
+        self._record(source, "creating", pod)
         return self.refusal
 
     def container_starting(self, source, pod, pids=()):
-        self._note(source, "starting", pod, list(pids))
+        self._record(source, "starting", pod, list(pids))
 
     def synchronize(self, source, pods):
-        self._note(source, "synchronize", sorted(pods, key=lambda pod: pod.uid))
+        self._record(source, "synchronize", sorted(pods, key=lambda pod: pod.uid))
 
     def link_changed(self, source, connected, detail):
         self.links.append((connected, detail))

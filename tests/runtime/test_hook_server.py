@@ -52,16 +52,16 @@ def container(pod=WEB, attempt=0, restarts=0):
     return message({1: meta, 5: RESOURCES, 6: pod.annotations, 7: pod.labels, 8: pod.cgroup_parent} | own)
 
 
-def listening(path, recorder, status=dict, healthy=bool):
+def make_server(path, recorder, status=dict, healthy=bool):
     return HookServer(path, ProxyHooks(Reporter(Source.GRPC, recorder)), status, healthy)
 
 
-class Daemon:
+class ServerAndChannel:
     def __init__(self, path, recorder):
         self.path = path
         self.status = lambda: {"pods": {}}
         self.healthy = lambda: True
-        self.server = listening(path, recorder, lambda: self.status(), lambda: self.healthy())
+        self.server = make_server(path, recorder, lambda: self.status(), lambda: self.healthy())
         self.channel = grpc.insecure_channel(f"unix:{path}", [("grpc.use_local_subchannel_pool", 1)])
 
     def begin(self, hook, request):
@@ -74,7 +74,7 @@ class Daemon:
 
 @pytest.fixture
 def unstarted(folder, recorder):
-    daemon = Daemon(folder / "agent.sock", recorder)
+    daemon = ServerAndChannel(folder / "agent.sock", recorder)
     yield daemon
     daemon.channel.close()
     daemon.server.stop()
@@ -87,10 +87,10 @@ def daemon(unstarted):
 
 
 @pytest.fixture
-def gate():
-    gate = threading.Event()
-    yield gate
-    gate.set()
+def release():
+    release = threading.Event()
+    yield release
+    release.set()
 
 
 @pytest.mark.parametrize("uid", [UID, "0123456789abcdef0123456789abcdef"], ids=["uuid", "static pod"])
@@ -120,13 +120,13 @@ def test_the_late_stop_of_an_old_attempt_leaves_the_pod_running(daemon, recorder
     assert recorder.kinds() == ["running"]
 
 
-def test_a_stop_that_overtakes_a_waiting_hook_has_the_last_word(daemon, recorder, gate):
+def test_a_stop_during_a_waiting_hook_is_reported_last(daemon, recorder, release):
     waiting = threading.Event()
-    recorder.before = lambda kind: kind == "starting" and (waiting.set(), gate.wait())
+    recorder.before = lambda kind: kind == "starting" and (waiting.set(), release.wait())
     start = daemon.begin("PostStartContainer", container())
     assert waiting.wait(PATIENCE)
     daemon.call("PostStopPodSandbox", sandbox())
-    gate.set()
+    release.set()
     start.result()
     assert recorder.kinds()[-2:] == ["starting", "stopped"]
 
@@ -148,20 +148,20 @@ def test_an_exception_in_the_agent_is_logged_and_fails_nothing(daemon, recorder,
     assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [ZeroDivisionError] * 2
 
 
-def test_waiting_hooks_never_queue_behind_each_other(daemon, recorder, gate):
+def test_waiting_hooks_never_queue_behind_each_other(daemon, recorder, release):
     waiting = []
-    recorder.before = lambda kind: kind == "starting" and (waiting.append(kind), gate.wait())
+    recorder.before = lambda kind: kind == "starting" and (waiting.append(kind), release.wait())
     burst = [daemon.begin("PostStartContainer", container()) for _ in range(MAX_WAITING)]
     wait_for("all of the burst to be served at once", lambda: len(waiting) == MAX_WAITING)
     daemon.call("PostStartContainer", container())
     assert recorder.kinds() == ["running"]
-    gate.set()
+    release.set()
     assert [call.result() for call in burst] == [b""] * MAX_WAITING
 
 
-def test_stuck_status_and_health_calls_do_not_hold_up_a_hook(daemon, gate):
-    daemon.healthy = gate.wait
-    daemon.status = lambda: {"late": gate.wait()}
+def test_stuck_status_and_health_calls_do_not_hold_up_a_hook(daemon, release):
+    daemon.healthy = release.wait
+    daemon.status = lambda: {"late": release.wait()}
     stuck = [
         daemon.channel.unary_unary(method).future(b"")
         for method in ("/cachelet.v1alpha1.AgentService/GetStatus", "/grpc.health.v1.Health/Check")
@@ -169,7 +169,7 @@ def test_stuck_status_and_health_calls_do_not_hold_up_a_hook(daemon, gate):
     ]
     daemon.call("PreRunPodSandbox", sandbox())
     assert not any(call.done() for call in stuck)
-    gate.set()
+    release.set()
     assert all(call.result() for call in stuck)
 
 
@@ -205,15 +205,15 @@ def test_a_stale_socket_is_replaced_and_stop_leaves_nothing(unstarted, folder):
     assert list(folder.iterdir()) == []
 
 
-def test_a_call_in_progress_is_answered_though_the_server_stops(daemon, recorder, gate):
+def test_a_call_in_progress_is_answered_though_the_server_stops(daemon, recorder, release):
     waiting = threading.Event()
-    recorder.before = lambda kind: (waiting.set(), gate.wait())
+    recorder.before = lambda kind: (waiting.set(), release.wait())
     call = daemon.begin("PostStartContainer", container())
     assert waiting.wait(PATIENCE)
     stopping = threading.Thread(target=daemon.server.stop)
     stopping.start()
     wait_for("the server to stop listening", lambda: not accepts_connections(daemon.path))
-    gate.set()
+    release.set()
     assert call.result() == b""
     stopping.join()
 
@@ -233,22 +233,22 @@ def test_a_file_in_the_sockets_place_is_kept(unstarted):
 
 def test_a_socket_that_is_in_use_is_kept(daemon, recorder):
     with pytest.raises(OperationError, match="another program listens"):
-        listening(daemon.path, recorder).start()
+        make_server(daemon.path, recorder).start()
     daemon.call("PreRunPodSandbox", sandbox())
 
 
 def test_any_path_that_fits_a_socket_works_and_a_longer_one_is_explained(folder, recorder):
     path = folder / "a b?#%41".ljust(104 - len(str(folder)), "x") / "s"
-    server = listening(path, recorder)
+    server = make_server(path, recorder)
     server.start()
     with AgentClient(path) as client:
         assert client.status() == {}
     server.stop()
     with pytest.raises(InputError, match="may have 107 bytes, and this has 108"):
-        listening(path.with_name("ss"), recorder).start()
+        make_server(path.with_name("ss"), recorder).start()
 
 
-def test_the_client_plays_a_pods_life(daemon, recorder):
+def test_the_client_makes_the_proxys_calls_for_a_pods_life(daemon, recorder):
     with AgentClient(daemon.path) as client:
         for _ in range(2):
             client.run_sandbox(WEB)

@@ -4,13 +4,15 @@ import struct
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from cachelet.pod import Pod, Source
-from cachelet.runtime.nri import inherited
+from cachelet.runtime.nri import pause_processes
 from cachelet.runtime.nri import plugin as plugin_module
 from cachelet.runtime.nri.plugin import NriPlugin
+from cachelet.service.backoff import Backoff
 from tests.runtime.recorder import UID, WEB
 from tests.support.fake_nri import FakeNri, NriError
 from tests.support.waiting import wait_for
@@ -122,7 +124,7 @@ def test_synchronize_lists_the_live_pods(runtime, recorder, chunks):
     assert recorder.take() == [("synchronize", live)]
 
 
-def test_a_sandbox_that_went_while_the_link_was_down_does_not_keep_its_pod_alive(runtime, recorder):
+def test_a_sandbox_that_went_while_the_connection_was_down_does_not_keep_its_pod_alive(runtime, recorder):
     runtime.run_sandbox(WEB)
     runtime.drop()
     runtime.remove_sandbox(WEB)
@@ -133,7 +135,7 @@ def test_a_sandbox_that_went_while_the_link_was_down_does_not_keep_its_pod_alive
 
 
 def test_a_listed_sandbox_ends_with_its_pause_process_though_the_runtime_says_nothing(runtime, recorder, monkeypatch):
-    monkeypatch.setattr(inherited, "CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(pause_processes, "CHECK_SECONDS", 0.01)
     runtime.drop()
     runtime.run_sandbox(Pod("alive", "default", "alive"), pid=os.getpid())
     runtime.run_sandbox(Pod("unseen", "default", "in-another-pid-namespace"))
@@ -155,7 +157,7 @@ def test_a_synchronize_over_ttrpcs_own_limit_is_taken(runtime, recorder):
     assert len(pods) == 250
 
 
-def test_a_link_that_drops_between_chunks_reports_no_list(runtime, recorder):
+def test_a_connection_that_drops_between_chunks_reports_no_list(runtime, recorder):
     other = Pod("other", "default", "other")
     runtime.drop()
     runtime.run_sandbox(other)
@@ -227,21 +229,23 @@ def test_an_absent_socket_is_waited_for_quietly(folder, plugin, recorder, caplog
 
 
 def test_retries_back_off_to_two_seconds_and_are_reported_once(folder, recorder, monkeypatch):
-    plugin, pauses = NriPlugin(folder / "nri.sock", recorder), []
+    pauses = []
+    monkeypatch.setattr(plugin_module, "Backoff", partial(Backoff, clock=lambda: 10 * len(pauses)))
+    plugin = NriPlugin(folder / "nri.sock", recorder)
     monkeypatch.setattr(plugin._stopping, "wait", lambda seconds: pauses.append(seconds) or len(pauses) == 8)
     plugin._run()
     assert pauses == [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2]
     assert len(recorder.links) == 1
 
 
-def test_a_runtime_that_never_answers_is_given_up(folder, plugin, recorder, monkeypatch):
+def test_a_runtime_that_never_answers_times_out(folder, plugin, recorder, monkeypatch):
     monkeypatch.setattr(plugin_module, "HANDSHAKE_SECONDS", 0.01)
     with FakeNri(folder / "nri.sock"):
         plugin.start()
         assert "silent" in wait_for("the plugin to give up", lambda: recorder.links)[0][1]
 
 
-def test_stop_hangs_up(runtime, plugin):
+def test_stop_closes_the_connection(runtime, plugin):
     plugin.stop()
     runtime.wait_for_hang_up()
 

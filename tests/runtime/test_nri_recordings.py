@@ -1,4 +1,4 @@
-"""What real containerds said, replayed."""
+"""Replays the bytes that real containerds sent."""
 
 import json
 
@@ -31,7 +31,7 @@ def test_a_recorded_conversation_gets_the_replies_that_containerd_accepted(versi
 
     # The recorded plugin had another name, and took every event (0x7ff) where we take five (0x2f).
     assert b"Runtime\x12\x0eRegisterPlugin" in bytes.fromhex(greeting)
-    assert session.greeting().endswith(b"Runtime\x12\x0eRegisterPlugin\x1a\x0e\x0a\x08cachelet\x12\x0250")
+    assert session.registration().endswith(b"Runtime\x12\x0eRegisterPlugin\x1a\x0e\x0a\x08cachelet\x12\x0250")
     assert replies == ["0000000100000010000000060000000102000a001202102f", *accepted[1:]]
     assert [runtime.startswith(f"containerd {version}") for runtime in runtimes] == [True]
     events = recorder.take()

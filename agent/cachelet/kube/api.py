@@ -1,4 +1,4 @@
-"""The API server, as paths and raw JSON.
+"""A client of the API server that takes paths and returns raw JSON.
 
 The `kubernetes` package finds the credentials and sets up TLS. Its model classes are never touched: they load lazily,
 and would double the process's size.
@@ -54,12 +54,12 @@ class ApiError(OperationError):
 
     @property
     def transient(self) -> bool:
-        """Whether the same request may succeed later without anybody mending anything."""
+        """Whether the same request may succeed later with no change to the cluster's settings."""
         return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def path_of(api_version: str, plural: str, name: str = "", namespace: str = "", subresource: str = "") -> str:
-    """`path_of("v1", "pods", "web", "default", "status")`. Without a name it is the collection's."""
+    """Returns the path of an object, or without a name that of its collection."""
     scope = ("namespaces", namespace) if namespace else ()
     parts = "/".join(quote(part, safe="") for part in (*scope, plural, name, subresource) if part)
     return f"/{'apis' if '/' in api_version else 'api'}/{api_version}/{parts}"
@@ -70,23 +70,23 @@ def format_time(seconds: float) -> str:
 
 
 def parse_time(text: str | None) -> float:
-    """Seconds since the epoch; 0 for a time that is not set."""
+    """Returns seconds since the epoch, or 0 for a time that is not set."""
     return datetime.fromisoformat(text).timestamp() if text else 0.0
 
 
 class Api:
-    """Safe from any thread. Every call raises ApiError; keyword arguments are the query, as the API spells them."""
+    """It is thread-safe. Every call raises ApiError; keyword arguments are the query, with the API's own names."""
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
-        """Without a kubeconfig, the pod's ServiceAccount. Raises InputError, and does not connect."""
+        """Without a kubeconfig it uses the pod's ServiceAccount. It may raise InputError, and does not connect yet."""
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
         self._headers = {"Accept": "application/json", "User-Agent": f"cachelet/{version('cachelet')}"}
-        self._login = _Login(kubeconfig)
+        self._credentials = _Credentials(kubeconfig)
 
     @property
     def host(self) -> str:
-        return self._login.host
+        return self._credentials.host
 
     def get(self, path: str, **query: object) -> Json:
         return self.request("GET", path, query=query)
@@ -104,7 +104,7 @@ class Api:
         return self.request("DELETE", path, options)
 
     def pages(self, path: str, **query: object) -> Iterator[Json]:
-        """One consistent list, a few hundred items at a time. Lists are slow on a large cluster, so it waits longer."""
+        """Yields one consistent list in pages. Lists are slow on a large cluster, so the timeout is longer."""
         query = {**query, "limit": _PAGE}
         while True:
             yield (page := self.request("GET", path, query=query, timeout=TIMEOUT * 6))
@@ -123,9 +123,11 @@ class Api:
     ) -> Json:
         return _decode(self._send(method, path, body, query or {}, content_type, timeout, whole=True).data)
 
-    def stream(self, path: str, silence: float, **query: object) -> "Stream":
-        """A watch's events. It ends after `silence` seconds without a byte."""
-        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT), False), silence)
+    def stream(self, path: str, idle_timeout: float, **query: object) -> "Stream":
+        """Opens a watch, which ends after `idle_timeout` seconds without a byte."""
+        return Stream(
+            self._send("GET", path, None, query, "application/json", min(idle_timeout, TIMEOUT), False), idle_timeout
+        )
 
     def _send(
         self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float, whole: bool
@@ -133,50 +135,50 @@ class Api:
         given = urlencode({key: value for key, value in query.items() if value != ""})
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
 
-        def attempt(login: _Login) -> urllib3.BaseHTTPResponse:
+        def attempt(credentials: _Credentials) -> urllib3.BaseHTTPResponse:
             try:
-                response = login.pool.urlopen(
+                response = credentials.pool.urlopen(
                     method,
-                    f"{login.host}{path}{given and '?'}{given}",
+                    f"{credentials.host}{path}{given and '?'}{given}",
                     body=data,
-                    headers={**self._headers, "Content-Type": kind, **login.authorization()},
+                    headers={**self._headers, "Content-Type": kind, **credentials.authorization()},
                     timeout=urllib3.Timeout(connect=min(timeout, TIMEOUT), read=timeout),
                     retries=False,
                     redirect=False,
                     preload_content=whole,
                 )
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    raise _refusal(response.status, response.data)
+                    raise _error_of(response.status, response.data)
             except (urllib3.exceptions.HTTPError, OSError) as error:
-                raise ApiError(0, f"no answer from {login.host}: {_cause(error)}") from error
+                raise ApiError(0, f"no answer from {credentials.host}: {_cause(error)}") from error
             return response
 
-        login = self._login
+        credentials = self._credentials
         try:
-            return attempt(login)
+            return attempt(credentials)
         except ApiError as error:
             if isinstance(error.__cause__, urllib3.exceptions.SSLError):
-                self._renew(login)
-            elif error.status == HTTPStatus.UNAUTHORIZED and self._renew(login):
-                return attempt(self._login)
+                self._renew(credentials)
+            elif error.status == HTTPStatus.UNAUTHORIZED and self._renew(credentials):
+                return attempt(self._credentials)
             raise
 
-    def _renew(self, refused: "_Login") -> bool:
-        """Read the credentials again: tokens and certificates are rotated under a running process."""
+    def _renew(self, refused: "_Credentials") -> bool:
+        """Reads the credentials again, as tokens and certificates are rotated under a running process."""
         with self._lock, suppress(InputError):
-            if self._login is refused:
-                self._login = _Login(self._kubeconfig)
-        return self._login is not refused
+            if self._credentials is refused:
+                self._credentials = _Credentials(self._kubeconfig)
+        return self._credentials is not refused
 
 
 class Stream:
-    """The events of one watch request. Silence ends it like an orderly close; a broken connection raises."""
+    """The events of one watch request. The idle timeout ends it normally, and a broken connection raises."""
 
-    def __init__(self, response: urllib3.BaseHTTPResponse, silence: float) -> None:
+    def __init__(self, response: urllib3.BaseHTTPResponse, idle_timeout: float) -> None:
         self._response = response
         self._socket: socket.socket | None = getattr(response.connection, "sock", None)
         if self._socket:
-            self._socket.settimeout(silence)
+            self._socket.settimeout(idle_timeout)
 
     def __iter__(self) -> Iterator[Json]:
         rest = b""
@@ -188,17 +190,17 @@ class Stream:
             if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
                 raise ApiError(0, f"the connection broke: {_cause(error)}") from error
         finally:
-            self._socket = None  # it may go back to the pool
+            self._socket = None  # The connection may go back to the pool.
             self._response.close()
 
     def interrupt(self) -> None:
-        """Safe from any thread."""
-        if link := self._socket:
+        """Ends the iteration. Any thread may call this."""
+        if sock := self._socket:
             with suppress(OSError):
-                socket.socket.shutdown(link, socket.SHUT_RDWR)  # below TLS, whose state is the reader's
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)  # This bypasses TLS, which is the reader's.
 
 
-class _Login:
+class _Credentials:
     def __init__(self, kubeconfig: Path | None) -> None:
         from kubernetes.client.configuration import Configuration
         from kubernetes.client.rest import RESTClientObject
@@ -207,7 +209,7 @@ class _Login:
 
         self._settings = settings = Configuration()
         self._lock = threading.Lock()
-        # Read here, because the package's own reader puts whole entries, with their tokens, into its errors.
+        # It is read here, because the package's own reader puts whole entries, with their tokens, into its errors.
         text = document.read_file(kubeconfig) if kubeconfig else ""
         try:
             if kubeconfig:
@@ -219,14 +221,14 @@ class _Login:
             settings.connection_pool_maxsize = 16
             self.host: str = settings.host.rstrip("/")
             self.pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
-        except Exception as error:  # the loader raises whatever a malformed file leads it to
+        except Exception as error:  # A malformed file can make the loader raise anything.
             subject = kubeconfig or "the pod's ServiceAccount"
             raise InputError(f"{subject}: cannot be used to reach Kubernetes: {_cause(error)}") from error
         self.pool.connection_pool_kw["socket_options"] = _SOCKET_OPTIONS
 
     def authorization(self) -> dict[str, str]:
         try:
-            with self._lock:  # this may run a credential plugin
+            with self._lock:  # This may run a credential plugin.
                 token = self._settings.auth_settings().get("BearerToken", {}).get("value")
         except Exception as error:
             raise ApiError(HTTPStatus.UNAUTHORIZED, f"cannot renew the token: {_cause(error)}") from error
@@ -234,7 +236,7 @@ class _Login:
 
 
 def _parse(kubeconfig: str) -> Json:
-    found = yaml.safe_load(io.StringIO(kubeconfig))  # of a stream, an error quotes no line
+    found = yaml.safe_load(io.StringIO(kubeconfig))  # Given a stream, PyYAML quotes no line in an error.
     if not isinstance(found, dict):
         raise ValueError("it is empty" if found is None else "it is not a kubeconfig")
     return found
@@ -247,7 +249,7 @@ def _decode(data: bytes) -> Json:
     raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's: {data[:80]!r}")
 
 
-def _refusal(status: int, data: bytes) -> ApiError:
+def _error_of(status: int, data: bytes) -> ApiError:
     try:
         message = _decode(data).get("message")
     except ApiError:
@@ -256,7 +258,7 @@ def _refusal(status: int, data: bytes) -> ApiError:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error's words. urllib3's own hold addresses of objects, so they would never be the same twice."""
+    """Returns the innermost error's message. urllib3's messages hold addresses of objects, which vary."""
     while inner := error.__cause__ or next((a for a in error.args if isinstance(a, BaseException)), None):
         error = inner
     return " ".join(str(getattr(error, "strerror", None) or error).split())

@@ -9,30 +9,32 @@ from http import HTTPStatus
 from typing import Generic, Protocol, TypeVar
 
 from cachelet.kube.api import Api, ApiError, Json, Stream
+from cachelet.service.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-SILENCE = 90.0  # the API server sends a bookmark about once a minute
-_LIFETIME = 300  # up to twice this; a new request spreads the load over API servers, and shows a new token
+SILENCE = 90.0  # The API server sends a bookmark about once a minute.
+# A request lasts up to twice this long. A new one spreads the load over API servers, and presents a new token.
+_LIFETIME = 300
 _FIRST_DELAY = 0.25
 _LONGEST_DELAY = 5.0
 _LONGEST_DELAY_IF_REFUSED = 30.0
-_STEADY = 5.0  # a watch that ends sooner is not reopened at once
+_RESET_BACKOFF_AFTER = 5.0  # A watch that ends sooner counts as a failure, even without an error.
 
 
 class Consumer(Protocol[T]):
-    """Called on the watch's thread, one call at a time."""
+    """Its methods are called on the watch's thread, one at a time."""
 
     def listed(self, items: list[T]) -> None:
-        """The whole collection: at the start, and whenever events may have been lost. Never a part of it."""
+        """Takes the whole collection, at the start and whenever events may have been lost."""
 
     def changed(self, item: T) -> None:
-        """Added or modified."""
+        """Takes an object that was added or modified."""
 
     def deleted(self, item: T) -> None:
-        """Deleted, or no longer selected."""
+        """Takes an object that was deleted, or that the selectors stopped matching."""
 
 
 class Watch(Generic[T]):
@@ -56,12 +58,13 @@ class Watch(Generic[T]):
         self._selectors = {"fieldSelector": fields, "labelSelector": labels}
         self._on_trouble, self._silence = on_trouble, silence
         self._name = path.rpartition("/")[2]
-        self._version = ""  # where to resume; empty while a list is needed
+        self._version = ""  # The watch resumes from here. It is empty while a list is needed.
         self._stream: Stream | None = None
         self._stopping = threading.Event()
-        self.synced = threading.Event()  # set for good once the consumer has had a list
-        self.error: ApiError | None = None  # the last attempt's
-        self.trouble = "connecting"  # empty while the consumer is up to date
+        self._backoff: Backoff[str] = Backoff(first=_FIRST_DELAY, jitter=0.5)
+        self.synced = threading.Event()  # It is set for good once the consumer has had a list.
+        self.error: ApiError | None = None  # This is the last attempt's error.
+        self.trouble = "connecting"  # It is empty while the consumer is up to date.
 
     def start(self) -> None:
         threading.Thread(target=self._run, name=f"watch {self._name}", daemon=True).start()
@@ -74,7 +77,7 @@ class Watch(Generic[T]):
 
     def _run(self) -> None:
         delay = 0.0
-        while not self._stopping.wait(delay * random.uniform(0.5, 1.5)):
+        while not self._stopping.wait(delay):
             began, longest = time.monotonic(), _LONGEST_DELAY
             try:
                 self._version = self._version or self._list()
@@ -90,11 +93,12 @@ class Watch(Generic[T]):
                 log.exception("internal error in the watch of %s; listing again", self._name)
                 self._version, longest = "", _LONGEST_DELAY_IF_REFUSED
                 self._report(None, f"cannot watch {self._name}: an internal error; see the log")
-            steady = time.monotonic() - began > _STEADY
-            delay = _FIRST_DELAY if steady else min(max(delay * 2, _FIRST_DELAY), longest)
+            if time.monotonic() - began > _RESET_BACKOFF_AFTER:
+                self._backoff.forget(self._path)
+            delay = self._backoff.failed(self._path, longest=longest)
 
     def _list(self) -> str:
-        # Not resourceVersion=0: a lagging API server's answer would undo an edit.
+        # resourceVersion=0 is not used, since a lagging API server's answer would undo an edit.
         items: list[T] = []
         for page in self._api.pages(self._path, **self._selectors):
             items += map(self._convert, page["items"] or ())
@@ -121,7 +125,7 @@ class Watch(Generic[T]):
             if self._stopping.is_set():
                 return
             if kind == "ERROR":
-                # Mostly 410, but a version from before a restore of etcd is "too large", and as useless.
+                # This is usually 410. A version from before a restore of etcd is "too large", and needs a list too.
                 self._version = ""
                 raise ApiError(found.get("code", 0), found.get("message", "the watch failed"))
             if kind == "DELETED":

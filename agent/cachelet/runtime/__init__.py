@@ -1,1 +1,1 @@
-"""The adapters between container runtimes and `RuntimeEvents`. Frames and sandbox ids end here."""
+"""Turns the calls of container runtimes into `RuntimeEvents`. No other package sees a frame or a sandbox's id."""

@@ -1,4 +1,4 @@
-"""The other end of the daemon's socket: asks for the status and the usage, and plays the runtime proxy."""
+"""The client of the daemon's socket. It asks for the status and the usage, and can make the runtime proxy's calls."""
 
 import json
 import os
@@ -82,9 +82,9 @@ class AgentClient:
             raise self._explain(error.code(), error.details() or "") from error
 
     def _check_socket(self) -> None:
-        """gRPC reports all of these alike, and then backs off from a daemon that may be about to start."""
+        """gRPC gives one error for all of these causes, and then backs off from a daemon that may be about to start."""
         try:
-            socket_file.knock(self._path)
+            socket_file.check_connect(self._path)
         except FileNotFoundError:
             cause = "there is no such socket; start `cachelet run`, or name its socket with --socket"
         except ConnectionRefusedError:

@@ -1,4 +1,4 @@
-"""One daemon for each socket."""
+"""Makes sure that only one daemon runs for each socket."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ from cachelet.errors import InputError, OperationError
 
 @contextmanager
 def claim(socket_path: Path) -> Iterator[None]:
-    """Make the socket's folder and hold its lock, which the kernel releases however the process ends.
+    """Makes the socket's folder and holds its lock, which the kernel releases however the process ends.
 
     The lock file is never removed: two processes could then each lock a file of that name.
     """

@@ -1,4 +1,4 @@
-"""What the hooks of Koordinator's runtime proxy mean for a pod. Safe from any thread, and free of gRPC."""
+"""Turns the hooks of Koordinator's runtime proxy into events about pods. It is thread-safe, and knows no gRPC."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ from cachelet.runtime.sandboxes import SandboxAttempts
 
 log = logging.getLogger(__name__)
 
-# Enough for all the pods of a full node at once.
+# This is enough for all the pods of a full node at once.
 MAX_WAITING = 256
 
 
@@ -20,7 +20,7 @@ class ProxyHooks:
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._lock = threading.Lock()  # for the sandboxes alone: no hook may wait behind another's report
+        self._lock = threading.Lock()  # It guards only the sandboxes, so no hook waits for another's report.
         self._sandboxes = SandboxAttempts()
         self._waiting = threading.BoundedSemaphore(MAX_WAITING)
 
@@ -83,7 +83,7 @@ class ProxyHooks:
         )
 
     def _wait_for(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:
-        """Queueing for a turn would add to the event's own wait, so a hook that finds no room does not wait at all."""
+        """Queueing for a turn would add to the event's own wait, so a hook beyond MAX_WAITING does not wait at all."""
         if not self._waiting.acquire(blocking=False):
             log.warning("%s: %d hooks are waiting already; it is handled in the background", pod.key, MAX_WAITING)
             return self._report(self._reporter.pod_running, pod)
@@ -94,9 +94,9 @@ class ProxyHooks:
 
     def _report(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:
         refusal = event(pod)
-        # A stop on another thread may have overtaken this report, and must have the last word.
+        # A stop on another thread may have been reported first. It is repeated, or the pod would seem to run again.
         with self._lock:
-            overtaken = self._sandboxes.has_stopped(pod.uid)
-        if overtaken:
+            stopped = self._sandboxes.has_stopped(pod.uid)
+        if stopped:
             self._reporter.pod_stopped(pod.uid)
         return refusal

@@ -15,7 +15,7 @@ def register(folder: Path, socket_path: Path, fail: bool) -> None:
     methods = hooks_pb2.DESCRIPTOR.services_by_name["RuntimeHookService"].methods
     hooks = [method.name.removesuffix("Hook") for method in methods]
     if fail:
-        hooks.remove("PreRunPodSandbox")  # or no sandbox would start while we are down
+        hooks.remove("PreRunPodSandbox")  # Otherwise no sandbox would start while the agent is down.
     document = {
         "remote-endpoint": str(socket_path.absolute()),
         "failure-policy": "Fail" if fail else "Ignore",
@@ -27,7 +27,7 @@ def register(folder: Path, socket_path: Path, fail: bool) -> None:
         if path.exists() and path.read_bytes() == text.encode():
             return
         folder.mkdir(parents=True, exist_ok=True)
-        # Half a file would crash the proxy. It passes over the draft, whose name does not end in "json".
+        # Half a file would crash the proxy. It ignores the temporary file, whose name does not end in "json".
         replace_text(path, text)
     except OSError as error:
         raise OperationError(
@@ -36,7 +36,7 @@ def register(folder: Path, socket_path: Path, fail: bool) -> None:
 
 
 def unregister(folder: Path) -> bool:
-    """True if there was a registration."""
+    """Returns True if there was a registration."""
     path = folder / FILE_NAME
     try:
         path.unlink()

@@ -1,4 +1,4 @@
-"""The adapters' way into the agent. Whatever goes wrong behind it, the runtime's call succeeds."""
+"""Passes a runtime's events to the agent. An exception in the agent is logged, and never fails the runtime's call."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ class Reporter:
         self._ignored: Recent[str, None] = Recent(256)
 
     def accepts(self, uid: str) -> bool:
-        """False, with one warning for each, for a uid that cannot be part of a group's name."""
+        """Returns whether the uid can be part of a group's name, and warns once about each that cannot."""
         if is_safe_uid(uid):
             return True
         shown = uid[:160]
@@ -43,7 +43,7 @@ class Reporter:
         self._call(self._events.pod_stopped, uid)
 
     def container_creating(self, pod: Pod) -> str | None:
-        """Why the container is refused, in a form that either wire can carry."""
+        """Returns why the container is refused, as text that both ttrpc and gRPC can carry, or None."""
         reason = self._call(self._events.container_creating, pod)
         if reason is None:
             return None

@@ -26,12 +26,12 @@ _HOOKS = hooks_pb2.DESCRIPTOR.services_by_name["RuntimeHookService"]
 _AGENT = agent_pb2.DESCRIPTOR.services_by_name["AgentService"]
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 
-# The spare ones serve the hooks that do not wait. A thread is only started when all others are busy.
+# The 16 extra threads serve the hooks that do not wait. A thread is only started when all others are busy.
 _HOOK_THREADS = MAX_WAITING + 16
 _MAX_REQUEST = 16 << 20  # kubelet's limit for a CRI message
 _GRACE_SECONDS = 1.0
 
-_Behaviour = Callable[[Any, grpc.ServicerContext], Message]
+_Handler = Callable[[Any, grpc.ServicerContext], Message]
 _Document = Callable[[], Mapping[str, object]]
 
 
@@ -61,16 +61,18 @@ class HookServer:
                 return executor
 
             documents = {
-                "GetStatus": _on(pool("status", 2), _json("status", self._status, agent_pb2.GetStatusResponse))
+                "GetStatus": _in_pool(pool("status", 2), _json("status", self._status, agent_pb2.GetStatusResponse))
             }
             if self._usage:
-                documents["GetUsage"] = _on(pool("usage", 2), _json("usage", self._usage, agent_pb2.GetUsageResponse))
+                documents["GetUsage"] = _in_pool(
+                    pool("usage", 2), _json("usage", self._usage, agent_pb2.GetUsageResponse)
+                )
             server = grpc.server(
                 pool("hook", _HOOK_THREADS),
                 handlers=[
-                    _service(_HOOKS, self._hook_behaviours()),
+                    _service(_HOOKS, self._hook_handlers()),
                     _service(_AGENT, documents),
-                    _service(_HEALTH, {"Check": _on(pool("health", 2), self._check_health)}),
+                    _service(_HEALTH, {"Check": _in_pool(pool("health", 2), self._check_health)}),
                 ],
                 options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
             )
@@ -85,7 +87,7 @@ class HookServer:
         """Lets the calls in progress finish, and removes the socket."""
         self._running.close()
 
-    def _hook_behaviours(self) -> dict[str, _Behaviour]:
+    def _hook_handlers(self) -> dict[str, _Handler]:
         hooks = self._hooks
         sandbox, container = hooks_pb2.PodSandboxHookResponse, hooks_pb2.ContainerResourceHookResponse
         return {
@@ -104,44 +106,44 @@ class HookServer:
         return health_pb2.HealthCheckResponse(status="SERVING" if self._healthy() else "NOT_SERVING")
 
 
-def _hook(hook: Callable[[Any], str | None], reply: type[Message]) -> _Behaviour:
-    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+def _hook(hook: Callable[[Any], str | None], reply: type[Message]) -> _Handler:
+    def handler(request: Message, context: grpc.ServicerContext) -> Message:
         refusal = hook(request)
         if refusal is not None:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal)
         return reply()
 
-    return behaviour
+    return handler
 
 
-def _json(name: str, make: _Document, reply: Callable[..., Message]) -> _Behaviour:
-    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+def _json(name: str, make: _Document, reply: Callable[..., Message]) -> _Handler:
+    def handler(request: Message, context: grpc.ServicerContext) -> Message:
         try:
             return reply(json=json.dumps(make(), separators=(",", ":")))
         except Exception as error:
             log.exception("the %s could not be made", name)
             context.abort(grpc.StatusCode.INTERNAL, f"the {name} could not be made: {type(error).__name__}")
 
-    return behaviour
+    return handler
 
 
-def _on(pool: ThreadPoolExecutor, method: _Behaviour) -> _Behaviour:
-    def behaviour(request: Message, context: grpc.ServicerContext) -> Message:
+def _in_pool(pool: ThreadPoolExecutor, method: _Handler) -> _Handler:
+    def handler(request: Message, context: grpc.ServicerContext) -> Message:
         return method(request, context)
 
-    # grpcio's way to give a method its own threads, which its health servicer uses too.
-    behaviour.experimental_thread_pool = pool  # type: ignore[attr-defined]
-    return behaviour
+    # This is grpcio's way to give a method its own threads, which its health servicer uses too.
+    handler.experimental_thread_pool = pool  # type: ignore[attr-defined]
+    return handler
 
 
-def _service(service: Any, behaviours: Mapping[str, _Behaviour]) -> grpc.GenericRpcHandler:
+def _service(service: Any, methods: Mapping[str, _Handler]) -> grpc.GenericRpcHandler:
     """`service` is a ServiceDescriptor, whose class depends on protobuf's back end."""
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
         name: grpc.unary_unary_rpc_method_handler(
-            behaviour,
+            handler,
             request_deserializer=GetMessageClass(service.methods_by_name[name].input_type).FromString,
             response_serializer=lambda reply: reply.SerializeToString(),
         )
-        for name, behaviour in behaviours.items()
+        for name, handler in methods.items()
     }
     return grpc.method_handlers_generic_handler(service.full_name, handlers)

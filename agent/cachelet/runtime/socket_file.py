@@ -1,7 +1,6 @@
-"""The daemon's socket in the file system: only ever its owner's, and never in the place of something else."""
+"""Creates the daemon's socket file. Only its owner can ever open it, and it replaces nothing but a stale socket."""
 
 import os
-import shutil
 import socket
 import stat
 import tempfile
@@ -22,8 +21,8 @@ def check_length(path: Path) -> None:
         )
 
 
-def knock(path: Path) -> None:
-    """Connect and hang up. Raises the OSError that says why one cannot."""
+def check_connect(path: Path) -> None:
+    """Connects and disconnects. Raises the OSError that says why a client cannot connect."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         probe.connect(str(path))
@@ -31,15 +30,26 @@ def knock(path: Path) -> None:
 
 @contextmanager
 def published(path: Path, bind: Callable[[str], object]) -> Iterator[None]:
-    """Have `bind` make a socket at the address that it is given, and keep that socket at `path`."""
+    """Has `bind` make a socket at a temporary address, moves that socket to `path`, and removes it after the block.
+
+    A socket is bound with the process's umask, which one thread cannot change. So it is made in a private folder, and
+    appears at `path` only once its mode is set.
+    """
     check_length(path)
     with ExitStack() as stack:
         try:
-            _check_vacant(path)
+            _check_unused(path)
             path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-            with _drafted(path.parent, bind, stack) as draft:
-                ours = os.stat(draft)
-                os.replace(draft, path)
+            with tempfile.TemporaryDirectory(prefix=".bind-", dir=path.parent) as private:
+                # An address by descriptor is short whatever `path` is. gRPC unlinks that address when it stops, so
+                # the descriptor stays open until then, or its number could come to mean another folder.
+                folder = os.open(private, os.O_PATH | os.O_CLOEXEC)
+                stack.callback(os.close, folder)
+                address = f"/proc/self/fd/{folder}/{os.path.basename(private)}"
+                bind(address)
+                os.chmod(address, 0o600)
+                ours = os.stat(address)
+                os.replace(address, path)
         except OSError as error:
             raise OperationError(
                 f"cannot listen on {path}: {error.strerror or error}; "
@@ -53,28 +63,11 @@ def published(path: Path, bind: Callable[[str], object]) -> Iterator[None]:
                     path.unlink()
 
 
-@contextmanager
-def _drafted(folder: Path, bind: Callable[[str], object], lasting: ExitStack) -> Iterator[str]:
-    """A socket is bound with the process's umask, which one thread cannot change. So it is made in a private folder."""
-    private = tempfile.mkdtemp(prefix=".bind-", dir=folder)
-    try:
-        # By descriptor the address is short whatever `folder` is. gRPC unlinks that address when it stops, so the
-        # number must not come to mean another folder before then.
-        handle = os.open(private, os.O_PATH | os.O_CLOEXEC)
-        lasting.callback(os.close, handle)
-        draft = f"/proc/self/fd/{handle}/{os.path.basename(private)}"
-        bind(draft)
-        os.chmod(draft, 0o600)
-        yield draft
-    finally:
-        shutil.rmtree(private)
-
-
-def _check_vacant(path: Path) -> None:
+def _check_unused(path: Path) -> None:
     try:
         if not stat.S_ISSOCK(path.lstat().st_mode):
             raise InputError(f"{path} exists and is not a socket; move it away, or give --socket another path")
-        knock(path)
+        check_connect(path)
     except (FileNotFoundError, ConnectionRefusedError):
         return
     raise OperationError(f"another program listens on {path}; stop it, or give --socket another path")

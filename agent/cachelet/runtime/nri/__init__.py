@@ -1,1 +1,1 @@
-"""The NRI plugin: two layers of framing without I/O, the calls that they carry, and the link."""
+"""The NRI plugin. `plugin` keeps the connection, `session` answers the calls, and `mux` and `ttrpc` frame them."""

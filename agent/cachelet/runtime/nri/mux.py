@@ -1,4 +1,4 @@
-"""NRI's multiplexer, which carries two byte streams over one socket. No I/O."""
+"""NRI's multiplexer, which carries two byte streams over one socket. This module does no I/O."""
 
 import struct
 from enum import IntEnum
@@ -11,7 +11,7 @@ FIRST_FRAME = 4096
 
 
 class ProtocolError(Exception):
-    """The peer sent something after which the link cannot be trusted."""
+    """The peer sent something after which the connection cannot be trusted."""
 
 
 class Connection(IntEnum):
@@ -19,11 +19,8 @@ class Connection(IntEnum):
     RUNTIME = 2  # our calls to the runtime
 
 
-_CONNECTIONS = {connection.value: connection for connection in Connection}
-
-
 def encode(connection: Connection, message: bytes) -> bytes:
-    """The frames that carry one whole ttrpc message."""
+    """Returns the frames that carry one whole ttrpc message."""
     first = message[:FIRST_FRAME]
     frames = _HEADER.pack(connection, len(first)) + first
     for start in range(FIRST_FRAME, len(message), MAX_FRAME):
@@ -37,19 +34,19 @@ class Decoder:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[tuple[Connection, bytes]]:
-        """The frames that `data` completes. A bad header is refused before its payload is waited for."""
+        """Returns the frames that `data` completes. A bad header is refused before its payload is waited for."""
         buffer = self._buffer
         buffer += data
         frames = []
         while len(buffer) >= _HEADER.size:
             number, length = _HEADER.unpack_from(buffer)
-            if number not in _CONNECTIONS:
+            if number not in tuple(Connection):
                 raise ProtocolError(f"a frame for the unknown connection {number}")
             if length > MAX_FRAME:
                 raise ProtocolError(f"a frame of {length} bytes, over the limit of {MAX_FRAME}")
             end = _HEADER.size + length
             if len(buffer) < end:
                 break
-            frames.append((_CONNECTIONS[number], bytes(buffer[_HEADER.size : end])))
+            frames.append((Connection(number), bytes(buffer[_HEADER.size : end])))
             del buffer[:end]
         return frames

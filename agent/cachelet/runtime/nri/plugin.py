@@ -1,4 +1,4 @@
-"""The link to the runtime's NRI socket.
+"""Keeps the connection to the runtime's NRI socket.
 
 One thread connects, serves and reconnects, so there are never two connections. It takes calls in turn, as the runtime
 makes them one at a time.
@@ -12,11 +12,12 @@ from functools import partial
 from pathlib import Path
 
 from cachelet.pod import RuntimeEvents, Source
-from cachelet.runtime.nri.inherited import Inherited
 from cachelet.runtime.nri.mux import ProtocolError
+from cachelet.runtime.nri.pause_processes import PauseProcesses
 from cachelet.runtime.nri.session import Sandbox, Session
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.sandboxes import SandboxIds
+from cachelet.service.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +33,11 @@ class NriPlugin:
         self._sandboxes = SandboxIds()
         self._thread = threading.Thread(target=self._run, name="nri", daemon=True)
         self._stopping = threading.Event()
-        self._lock = threading.Lock()  # keeps stop() off a socket that is being closed
-        self._link: socket.socket | None = None
-        self._trouble: str | None = None  # why there is no link, as last reported
-        self._delay = FIRST_RETRY_SECONDS
-        self._inherited: Inherited | None = None  # None until this link's Synchronize
+        self._lock = threading.Lock()  # It keeps stop() from using a socket that is being closed.
+        self._connection: socket.socket | None = None
+        self._reported_error: str | None = None
+        self._backoff: Backoff[Path] = Backoff(first=FIRST_RETRY_SECONDS, longest=LAST_RETRY_SECONDS)
+        self._pause_processes: PauseProcesses | None = None  # It is None until this connection's Synchronize.
 
     def start(self) -> None:
         """Returns at once. The runtime need not be there yet."""
@@ -46,26 +47,25 @@ class NriPlugin:
         """No event is reported after this returns."""
         self._stopping.set()
         with self._lock, contextlib.suppress(OSError):
-            if self._link:
-                self._link.shutdown(socket.SHUT_RDWR)
+            if self._connection:
+                self._connection.shutdown(socket.SHUT_RDWR)
         if self._thread.is_alive():
             self._thread.join()
 
     def _run(self) -> None:
         while True:
-            level, trouble = self._try_link()
+            level, error = self._try_connection()
             if self._stopping.is_set():
                 return
-            if trouble != self._trouble:
-                self._trouble = trouble
-                log.log(level, "nri: %s", trouble)
-                self._reporter.link_changed(False, trouble)
-            if self._stopping.wait(self._delay):
+            if error != self._reported_error:
+                self._reported_error = error
+                log.log(level, "nri: %s", error)
+                self._reporter.link_changed(False, error)
+            if self._stopping.wait(self._backoff.failed(self._path)):
                 return
-            self._delay = min(self._delay * 2, LAST_RETRY_SECONDS)
 
-    def _try_link(self) -> tuple[int, str]:
-        """Serve one connection to its end. Returns why it ended, and how loudly to say so."""
+    def _try_connection(self) -> tuple[int, str]:
+        """Serves one connection until it ends. Returns a log level, and why it ended."""
         try:
             self._serve()
         except FileNotFoundError:
@@ -79,48 +79,49 @@ class NriPlugin:
         except ProtocolError as error:
             return logging.WARNING, f"the runtime sent {error}"
         except Exception as error:
-            log.exception("nri: dropping the link")
+            log.exception("nri: dropping the connection")
             return logging.DEBUG, f"an internal error: {error!r}"
-        return logging.INFO, "the runtime closed the link"
+        return logging.INFO, "the runtime closed the connection"
 
     def _serve(self) -> None:
-        link = socket.socket(socket.AF_UNIX)
+        connection = socket.socket(socket.AF_UNIX)
         try:
-            link.settimeout(HANDSHAKE_SECONDS)
-            link.connect(str(self._path))
+            connection.settimeout(HANDSHAKE_SECONDS)
+            connection.connect(str(self._path))
             with self._lock:
                 if self._stopping.is_set():
                     return
-                self._link = link
-            self._converse(link)
+                self._connection = connection
+            self._answer_calls(connection)
         finally:
-            self._inherited = None
+            self._pause_processes = None
             with self._lock:
-                self._link = None
-                link.close()
+                self._connection = None
+                connection.close()
 
-    def _converse(self, link: socket.socket) -> None:
-        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, link))
-        link.sendall(session.greeting())
+    def _answer_calls(self, connection: socket.socket) -> None:
+        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, connection))
+        connection.sendall(session.registration())
         while True:
             try:
-                data = link.recv(65536)
+                data = connection.recv(65536)
             except TimeoutError:
-                if self._inherited is None:
+                if self._pause_processes is None:
                     raise
             else:
                 if not data:
                     return
                 if replies := session.feed(data):
-                    link.sendall(replies)
-            if self._inherited and (ended := self._inherited.ended()):
-                link.settimeout(self._inherited.patience())
+                    connection.sendall(replies)
+            if self._pause_processes and (ended := self._pause_processes.ended()):
+                connection.settimeout(self._pause_processes.timeout())
                 for sandbox in ended:
                     session.sandbox_ended(sandbox.uid, sandbox.id)
 
-    def _synchronized(self, link: socket.socket, runtime: str, sandboxes: list[Sandbox]) -> None:
-        self._inherited = Inherited(sandboxes)
-        link.settimeout(self._inherited.patience())
-        self._trouble, self._delay = None, FIRST_RETRY_SECONDS
+    def _synchronized(self, connection: socket.socket, runtime: str, sandboxes: list[Sandbox]) -> None:
+        self._pause_processes = PauseProcesses(sandboxes)
+        connection.settimeout(self._pause_processes.timeout())
+        self._reported_error = None
+        self._backoff.forget(self._path)
         log.info("nri: connected to %s", runtime)
         self._reporter.link_changed(True, runtime)

@@ -1,4 +1,4 @@
-"""One conversation with the runtime, from registration to the end of the link: bytes in, bytes out. No I/O."""
+"""Answers the runtime's calls on one connection, from registration on. It takes and returns bytes, and does no I/O."""
 
 import logging
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Sandbox(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Listing:
+class _PodList:
     """The chunks of a Synchronize so far. A sandbox and its containers may come in different ones."""
 
     sandboxes: list[nri.PodSandbox] = field(default_factory=list)
@@ -64,14 +64,14 @@ class Session:
         self._frames = mux.Decoder()
         self._streams = {connection: ttrpc.Decoder() for connection in Connection}
         self._runtime = ""
-        self._listing = _Listing()
+        self._pod_list = _PodList()
 
-    def greeting(self) -> bytes:
+    def registration(self) -> bytes:
         payload = nri.RegisterPluginRequest(plugin_name=PLUGIN_NAME, plugin_idx=PLUGIN_INDEX).SerializeToString()
         return mux.encode(Connection.RUNTIME, ttrpc.encode(Request(1, _RUNTIME_SERVICE, "RegisterPlugin", payload)))
 
     def feed(self, data: bytes) -> bytes:
-        """Act on what `data` completes, and return the replies. After a ProtocolError the session is of no use."""
+        """Handles the calls that `data` completes, and returns the replies. A ProtocolError ends the session."""
         replies = b""
         for connection, frame in self._frames.feed(data):
             for message in self._streams[connection].feed(frame):
@@ -114,30 +114,30 @@ class Session:
         return nri.ConfigureResponse(events=_EVENT_MASK).SerializeToString()
 
     def _synchronize(self, chunk: nri.SynchronizeRequest) -> bytes:
-        self._listing.sandboxes.extend(chunk.pods)
-        self._listing.with_running_containers.update(
+        self._pod_list.sandboxes.extend(chunk.pods)
+        self._pod_list.with_running_containers.update(
             container.pod_sandbox_id
             for container in chunk.containers
             if container.state in (nri.CONTAINER_RUNNING, nri.CONTAINER_PAUSED)
         )
         if not chunk.more:
-            listing, self._listing = self._listing, _Listing()
-            self._on_synchronized(self._runtime, self._report(listing))
+            pod_list, self._pod_list = self._pod_list, _PodList()
+            self._on_synchronized(self._runtime, self._report(pod_list))
         return nri.SynchronizeResponse(more=chunk.more).SerializeToString()
 
-    def _report(self, listing: _Listing) -> list[Sandbox]:
-        running = listing.with_running_containers
+    def _report(self, pod_list: _PodList) -> list[Sandbox]:
+        running = pod_list.with_running_containers
         # A stopped sandbox is listed with pid 0. So is a live one, by a runtime that names no pids.
-        live = [s for s in listing.sandboxes if (s.pid or s.id in running) and self._reporter.accepts(s.uid)]
+        live = [s for s in pod_list.sandboxes if (s.pid or s.id in running) and self._reporter.accepts(s.uid)]
         self._sandboxes.reset((sandbox.uid, sandbox.id) for sandbox in live)
-        # Of a pod's several sandboxes, one that has running containers comes last and speaks for it.
+        # Of a pod's several sandboxes, one that has running containers is put last, so that it is the one reported.
         live.sort(key=lambda sandbox: sandbox.id in running)
         pods = {sandbox.uid: _pod(sandbox, started=sandbox.id in running) for sandbox in live}
         self._reporter.synchronize(list(pods.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
     def _event(self, method: str, payload: bytes) -> str | None:
-        """Returns why a container is refused."""
+        """Returns why a container is refused, or None."""
         message: nri.StateChangeEvent | nri.ContainerEvent
         if method == "StateChange":
             message = nri.StateChangeEvent.FromString(payload)

@@ -1,4 +1,4 @@
-"""ttrpc's unary calls: a byte stream in, requests and responses out. No I/O."""
+"""Encodes and decodes the requests and responses of ttrpc's unary calls. This module does no I/O."""
 
 import struct
 from enum import IntEnum
@@ -11,7 +11,6 @@ from cachelet.runtime.nri.mux import ProtocolError
 
 _HEADER = struct.Struct(">IIBB")  # length, stream, type, flags
 _REQUEST, _RESPONSE = 1, 2
-_PLAIN_OK = ttrpc_pb2.Response(status=ttrpc_pb2.Status()).SerializeToString()
 
 # ttrpc's own limit is 4 MiB, but containerd 1.7 sends all of a node's pods in one message, whatever its size.
 MAX_MESSAGE = 64 << 20
@@ -42,8 +41,6 @@ def encode(message: Request | Response) -> bytes:
         kind = _REQUEST
         request = ttrpc_pb2.Request(service=message.service, method=message.method, payload=message.payload)
         body = request.SerializeToString()
-    elif message == Response(message.stream):
-        kind, body = _RESPONSE, _PLAIN_OK
     else:
         kind = _RESPONSE
         status = ttrpc_pb2.Status(code=message.code, message=message.message)
@@ -56,7 +53,7 @@ class Decoder:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[Request | Response]:
-        """The messages that `data` completes. A bad header is refused before its body is waited for."""
+        """Returns the messages that `data` completes. A bad header is refused before its body is waited for."""
         buffer = self._buffer
         buffer += data
         messages = []
