@@ -6,7 +6,7 @@ from pathlib import Path
 _ROOT = Path(__file__).parents[2]
 
 
-def _conversation(path):
+def _bytes_from_runtime(path):
     rows = map(json.loads, path.read_text().splitlines())
     return b"".join(bytes.fromhex(row["hex"]) for row in rows if row["dir"] == "runtime->plugin")
 
@@ -33,7 +33,7 @@ _REQUESTS = [
 
 SEEDS = {
     "extender": [json.dumps(request).encode() for request in _REQUESTS],
-    "nri": [_conversation(path) for path in sorted(_ROOT.glob("tests/data/nri/containerd-*.jsonl"))],
+    "nri": [_bytes_from_runtime(path) for path in sorted(_ROOT.glob("tests/data/nri/containerd-*.jsonl"))],
     "schemata_text": [b"    MB:0= 50;1=0000100\n  SMBA:0=2048\nL3CODE:1=00f;122=fffffff\nL2:uninitialized\n"],
     "pod_annotations": [
         b'{"llc": {"schemata": {"range": [20, 80]}, "schemataPerCache": [{"cacheID": 1, "range": [20, 50]},]}}',

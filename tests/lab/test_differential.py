@@ -12,7 +12,7 @@ from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.profiles import builtin_profiles, load_profile
 from cachelet.sim.threads import FakeThreads
 from tests.sim.random_operations import Operations
-from tests.sim.recordings import MOUNTS, Clock, FakeWorld, Player, profile_and_options
+from tests.sim.recordings import MOUNTS, Clock, FakeProcesses, Replayer, profile_and_options
 from tests.support.needs import need
 from tests.support.paths import ROOT
 from tests.support.places import Vm
@@ -25,13 +25,13 @@ def simulate(profile, options, name):
     """The rows of one run."""
     clock = Clock()
     sim = SimulatedResctrl(load_profile(profile), options, threads=FakeThreads(), clock=clock)
-    player = Player(sim, FakeWorld(sim, clock))
+    player = Replayer(sim, FakeProcesses(sim, clock))
     operations = islice(Operations(sim, name), LENGTH)
     return [player.play({"case": name, "op": op, "path": path, "data": data}) for op, path, data in operations]
 
 
 def comparable(row):
-    """The kernel lists the threads of a process together; the order is no promise."""
+    """The kernel lists the threads of a process together; their order is not promised."""
     if row["op"] == "read" and row["path"].endswith("tasks") and row["result"]:
         return row | {"result": sorted(row["result"].split())}
     return row
@@ -41,7 +41,7 @@ def comparable(row):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("profile", [name for name, profile in builtin_profiles().items() if profile.recorded])
 def test_the_simulator_and_the_kernel_agree(profile, tmp_path):
-    lacking = Vm(profile, "").lacks()
+    lacking = Vm(profile, "").missing_requirement()
     need(not lacking, lacking)
     mounts = [options for name, options in map(profile_and_options, MOUNTS) if name == profile]
     runs, simulated = [], []

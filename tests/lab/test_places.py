@@ -19,7 +19,7 @@ SAMPLES = Path(__file__).with_name("place_samples.py")
 
 @pytest.mark.parametrize(("strict", "lacking"), [("", "SKIPPED"), ("1", "FAILED")])
 def test_each_result_is_reported_outside(strict, lacking):
-    lacks = Isolated(SAMPLES).lacks()
+    lacks = Isolated(SAMPLES).missing_requirement()
     need(not lacks, lacks)
     command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", SAMPLES]
     environment = os.environ | {"CACHELET_STRICT": strict}

@@ -1,4 +1,4 @@
-"""Pods' networks made by hand, and the host's links as `ip` and `tc` show them. For tests marked `isolated`."""
+"""Changes and reads the host's links with `ip` and `tc`. For tests marked `isolated`."""
 
 import json
 import subprocess
@@ -24,7 +24,7 @@ def show(command: str) -> list[dict[str, Any]]:
 
 
 def host() -> dict[str, object]:
-    """All that shaping could leave behind."""
+    """Returns all that shaping could leave behind."""
     return {
         "links": {link["ifname"]: link.get("altnames", []) for link in show("ip link show")},
         "qdiscs": sorted((q["dev"], q["kind"], q["handle"], _settings(q)) for q in show("tc qdisc show")),
@@ -40,7 +40,7 @@ def ifbs() -> list[str]:
 
 
 def shaping(veth: str) -> tuple[float, float]:
-    """The Mbit/s towards a pod and from it, by following the packets' way. 0 is no limit, and -1 a dead end."""
+    """Returns the Mbit/s towards a pod and from it. 0 is no limit, and -1 a redirect to a link that is down or gone."""
     qdiscs = show("tc qdisc show")
     rates = {q["dev"]: q["options"]["rate"] * 8 / 1e6 for q in qdiscs if q["kind"] == "tbf"}
     filters = show(f"tc filter show dev {veth} ingress")

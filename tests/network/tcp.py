@@ -20,7 +20,7 @@ def _socket_in(namespace: str) -> socket.socket:
     return socket.socket()
 
 
-def _flood(sender: socket.socket) -> None:
+def _send_until_closed(sender: socket.socket) -> None:
     with suppress(OSError):
         while True:
             sender.sendall(bytes(1 << 16))
@@ -37,7 +37,7 @@ def goodput(namespace: str, gateway: str, direction: str, seconds: float = 3.0) 
         with listener.accept()[0] as host:
             host.settimeout(60)
             sender, receiver = (host, pod) if direction == "ingress" else (pod, host)
-            thread.submit(_flood, sender)
+            thread.submit(_send_until_closed, sender)
             try:
                 _receive(receiver, _WARM_UP)
                 return _receive(receiver, seconds)

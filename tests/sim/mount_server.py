@@ -14,7 +14,7 @@ from cachelet.sim.profiles import load_profile
 from tests.sim.recordings import Clock, profile_and_options
 
 
-def obey(sim, options, clock):
+def follow_commands(sim, options, clock):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # it must interrupt the thread that serves
     for line in sys.stdin:
         if line == "fresh\n":
@@ -30,5 +30,5 @@ if __name__ == "__main__":
     profile, options = profile_and_options(sys.argv[1])
     clock = Clock()
     sim = SimulatedResctrl(load_profile(profile), options, clock=clock)
-    threading.Thread(target=obey, args=(sim, options, clock), daemon=True).start()
+    threading.Thread(target=follow_commands, args=(sim, options, clock), daemon=True).start()
     serve(sim, Path(sys.argv[2]), lambda: print("mounted", flush=True))

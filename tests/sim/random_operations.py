@@ -17,9 +17,9 @@ class Operations:
         self._sim, self._hardware, self._random = sim, discover(sim), random.Random(seed)
         self._pick = self._random.choice
         self._everyone, self._processes, self._threads = [], [], []
-        # Runs differ in what they dwell on: exclusive groups, for one, arise only after many narrow masks in a row.
+        # Runs differ in what they favour: exclusive groups, for one, arise only after many narrow masks in a row.
         kinds = [self._mkdir, self._monitor, self._rmdir, self._rename, self._schemata, self._partition, self._mode]
-        kinds += [self._tasks, self._life, self._cpus, self._read]
+        kinds += [self._tasks, self._process_event, self._cpus, self._read]
         self._kinds = [kind for kind in kinds for _ in range(self._pick([1, 1, 2, 6]))]
 
     def __iter__(self):
@@ -110,7 +110,7 @@ class Operations:
         yield "write", f"{group}tasks", text + self._pick(["\n", "\n", "", ",", " \n"])
         yield "read", f"{group}tasks", None
 
-    def _life(self):
+    def _process_event(self):
         if self._threads and self._chance(0.3):
             yield "exit", self._threads.pop(self._random.randrange(len(self._threads))), None
         elif len(self._everyone) < 8:

@@ -1,4 +1,4 @@
-"""Replaying the real kernel's recordings against anything that offers the port."""
+"""Replays the real kernel's recordings against any implementation of `Resctrl`."""
 
 import errno
 import json
@@ -33,7 +33,7 @@ def attempt(call, *args):
         return None, errno.errorcode[error.errno]
 
 
-def scrub(path, text):
+def mask_counters(path, text):
     return "<counter>\n" if "mon_data/" in path and re.fullmatch(r"[1-9]\d*\n", text) else text
 
 
@@ -52,16 +52,16 @@ def snapshot(fs, mode, path="."):
     return {path: {"mode": f"{mode(path):o}", "content": content}, **below}
 
 
-class Player:
-    """`world` has `pids`, by name, and a method for each recorded operation that is not a file's."""
+class Replayer:
+    """`processes` has `pids`, by name, and a method for each recorded operation that is not a file's."""
 
-    def __init__(self, fs, world):
-        self.fs, self.world = fs, world
+    def __init__(self, fs, processes):
+        self.fs, self.processes = fs, processes
 
     def play(self, row):
         """The row as it would be recorded here."""
         op, path, data = row["op"], row["path"], row["data"]
-        result, error = attempt(getattr(self, op, None) or getattr(self.world, op), path, data)
+        result, error = attempt(getattr(self, op, None) or getattr(self.processes, op), path, data)
         status = re.sub(r"(task |pid )([\d\s]+)", lambda m: m[1] + self.named(m[2]), self.status())
         return row | {"result": result, "errno": error, "last_cmd_status": status}
 
@@ -69,23 +69,23 @@ class Player:
         return self.fs.read("info/last_cmd_status")
 
     def named(self, text):
-        names = {str(pid): name for name, pid in self.world.pids.items()}
+        names = {str(pid): name for name, pid in self.processes.pids.items()}
         return re.sub(r"\d+", lambda match: names.get(match[0], match[0]), text)
 
     def numbered(self, text):
-        return re.sub(r"<\w+>", lambda match: str(self.world.pids[match[0]]), text)
+        return re.sub(r"<\w+>", lambda match: str(self.processes.pids[match[0]]), text)
 
     def read(self, path, _):
         if path.startswith("/proc/"):
             try:
-                control, monitor = self.world.membership(int(self.numbered(path).split("/")[-2]))
+                control, monitor = self.processes.membership(int(self.numbered(path).split("/")[-2]))
             except ProcessLookupError:
                 raise FileNotFoundError(errno.ENOENT, path) from None
             return f"res:{control or '/'}\nmon:{monitor}\n"
         text = self.fs.read(path)
         if path.endswith("tasks"):
             return "".join(f"{name}\n" for name in self.named(text).split() if name.startswith("<"))
-        return scrub(path, text)
+        return mask_counters(path, text)
 
     def write(self, path, data):
         self.fs.write(path, self.numbered(data))
@@ -111,7 +111,7 @@ class Clock:
         return self.now
 
 
-class FakeWorld:
+class FakeProcesses:
     def __init__(self, sim, clock):
         self.sim, self.clock, self.threads = sim, clock, sim.threads
         self.pids = {"<self>": self.threads.caller()}
@@ -138,5 +138,5 @@ class FakeWorld:
     def sleep(self, _, seconds):
         self.clock.now += seconds
 
-    def hw(self, knob, value):
-        setattr(self.sim, knob, value)
+    def hw(self, fault, value):
+        setattr(self.sim, fault, value)

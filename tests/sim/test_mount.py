@@ -15,7 +15,7 @@ from cachelet.resctrl.port import Change, Event
 from cachelet.resctrl.real import RealResctrl
 from hack.vm.recorder.puppets import Puppets
 from tests.sim import recordings
-from tests.sim.recordings import MOUNTS, Player, attempt, recorded
+from tests.sim.recordings import MOUNTS, Replayer, attempt, recorded
 from tests.support.needs import need
 from tests.support.waiting import wait_for
 
@@ -45,24 +45,24 @@ def root(tmp_path):
         yield tmp_path / "resctrl"
 
 
-def tell(server, order):
-    print(order, file=server.stdin)
+def send_command(server, command):
+    print(command, file=server.stdin)
     assert server.stdout.readline() == "done\n"
 
 
-class RealWorld(Puppets):
+class RealProcesses(Puppets):
     def __init__(self, fs, server):
         super().__init__()
         self.fs, self.server = fs, server
 
     def sleep(self, _, seconds):
-        tell(self.server, seconds)
+        send_command(self.server, seconds)
 
-    def hw(self, knob, value):
-        os.setxattr(self.fs.root, f"user.{knob}", b"%d" % value)
+    def hw(self, fault, value):
+        os.setxattr(self.fs.root, f"user.{fault}", b"%d" % value)
 
     def membership(self, tid):
-        """/proc knows nothing of a fake, so this asks the `tasks` files."""
+        """/proc does not describe the simulator, so this asks the `tasks` files."""
 
         def holds(group):
             return str(tid) in self.fs.read(f"{group}/tasks").split()
@@ -74,7 +74,7 @@ class RealWorld(Puppets):
         raise ProcessLookupError
 
 
-def knowable(rows):
+def observable_rows(rows):
     """The rows of a case, less what docs/simulator.md lists as beyond a FUSE mount."""
     for row in rows:
         if row["op"] == "write" and row["data"] == "" and row["errno"]:
@@ -110,10 +110,10 @@ def test_the_recordings_replay(mount, tmp_path):
         (tmp_path / "g/mon_groups/m").mkdir(parents=True)
         assert recordings.snapshot(fs, mode, "g") == recorded(mount, "snapshot-group.json")
         for rows in recordings.cases(mount).values():
-            tell(server, "fresh")
-            with closing(RealWorld(fs, server)) as world:
-                player = Player(fs, world)
-                for row in knowable(rows):
+            send_command(server, "fresh")
+            with closing(RealProcesses(fs, server)) as processes:
+                player = Replayer(fs, processes)
+                for row in observable_rows(rows):
                     assert player.play(row) == row
 
 
@@ -170,7 +170,7 @@ def test_a_busy_process_moves_the_counters(root):
             busy.kill()
 
 
-def test_an_unknown_knob_is_refused(root):
+def test_an_unknown_fault_attribute_is_refused(root):
     assert attempt(os.setxattr, root, "user.ctr_flags", b"9")[1] == "EINVAL"
     assert attempt(os.setxattr, root, "user.profile", b"1")[1] == errno.errorcode[errno.EOPNOTSUPP]
 

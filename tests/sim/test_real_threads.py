@@ -20,77 +20,77 @@ def sim():
 
 
 @pytest.fixture
-def world():
+def processes():
     with closing(Puppets()) as puppets:
         yield puppets
 
 
-def members(sim, world, group="a"):
+def members(sim, processes, group="a"):
     tids = sim.read(f"{group}/tasks").split()
-    return {name for name, pid in world.pids.items() if str(pid) in tids}
+    return {name for name, pid in processes.pids.items() if str(pid) in tids}
 
 
 @pytest.mark.parametrize("ids", ["in order", "wrapped round"])
-def test_only_what_is_born_after_a_move_inherits(sim, world, ids, monkeypatch):
-    world.fork("<self>", "p")
-    world.fork("p", "older child")
-    world.thread("p", "older thread")
-    sim.write("a/tasks", f"{world.pids['p']}\n")
-    world.thread("p", "thread")
-    world.fork("p", "child")
-    world.fork("child", "grandchild")
+def test_only_a_thread_created_after_a_move_inherits(sim, processes, ids, monkeypatch):
+    processes.fork("<self>", "p")
+    processes.fork("p", "older child")
+    processes.thread("p", "older thread")
+    sim.write("a/tasks", f"{processes.pids['p']}\n")
+    processes.thread("p", "thread")
+    processes.fork("p", "child")
+    processes.fork("child", "grandchild")
     if ids == "wrapped round":
         monkeypatch.setattr(procfs, "_forks", lambda: 1 << 60)
-    assert members(sim, world) == {"p", "thread", "child", "grandchild"}
-    assert members(sim, world, "") == {"<self>", "older child", "older thread"}
+    assert members(sim, processes) == {"p", "thread", "child", "grandchild"}
+    assert members(sim, processes, "") == {"<self>", "older child", "older thread"}
 
 
-def test_a_child_stays_when_its_parent_moves_on(sim, world):
-    world.fork("<self>", "p")
-    sim.write("a/tasks", f"{world.pids['p']}\n")
-    world.fork("p", "child")
-    sim.write("tasks", f"{world.pids['p']}\n")
-    assert members(sim, world) == {"child"}
+def test_a_child_stays_when_its_parent_is_moved(sim, processes):
+    processes.fork("<self>", "p")
+    sim.write("a/tasks", f"{processes.pids['p']}\n")
+    processes.fork("p", "child")
+    sim.write("tasks", f"{processes.pids['p']}\n")
+    assert members(sim, processes) == {"child"}
 
 
-def test_a_child_takes_the_group_of_the_thread_that_forked(sim, world):
+def test_a_child_takes_the_group_of_the_thread_that_forked(sim, processes):
     need(os.path.exists("/proc/thread-self/children"), "needs a kernel with CONFIG_PROC_CHILDREN")
-    world.fork("<self>", "p")
-    world.thread("p", "thread")
-    sim.write("a/tasks", f"{world.pids['thread']}\n")
-    world.fork("thread", "its child")
-    world.fork("p", "the leader's child")
-    assert members(sim, world) == {"thread", "its child"}
+    processes.fork("<self>", "p")
+    processes.thread("p", "thread")
+    sim.write("a/tasks", f"{processes.pids['thread']}\n")
+    processes.fork("thread", "its child")
+    processes.fork("p", "the leader's child")
+    assert members(sim, processes) == {"thread", "its child"}
 
 
-def test_a_process_counts_until_it_is_reaped(sim, world):
-    world.fork("<self>", "p")
-    sim.write("a/tasks", f"{world.pids['p']}\n")
-    world.exit("p")
-    assert sim.membership(world.pids["p"]).control == "a"
-    world.reap("p")
-    assert members(sim, world) == set()
+def test_a_process_counts_until_it_is_reaped(sim, processes):
+    processes.fork("<self>", "p")
+    sim.write("a/tasks", f"{processes.pids['p']}\n")
+    processes.exit("p")
+    assert sim.membership(processes.pids["p"]).control == "a"
+    processes.reap("p")
+    assert members(sim, processes) == set()
     with pytest.raises(ProcessLookupError):
-        sim.membership(world.pids["p"])
+        sim.membership(processes.pids["p"])
 
 
-def test_a_reused_id_is_another_thread(sim, world, monkeypatch):
-    world.fork("<self>", "p")
-    sim.write("a/tasks", f"{world.pids['p']}\n")
+def test_a_reused_id_is_another_thread(sim, processes, monkeypatch):
+    processes.fork("<self>", "p")
+    sim.write("a/tasks", f"{processes.pids['p']}\n")
     real = procfs._stat
-    monkeypatch.setattr(procfs, "_stat", lambda tid: real(tid)._replace(born=real(tid).born + 500))
+    monkeypatch.setattr(procfs, "_stat", lambda tid: real(tid)._replace(start_time=real(tid).start_time + 500))
     monkeypatch.setattr(procfs, "_newest_id", lambda: 300)  # the ids have started again
-    assert members(sim, world) == set()
+    assert members(sim, processes) == set()
 
 
-def test_reading_costs_nothing_for_each_sleeping_thread(world, monkeypatch):
+def test_reading_costs_nothing_for_each_sleeping_thread(processes, monkeypatch):
     clock = Clock()
     sim = SimulatedResctrl(load_profile("skx"), clock=clock)
     sim.mkdir("a")
-    world.fork("<self>", "p")
+    processes.fork("<self>", "p")
     for n in range(60):
-        world.thread("p", f"t{n}")
-    tids = [str(pid) for name, pid in world.pids.items() if name != "<self>"]
+        processes.thread("p", f"t{n}")
+    tids = [str(pid) for name, pid in processes.pids.items() if name != "<self>"]
     sim.write("a/tasks", ",".join(tids))
     reads, real = [], procfs._stat
     monkeypatch.setattr(procfs, "_stat", lambda tid: reads.append(str(tid)) or real(tid))

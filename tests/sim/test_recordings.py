@@ -6,7 +6,7 @@ from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.profiles import builtin_profiles, load_profile
 from cachelet.sim.threads import FakeThreads
 from tests.sim import recordings
-from tests.sim.recordings import MOUNTS, REFUSED_MOUNTS, Clock, FakeWorld, Player, profile_and_options, recorded
+from tests.sim.recordings import MOUNTS, REFUSED_MOUNTS, Clock, FakeProcesses, Replayer, profile_and_options, recorded
 
 
 def simulate(mount, **arguments):
@@ -24,7 +24,7 @@ def test_every_recorded_operation_has_the_same_result(mount):
     for rows in recordings.cases(mount).values():
         clock = Clock()
         sim = simulate(mount, clock=clock)
-        player = Player(sim, FakeWorld(sim, clock))
+        player = Replayer(sim, FakeProcesses(sim, clock))
         for row in rows:
             assert player.play(row) == row
 

@@ -15,7 +15,7 @@ from tests.support.waiting import wait_for
 class Agent:
     """Keeps its socket, config and log in `folder`, whose path must be short enough for a unix socket.
 
-    It meets no runtime unless given `nri_socket`. As a context manager it is serving, and is ended afterwards.
+    It connects to no runtime unless given `nri_socket`. As a context manager it is serving, and is ended afterwards.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Agent:
         return self._process
 
     def start(self) -> None:
-        """Return once it serves and, if it has a runtime, has that runtime's whole list of pods."""
+        """Returns once it serves and, if it has a runtime, has that runtime's whole list of pods."""
         with self.log.open("ab") as log:
             command = [sys.executable, "-m", "cachelet", "run", "--log-level", "debug", *self._arguments]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -73,7 +73,7 @@ class Agent:
         wait_for("the agent to synchronize with the runtime", synchronized)
 
     def stop(self) -> int:
-        """SIGTERM. Returns the exit status."""
+        """Sends SIGTERM, and returns the exit status."""
         self.process.terminate()
         code = self.process.wait(60)
         self._process = None
@@ -93,7 +93,7 @@ class Agent:
             return client.status()
 
     def write_config(self, text: str) -> None:
-        """Replace the config in one step. `text` is YAML, without `apiVersion` and `kind`."""
+        """Replaces the config in one step. `text` is YAML, without `apiVersion` and `kind`."""
         new = self.config.with_suffix(".new")
         new.write_text(f"apiVersion: cachelet.io/v1alpha1\nkind: AgentConfig\n{text}\n")
         new.replace(self.config)

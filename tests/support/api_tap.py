@@ -1,4 +1,4 @@
-"""A plain HTTP proxy in front of the lab's API server, which lets a test step in before and after each write."""
+"""A plain HTTP proxy in front of the lab's API server, which lets a test run code before and after each write."""
 
 import http.client
 import json
@@ -11,7 +11,7 @@ from tests.support.cluster import HOME, KUBECONFIG
 
 
 class ApiTap(ThreadingHTTPServer):
-    """`before` and `after` take the method, path and body. A true answer cuts the connection without a reply."""
+    """`before` and `after` take the method, path and body. A true result closes the connection without a reply."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -1,4 +1,4 @@
-"""A pod of real processes in a real cgroup, with no runtime, for tests that play the runtime proxy."""
+"""A pod of real processes in a real cgroup, with no runtime, for tests that make the runtime proxy's calls."""
 
 import subprocess
 import sys
@@ -75,7 +75,7 @@ class CgroupPod:
         proxy.stop_sandbox(self.pod)
 
     def vanish(self) -> None:
-        """Go without a word to the agent."""
+        """Ends the pod without telling the agent."""
         self._end_containers()
         for folder in self._folders:
             if folder.exists():

@@ -20,8 +20,8 @@ from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.generated import ttrpc_pb2
 
 PLUGIN_SERVICE = "nri.pkg.api.v1alpha1.Plugin"
-PATIENCE = 20
-# A sandbox listed with pid 0 has stopped. This one is above every pid_max, so it is nobody's.
+TIMEOUT = 20
+# A sandbox listed with pid 0 has stopped. This one is above every pid_max, so no process has it.
 ABSENT_PID = 2**22 + 1
 
 
@@ -66,9 +66,9 @@ class FakeNri:
     def accept(self, chunks: int = 1, synchronize: bool = True) -> None:
         """Wait for the plugin, register and configure it, and list the pods."""
         assert self._link is None, "drop() the link first"
-        self._listener.settimeout(PATIENCE)
+        self._listener.settimeout(TIMEOUT)
         self._link, _ = self._listener.accept()
-        self._link.settimeout(PATIENCE)
+        self._link.settimeout(TIMEOUT)
         self._streams = itertools.count(1, 2)
         stream, body = self._receive(connection=2, kind=1)
         request = ttrpc_pb2.Request.FromString(body)
@@ -202,6 +202,6 @@ class FakeNri:
         data = b""
         while len(data) < count:
             if not (more := self._link.recv(count - len(data))):
-                raise ConnectionError("the plugin hung up")
+                raise ConnectionError("the plugin closed the connection")
             data += more
         return data

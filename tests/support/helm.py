@@ -1,4 +1,4 @@
-"""Helm, which knows of no cluster but a test's own."""
+"""Runs Helm, always with the kubeconfig of the test's own cluster."""
 
 import subprocess
 from pathlib import Path

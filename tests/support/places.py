@@ -3,9 +3,9 @@
     @pytest.mark.isolated            under hack/lab/isolate; each module gets namespaces of its own
     @pytest.mark.vm("skx", "amd")    under hack/vm/run, once on each machine; the `machine` fixture names it
 
-The first test of a place starts an inner pytest there, for all the selected tests of that place, and their
-reports are replayed here. A boot is dear, so the modules that name a machine share it, and each test must
-leave it clean. `vm(..., init="systemd")` is a boot of its own.
+Each such environment is called a place. The first test of a place starts an inner pytest there, for all the selected
+tests of that place, and their reports are replayed here. Booting is slow, so the modules that name a machine share
+it, and each test must leave it clean. `vm(..., init="systemd")` is a boot of its own.
 """
 
 import json
@@ -44,12 +44,12 @@ def inside() -> bool:
 class Isolated:
     module: Path
 
-    def lacks(self) -> str | None:
+    def missing_requirement(self) -> str | None:
         if os.geteuid() != 0:
             return "needs root"
         if not shutil.which("ip"):
             return "needs iproute2"
-        return _lacks_runtimes()
+        return _missing_runtimes()
 
     def run(self, arguments: list[str], out: Path) -> str:
         command = [str(ROOT / "hack/lab/isolate"), *_inner_pytest(arguments, out)]
@@ -61,7 +61,7 @@ class Vm:
     machine: str
     init: str
 
-    def lacks(self) -> str | None:
+    def missing_requirement(self) -> str | None:
         if os.geteuid() != 0:
             return "needs root"
         if not shutil.which("qemu-system-x86_64"):
@@ -70,7 +70,7 @@ class Vm:
             return "needs the test kernel: run hack/vm/build"
         if self.init == "systemd" and not Path("/lib/systemd/systemd").exists():
             return "needs systemd"
-        return _lacks_runtimes()
+        return _missing_runtimes()
 
     def run(self, arguments: list[str], out: Path) -> str:
         # Compiling under emulation takes most of a minute, and the guest's writes are thrown away. So
@@ -84,18 +84,18 @@ class Vm:
 
 
 @dataclass(frozen=True)
-class Visit:
-    """What came back from a place."""
+class InnerRun:
+    """The reports and the output of the inner pytest in one place."""
 
     reports: dict[str, list[pytest.TestReport]]
     output: str
 
 
 _PLACE = pytest.StashKey[Isolated | Vm]()
-_VISITS = pytest.StashKey[dict[Isolated | Vm, Visit]]()
+_INNER_RUNS = pytest.StashKey[dict[Isolated | Vm, InnerRun]]()
 
 
-def _lacks_runtimes() -> str | None:
+def _missing_runtimes() -> str | None:
     if platform.machine() != "x86_64":
         return "needs an x86-64 host"
     return None if (LAB / "busybox.tar").exists() else "needs containerd and runc: run `make lab`"
@@ -123,7 +123,7 @@ def _output(command: list[str], settings: dict[str, str]) -> str:
     ).stdout
 
 
-def _visit(place: Isolated | Vm, session: pytest.Session) -> Visit:
+def _run_inner_pytest(place: Isolated | Vm, session: pytest.Session) -> InnerRun:
     config = session.config
     tests = [item.nodeid for item in session.items if item.stash.get(_PLACE, None) == place]
     reports = defaultdict(list)
@@ -135,11 +135,11 @@ def _visit(place: Isolated | Vm, session: pytest.Session) -> Visit:
             if isinstance(report.longrepr, list):  # a skip's (file, line, reason), which JSON made a list
                 report.longrepr = tuple(report.longrepr)
             reports[report.nodeid].append(report)
-    return Visit(reports, output)
+    return InnerRun(reports, output)
 
 
 class _Recorder:
-    """The inner pytest's end: writes each report as it is made, so that a crash loses only the rest."""
+    """A plugin of the inner pytest. It writes each report as it is made, so that a crash loses only the rest."""
 
     def __init__(self, config: pytest.Config, file: Path) -> None:
         self._config = config
@@ -154,7 +154,7 @@ class _Recorder:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "isolated: runs under hack/lab/isolate")
     config.addinivalue_line("markers", "vm(*machines, init=''): runs under hack/vm/run, on each PROFILE[:OPTIONS]")
-    config.stash[_VISITS] = {}
+    config.stash[_INNER_RUNS] = {}
     if file := os.environ.pop(_REPORTS, None):
         config.pluginmanager.register(_Recorder(config, Path(file)))
 
@@ -186,23 +186,23 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    """A test of a place gets as far as this only when the place cannot be had."""
+    """A test of a place gets as far as this only when the place is not available."""
     if place := item.stash.get(_PLACE, None):
-        need(False, place.lacks() or "its place could not be had")
+        need(False, place.missing_requirement() or "its place is not available")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     place = item.stash.get(_PLACE, None)
-    if place is None or place.lacks():
+    if place is None or place.missing_requirement():
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    visits = item.config.stash[_VISITS]
-    if place not in visits:
-        visits[place] = _visit(place, item.session)
-    reports = visits[place].reports[item.nodeid]
+    runs = item.config.stash[_INNER_RUNS]
+    if place not in runs:
+        runs[place] = _run_inner_pytest(place, item.session)
+    reports = runs[place].reports[item.nodeid]
     if not any(report.when == "teardown" for report in reports):
-        why = f"this test did not finish in {place}:\n{visits[place].output[-6000:]}"
+        why = f"this test did not finish in {place}:\n{runs[place].output[-6000:]}"
         reports = [*reports, pytest.TestReport(item.nodeid, item.location, {}, "failed", why, "call")]
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)

@@ -1,4 +1,4 @@
-"""Waiting for a condition. The limits only end a test that has failed; nothing is judged by the clock."""
+"""Waits for a condition. The limits only end a test that has failed; nothing is judged by the clock."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,12 +14,12 @@ def _tries(seconds: float) -> Iterator[None]:
     yield
     while time.monotonic() < deadline:
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.3)  # under emulation, eager polling starves what it waits for
+        pause = min(pause * 1.5, 0.3)  # under emulation, frequent polling slows down what it waits for
         yield
 
 
 def wait_for(what: str, holds: Callable[[], T], seconds: float = PATIENCE) -> T:
-    """Return the first true value of `holds()`."""
+    """Returns the first true value of `holds()`."""
     __tracebackhide__ = True
     for _ in _tries(seconds):
         if value := holds():

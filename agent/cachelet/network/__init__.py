@@ -1,1 +1,1 @@
-"""Limits on a pod's network bandwidth, kept on the host's end of its veth."""
+"""Limits a pod's network bandwidth, with qdiscs on the host's end of its veth."""

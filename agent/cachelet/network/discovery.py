@@ -1,4 +1,4 @@
-"""Which pods have something of ours on this node. Most nodes have none, so this does without pyroute2."""
+"""Finds the pods whose links cachelet has marked. Most nodes have none, so this does not load pyroute2."""
 
 import re
 
@@ -11,6 +11,6 @@ _IFB = re.compile(marks.IFB.pattern.encode() + b"\0")
 
 
 def marked_tags(channel: Channel) -> set[str]:
-    """Only a hint, from the links' bytes: the shaper looks closely before it touches anything."""
+    """Searches the undecoded links, so it may find too much. The shaper decodes a link before it changes it."""
     links = channel.dump(Type.GET_LINK, _ALL_LINKS)
     return {tag.decode() for link in links for pattern in (_CLAIM, _IFB) for tag in pattern.findall(link.data)}

@@ -1,4 +1,4 @@
-"""Finding a pod's network namespace, by what a tenant cannot choose."""
+"""Finds a pod's network namespace, from facts that a tenant cannot choose."""
 
 import os
 from collections.abc import Iterator
@@ -8,38 +8,38 @@ from cachelet.control.cgroups import Cgroups, pods_of, walk
 from cachelet.files import read_text
 from cachelet.pod import Pod
 
-_OURS = "/proc/thread-self/ns/net"
-_INITS = "/proc/1/ns/net"
+_OWN_NAMESPACE = "/proc/thread-self/ns/net"
+_INIT_NAMESPACE = "/proc/1/ns/net"
 _START_TIME = 19  # in /proc/PID/stat, counting from the field after the name
 
 
 def open_namespace(pod: Pod, cgroups: Cgroups) -> int | None:
-    """A descriptor for the caller to close; None while the pod has no sandbox. May raise PermissionError."""
+    """Returns a descriptor for the caller to close, or None while the pod has no sandbox. May raise PermissionError."""
     # The runtime's path need not be mounted where we run, and then is absent or an empty file.
     with suppress(OSError, ValueError):
-        if pod.network_namespace and os.stat(pod.network_namespace).st_dev == os.stat(_OURS).st_dev:
+        if pod.network_namespace and os.stat(pod.network_namespace).st_dev == os.stat(_OWN_NAMESPACE).st_dev:
             return os.open(pod.network_namespace, os.O_RDONLY | os.O_CLOEXEC)
     folder = cgroups.find(pod.uid, pod.cgroup_parent)
     # The oldest process is the sandbox's. A container's may have made a namespace of its own, or entered another's.
     for _, pid in sorted(_processes(folder)) if folder else ():
         with suppress(FileNotFoundError, ProcessLookupError):
             fd = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY | os.O_CLOEXEC)
-            if pod.uid in pods_of(pid):  # or the id has been given to another process since
+            if pod.uid in pods_of(pid):  # Otherwise the id has since been given to another process.
                 return fd
             os.close(fd)
     return None
 
 
-def is_hosts(fd: int) -> bool:
+def is_host_namespace(fd: int) -> bool:
     """An agent that was started off the host's network must not take its own veth for a host-network pod's."""
     with suppress(OSError):
-        if os.path.samestat(os.fstat(fd), os.stat(_INITS)):
+        if os.path.samestat(os.fstat(fd), os.stat(_INIT_NAMESPACE)):
             return True
-    return os.path.samestat(os.fstat(fd), os.stat(_OURS))
+    return os.path.samestat(os.fstat(fd), os.stat(_OWN_NAMESPACE))
 
 
 def _processes(folder: str) -> Iterator[tuple[int, int]]:
-    """Each one's start time and id."""
+    """Yields the start time and id of each process in a pod's cgroup."""
     for path in walk(folder):
         if os.path.dirname(path) == folder and os.path.basename(path).startswith("crio-conmon-"):
             continue  # CRI-O's monitors are in the pod's cgroup, and on the host's network

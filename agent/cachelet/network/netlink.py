@@ -1,4 +1,4 @@
-"""Links, qdiscs and filters, read and written with pyroute2's messages.
+"""Reads and writes links, qdiscs and filters with pyroute2's messages.
 
 Its IPRoute is not used: that decodes every qdisc of the node to find one link's, and cannot write a rate above
 34 Gbit/s.
@@ -15,7 +15,7 @@ from pyroute2.netlink.rtnl.nsidmsg import nsidmsg
 from pyroute2.netlink.rtnl.tcmsg import cls_u32, sched_tbf, tcmsg
 
 from cachelet.network import marks
-from cachelet.network.parts import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
+from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
 from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type
 
 _INGRESS_HANDLE = 0xFFFF_0000
@@ -27,7 +27,7 @@ _NANOSECONDS_A_TICK = 64
 
 
 class _BucketMessage(nlmsg):  # type: ignore[misc]
-    """Not derived from tcmsg: pyroute2 would reuse that class's table of attributes, once it is compiled."""
+    """This is not derived from tcmsg, or pyroute2 would reuse that class's table of attributes, once it is compiled."""
 
     fields = tcmsg.fields
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
@@ -99,7 +99,7 @@ def _redirect_target(options: Any) -> int | None:
 
 
 class Netlink:
-    """Every request is made from the host's namespace. A refusal is an OSError."""
+    """Every request is made from the host's namespace. An error from the kernel is an OSError."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -115,7 +115,7 @@ class Netlink:
             raise
 
     def namespace_id(self, fd: int) -> int:
-        """The number by which the host knows a network namespace. It goes with the namespace."""
+        """Returns the nsid by which the host knows a network namespace. The kernel frees it with the namespace."""
         reply = self._channel.call(Type.GET_NAMESPACE_ID, _encode(nsidmsg, {"NETNSA_FD": fd}))[0]
         known: int = _decode(nsidmsg, reply).get_attr("NETNSA_NSID")
         if known != _NO_ID:
@@ -132,10 +132,10 @@ class Netlink:
         )
 
     def qdiscs(self, links: Collection[int] | None = None) -> dict[tuple[int, int], Qdisc]:
-        """By link and place. The default that the kernel gives a link has no handle, and is left out."""
+        """Returns the qdiscs by link and parent. The kernel's default qdisc has no handle, and is left out."""
         dump = self._channel.dump(Type.GET_QDISC, _encode(tcmsg))
         found = ((message.link, *_read_qdisc(message)) for message in dump if links is None or message.link in links)
-        return {(link, place): qdisc for link, place, qdisc in found if qdisc.handle and place in (ROOT, INGRESS)}
+        return {(link, parent): qdisc for link, parent, qdisc in found if qdisc.handle and parent in (ROOT, INGRESS)}
 
     def filters(self, link: int) -> Filters:
         dump = self._channel.dump(Type.GET_FILTER, _encode(tcmsg, index=link, parent=_INGRESS_HANDLE))
@@ -166,7 +166,7 @@ class Netlink:
         self._write(Type.DELETE_LINK, _encode(ifinfmsg, index=link))
 
     def set_bucket(self, link: int, bucket: Bucket) -> None:
-        """Changes ours in place, with the packets that it holds. Without REPLACE, another's is never displaced."""
+        """Adds our qdisc, or changes it and keeps its packets. Without REPLACE, the kernel keeps another tool's."""
         values = {"rate": min(bucket.rate, _MAX_U32), "rate___reserved": _ETHERNET, "limit": bucket.queue}
         options: dict[str, object] = {"TCA_TBF_PARMS": values, "TCA_TBF_BURST": bucket.burst}
         if bucket.rate > _MAX_U32:

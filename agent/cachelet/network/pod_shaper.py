@@ -1,4 +1,4 @@
-"""Making one pod's links agree with its grant, and saying what stands in the way."""
+"""Puts a pod's network limits on its links, and reports what prevents that."""
 
 import errno
 import os
@@ -9,8 +9,8 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.network import marks, namespaces
 from cachelet.network.netlink import Netlink
 from cachelet.network.rtnetlink import Channel
-from cachelet.network.shaper import MissingPart, Shaper, Site
-from cachelet.network.watch import Watch
+from cachelet.network.shaper import MissingKernelFeature, PodLinks, Shaper
+from cachelet.network.watch import LinkWatch
 from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
 from cachelet.policy.document import quote
@@ -23,20 +23,21 @@ _NO_PROCESS = Note(Reason.NO_CGROUP, "none of its processes was found, nor its n
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    limits: Limits = NO_LIMITS  # those on its links
+    limits: Limits = NO_LIMITS  # These are read back from its links.
     notes: tuple[Note, ...] = ()
     veths: tuple[str, ...] = ()
     ifb: str = ""
     wrote: bool = False
-    retry: bool = False  # no event will tell when it can be done
+    retry: bool = False  # The pod has no network yet, and no event will announce it.
 
 
 class PodShaper:
     def __init__(self, channel: Channel, cgroups: Cgroups, loop: EventLoop, on_change: Callable[[str], object]) -> None:
+        """`on_change` is called on the loop with the uid of a pod whose links somebody else may have changed."""
         self._cgroups = cgroups
         self._netlink = Netlink(channel)
         self._shaper = Shaper(self._netlink)
-        self._watch = Watch(loop, channel.port, on_change)
+        self._watch = LinkWatch(loop, channel.port, on_change)
         self._bypasses: dict[str, tuple[int, tuple[Note, ...]]] = {}  # by uid, with the namespace that has them
 
     @property
@@ -44,50 +45,50 @@ class PodShaper:
         return self._netlink.writes
 
     def limits_of(self, tag: str) -> Limits | None:
-        """What is on the links that are claimed for a pod; None if there are none."""
-        site = self._shaper.read(tag)
-        return site.limits if site.claimed else None
+        """Returns the limits on the links that are claimed for a pod, or None if no link is."""
+        state = self._shaper.read(tag)
+        return state.limits if state.claimed else None
 
     def has_links(self, tag: str) -> bool:
         return bool(self._shaper.read(tag).links)
 
     def release(self, tag: str, uid: str = "") -> None:
-        self._watch.follow(uid)
+        self._watch.forget(uid)
         self._bypasses.pop(uid, None)
         self._shaper.remove(tag)
 
     def apply(self, pod: Pod, limits: Limits) -> Result:
-        """Raises OSError."""
+        """Writes what differs from `limits`, and watches the pod's links from then on. Raises OSError."""
         tag, writes = marks.tag_of(pod.uid), self.writes
         self._watch.listen()
         namespace, notes = self._namespace(pod)
         try:
-            site = self._shaper.read(tag, namespace)
-            if site.claimed or not site.obstacles(limits):
-                self._shaper.write(site, limits)
+            state = self._shaper.read(tag, namespace)
+            if state.claimed or not state.conflicts(limits):
+                self._shaper.write(state, limits)
             if self.writes != writes:
-                site = self._shaper.read(tag, namespace)
-        except MissingPart as part:
-            problem = f"its network is not limited as asked, since this kernel lacks {part}"
-            self._watch.follow(pod.uid)
+                state = self._shaper.read(tag, namespace)
+        except MissingKernelFeature as feature:
+            problem = f"its network is not limited as asked, since this kernel lacks {feature}"
+            self._watch.forget(pod.uid)
             return Result(notes=(Note(Reason.UNSUPPORTED_RESOURCE, problem),))
-        self._watch.follow(pod.uid, [link.index for link in (*site.links, site.ifb) if link], namespace)
+        self._watch.follow(pod.uid, [link.index for link in (*state.links, state.ifb) if link], namespace)
         if self.writes != writes:
-            self._watch.hear(just_written=pod.uid)
+            self._watch.read_events(just_written=pod.uid)
         if namespace is not None:
-            notes = self._unshaped(pod.uid, namespace, site)
-        elif site.links:
+            notes = self._unshaped(pod.uid, namespace, state)
+        elif state.links:
             notes = ()
-        for obstacle in site.obstacles(limits):
-            problem = f"{obstacle}, which another tool installed; let only one tool limit the pod's network"
+        for conflict in state.conflicts(limits):
+            problem = f"{conflict}, which another tool installed; let only one tool limit the pod's network"
             notes = (Note(Reason.FOREIGN_QDISC, problem), *notes)
         return Result(
-            limits=site.limits,
+            limits=state.limits,
             notes=notes,
-            veths=tuple(link.name for link in site.links),
-            ifb=site.ifb.name if site.ifb else "",
+            veths=tuple(link.name for link in state.links),
+            ifb=state.ifb.name if state.ifb else "",
             wrote=self.writes != writes,
-            retry=namespace is None and not site.links and _HOST_NETWORK not in notes,
+            retry=namespace is None and not state.links and _HOST_NETWORK not in notes,
         )
 
     def _namespace(self, pod: Pod) -> tuple[int | None, tuple[Note, ...]]:
@@ -95,15 +96,17 @@ class PodShaper:
         if fd is None:
             return None, (_NO_PROCESS,) if pod.started else ()
         try:
-            return (None, (_HOST_NETWORK,)) if namespaces.is_hosts(fd) else (self._netlink.namespace_id(fd), ())
+            return (
+                (None, (_HOST_NETWORK,)) if namespaces.is_host_namespace(fd) else (self._netlink.namespace_id(fd), ())
+            )
         finally:
             os.close(fd)
 
-    def _unshaped(self, uid: str, namespace: int, site: Site) -> tuple[Note, ...]:
-        """A pod can make any number of links, so its own are listed once: those that its network gave it are there."""
+    def _unshaped(self, uid: str, namespace: int, state: PodLinks) -> tuple[Note, ...]:
+        """Warns of links that cannot be limited. They are listed once, as the pod can later add any number itself."""
         if uid not in self._bypasses or self._bypasses[uid][0] != namespace:
             try:
-                links = self._shaper.other_ways_out(namespace)
+                links = self._shaper.bypassing_links(namespace)
             except OSError as error:
                 if error.errno != errno.EAGAIN:
                     raise
@@ -114,7 +117,7 @@ class PodShaper:
             )
             self._bypasses[uid] = (namespace, tuple(Note(Reason.NOT_VETH, problem) for problem in problems)[:3])
         notes = self._bypasses[uid][1]
-        if notes or site.links:
+        if notes or state.links:
             return notes
         problem = "no veth leads from it to the agent's network namespace, so its network is not limited"
         return (Note(Reason.NOT_VETH, problem),)

@@ -1,4 +1,4 @@
-"""rtnetlink's framing. Messages stay undecoded here, so that those about other links cost next to nothing."""
+"""rtnetlink's framing. Messages stay undecoded here, so that those about other links are cheap to skip."""
 
 import errno
 import os
@@ -53,7 +53,7 @@ class Message(NamedTuple):
 
 
 def peer_namespaces(link: Message) -> list[int]:
-    """The id of the namespace that has a link's peer, among whatever other bytes look like one. Only a hint."""
+    """Searches an undecoded link for the nsid of its peer. Other bytes may look like one, so it may find too many."""
     return [struct.unpack("=i", value)[0] for value in _PEER_NAMESPACE.findall(link.data)]
 
 
@@ -72,7 +72,7 @@ def _open(groups: int = 0) -> socket.socket:
 
 
 class Channel:
-    """Requests to the kernel. A refusal is an OSError."""
+    """Sends requests to the kernel. An error in reply is an OSError."""
 
     def __init__(self) -> None:
         self._socket = _open()
@@ -110,7 +110,7 @@ class Channel:
 
 
 class Events:
-    """What happens to the links, qdiscs and filters of our network namespace."""
+    """Receives the changes to the links, qdiscs and filters of our network namespace."""
 
     def __init__(self) -> None:
         self._socket = _open(_LINK_AND_TC_GROUPS)
@@ -120,7 +120,7 @@ class Events:
         return self._socket.fileno()
 
     def drain(self) -> tuple[list[Message], bool]:
-        """Some events, and whether others were lost."""
+        """Returns a batch of events, and whether others were lost."""
         events: list[Message] = []
         lost = False
         for _ in range(_MAX_BATCH):

@@ -1,10 +1,10 @@
-"""Reading and writing one pod's shaping.
+"""Reads and writes the traffic shaping of one pod.
 
 Towards the pod, a token bucket is the root qdisc of its veth's host end. What the pod sends arrives at that end,
 where nothing can queue, so a filter redirects it to an ifb device with a token bucket of its own.
 
 A link is claimed before anything else is written to it, and released last. Likewise the ifb device is there before
-the ingress qdisc and after it. So wherever we are killed, the next agent can tell what is ours.
+the ingress qdisc and after it. So wherever the agent is killed, the next one can tell what is ours.
 """
 
 import errno
@@ -14,20 +14,20 @@ from dataclasses import dataclass
 
 from cachelet.network import marks
 from cachelet.network.netlink import Netlink, read_link
-from cachelet.network.parts import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
+from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
 from cachelet.network.rtnetlink import peer_namespaces
 from cachelet.policy.network import NO_LIMITS, Limits
 
 _MAX_POD_LINKS = 32
 
 
-class MissingPart(Exception):
-    """Names what this kernel was built without."""
+class MissingKernelFeature(Exception):
+    """Its message names the feature that this kernel was built without."""
 
 
 @dataclass(frozen=True)
-class Site:
-    """A pod's links on the host, and what is on them."""
+class PodLinks:
+    """A pod's links on the host, with their qdiscs and filters."""
 
     tag: str
     links: tuple[Link, ...]
@@ -49,36 +49,37 @@ class Site:
         qdisc = self.qdiscs.get((link.index, ROOT))
         return qdisc.bucket if qdisc else None
 
-    def foreign(self, link: Link, place: int) -> Qdisc | None:
-        """Someone else's qdisc in this place."""
-        qdisc = self.qdiscs.get((link.index, place))
+    def foreign(self, link: Link, parent: int) -> Qdisc | None:
+        """Returns the qdisc under this parent if another tool installed it."""
+        qdisc = self.qdiscs.get((link.index, parent))
         if qdisc is None or qdisc.bucket:
             return None
-        # An ingress qdisc cannot be marked. It is ours by its filter, or if it is empty where we have begun.
-        filters = self.filters.get(link.index) if place == INGRESS else None
+        # An ingress qdisc cannot be marked. It is ours if it has our filter, or is empty on a link that we claimed.
+        filters = self.filters.get(link.index) if parent == INGRESS else None
         ours = filters and (filters.ours or (not filters.foreign and link.tag and self.ifb))
         return None if ours else qdisc
 
-    def obstacles(self, limits: Limits) -> list[str]:
-        places = [(link, ROOT) for link in self.links if limits.ingress]
-        places += [(link, INGRESS) for link in self.links if limits.egress]
-        places += [(self.ifb, ROOT)] if self.ifb and limits.egress else []
+    def conflicts(self, limits: Limits) -> list[str]:
+        """Describes each qdisc or filter of another tool that is where these limits need one of ours."""
+        needed = [(link, ROOT) for link in self.links if limits.ingress]
+        needed += [(link, INGRESS) for link in self.links if limits.egress]
+        needed += [(self.ifb, ROOT)] if self.ifb and limits.egress else []
         found = []
-        for link, place in places:
-            if qdisc := self.foreign(link, place):
+        for link, parent in needed:
+            if qdisc := self.foreign(link, parent):
                 found.append(f"{link.name} has the qdisc {qdisc}")
-            elif place == INGRESS and self.filters.get(link.index, Filters()).foreign:
+            elif parent == INGRESS and self.filters.get(link.index, Filters()).foreign:
                 found.append(f"{link.name} has an ingress filter")
         return found
 
 
 @contextmanager
-def _needing(part: str) -> Iterator[None]:
+def _requires(feature: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.EOPNOTSUPP):
-            raise MissingPart(part) from error
+            raise MissingKernelFeature(feature) from error
         raise
 
 
@@ -86,7 +87,7 @@ class Shaper:
     def __init__(self, netlink: Netlink) -> None:
         self.netlink = netlink
 
-    def read(self, tag: str, namespace: int | None = None) -> Site:
+    def read(self, tag: str, namespace: int | None = None) -> PodLinks:
         """A pod's links are those claimed for it, and the unclaimed veths that lead into its namespace.
 
         Only the host's side is asked, so nothing that a pod does to its own links can point us at another's.
@@ -104,19 +105,19 @@ class Shaper:
         if ifb and not links:
             links = self._redirecting_to(ifb, {veth.link for veth in veths if marks.PREFIX.encode() not in veth.data})
         indexes = {link.index for link in (*links, ifb) if link}
-        with _needing("traffic control (CONFIG_NET_SCHED)"):
+        with _requires("traffic control (CONFIG_NET_SCHED)"):
             qdiscs = self.netlink.qdiscs(indexes) if indexes else {}
         filters = {index: self.netlink.filters(index) for (index, _), q in qdiscs.items() if q.kind == "ingress"}
-        return Site(tag, tuple(links), ifb, qdiscs, filters)
+        return PodLinks(tag, tuple(links), ifb, qdiscs, filters)
 
     def _redirecting_to(self, ifb: Link, unclaimed: set[int]) -> list[Link]:
-        """Links that were stripped of their claim. Without the device, their pod could send nothing at all."""
+        """Finds links whose claim was removed. If only the ifb were deleted, their pod could send nothing at all."""
         candidates = (index for (index, _), qdisc in self.netlink.qdiscs(unclaimed).items() if qdisc.kind == "ingress")
         links = (self.netlink.link(index) for index in candidates if ifb.index in self.netlink.filters(index).targets)
         return [link for link in links if link]
 
-    def other_ways_out(self, namespace: int) -> list[Link]:
-        """A pod's links that bypass its veths: hardware, and those such as macvlan whose parent is outside."""
+    def bypassing_links(self, namespace: int) -> list[Link]:
+        """Returns a pod's links that bypass its veths: hardware, and those such as macvlan whose parent is outside."""
         links = map(read_link, self.netlink.links_in(namespace)[:_MAX_POD_LINKS])
         return [
             link
@@ -124,56 +125,56 @@ class Shaper:
             if not link.loopback and link.kind != "veth" and (not link.kind or link.peer_namespace is not None)
         ]
 
-    def write(self, site: Site, limits: Limits) -> None:
-        """Write what differs, and nothing where someone else's qdisc is. After MissingPart all is as it was."""
+    def write(self, state: PodLinks, limits: Limits) -> None:
+        """Writes what differs, but not over another tool's qdisc. It undoes its writes on MissingKernelFeature."""
         try:
-            self._write(site, limits)
-        except MissingPart:
-            with suppress(MissingPart):
-                self._write(self.read(site.tag), site.limits)
+            self._write(state, limits)
+        except MissingKernelFeature:
+            with suppress(MissingKernelFeature):
+                self._write(self.read(state.tag), state.limits)
             raise
 
-    def remove(self, tag: str) -> Site:
-        """Returns what was there."""
-        site = self.read(tag)
+    def remove(self, tag: str) -> PodLinks:
+        """Removes a pod's shaping, and returns its links as they were before."""
+        state = self.read(tag)
         try:
-            self._write(site, NO_LIMITS)
+            self._write(state, NO_LIMITS)
         except OSError as error:
             if error.errno != errno.ENODEV:
                 raise
-            self._write(self.read(tag), NO_LIMITS)  # the pod's network was being taken down
-        return site
+            self._write(self.read(tag), NO_LIMITS)  # The pod's network was being deleted meanwhile.
+        return state
 
-    def _write(self, site: Site, limits: Limits) -> None:
-        for link in site.links:
+    def _write(self, state: PodLinks, limits: Limits) -> None:
+        for link in state.links:
             if limits and not link.tag:
-                with _needing("alternative names of links (Linux 5.5)"):
-                    self.netlink.add_name(link.index, marks.claim(site.tag, link.index))
-        self._write_egress(site, limits.egress)
-        for link in site.links:
-            self._write_bucket(site, link, limits.ingress // len(site.links), link.mtu)
-        for link in site.links:
+                with _requires("alternative names of links (Linux 5.5)"):
+                    self.netlink.add_name(link.index, marks.claim(state.tag, link.index))
+        self._write_egress(state, limits.egress)
+        for link in state.links:
+            self._write_bucket(state, link, limits.ingress // len(state.links), link.mtu)
+        for link in state.links:
             if link.tag and not limits:
                 self.netlink.delete_name(link.index, next(filter(marks.CLAIM.fullmatch, link.other_names)))
 
-    def _write_egress(self, site: Site, rate: int) -> None:
-        links = [link for link in site.links if not site.foreign(link, INGRESS)]
+    def _write_egress(self, state: PodLinks, rate: int) -> None:
+        links = [link for link in state.links if not state.foreign(link, INGRESS)]
         if rate and links:
-            ifb = site.ifb or self._add_ifb(site.tag)
-            self._write_bucket(site, ifb, rate, max(link.mtu for link in links))
+            ifb = state.ifb or self._add_ifb(state.tag)
+            self._write_bucket(state, ifb, rate, max(link.mtu for link in links))
             if not ifb.up:
                 self.netlink.set_up(ifb.index)
             for link in links:
-                self._redirect(link, site.filters.get(link.index), ifb)
+                self._redirect(link, state.filters.get(link.index), ifb)
             return
         for link in links:
-            if filters := site.filters.get(link.index):
+            if filters := state.filters.get(link.index):
                 (self.netlink.delete_redirect if filters.foreign else self.netlink.delete_ingress)(link.index)
-        if site.ifb:
-            self.netlink.delete_link(site.ifb.index)
+        if state.ifb:
+            self.netlink.delete_link(state.ifb.index)
 
     def _add_ifb(self, tag: str) -> Link:
-        with _needing("ifb devices (CONFIG_IFB)"):
+        with _requires("ifb devices (CONFIG_IFB)"):
             self.netlink.add_ifb(marks.ifb(tag))
         if ifb := self.netlink.link(name=marks.ifb(tag)):
             return ifb
@@ -181,20 +182,20 @@ class Shaper:
 
     def _redirect(self, link: Link, filters: Filters | None, ifb: Link) -> None:
         if filters is None:
-            with _needing("the ingress qdisc (CONFIG_NET_SCH_INGRESS)"):
+            with _requires("the ingress qdisc (CONFIG_NET_SCH_INGRESS)"):
                 self.netlink.add_ingress(link.index)
         elif filters.targets == (ifb.index,):
             return
         elif filters.ours:
             self.netlink.delete_redirect(link.index)
-        with _needing("the u32 filter or the mirred action (CONFIG_NET_CLS_U32, CONFIG_NET_ACT_MIRRED)"):
+        with _requires("the u32 filter or the mirred action (CONFIG_NET_CLS_U32, CONFIG_NET_ACT_MIRRED)"):
             self.netlink.add_redirect(link.index, ifb.index)
 
-    def _write_bucket(self, site: Site, link: Link, rate: int, mtu: int) -> None:
-        current = site.bucket(link)
+    def _write_bucket(self, state: PodLinks, link: Link, rate: int, mtu: int) -> None:
+        current = state.bucket(link)
         if not rate:
             if current:
                 self.netlink.delete_bucket(link.index)
-        elif not site.foreign(link, ROOT) and not (current and current.is_like(Bucket.sized(rate, mtu))):
-            with _needing("the tbf qdisc (CONFIG_NET_SCH_TBF)"):
+        elif not state.foreign(link, ROOT) and not (current and current.is_close_to(Bucket.sized(rate, mtu))):
+            with _requires("the tbf qdisc (CONFIG_NET_SCH_TBF)"):
                 self.netlink.set_bucket(link.index, Bucket.sized(rate, mtu))

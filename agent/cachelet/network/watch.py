@@ -1,4 +1,4 @@
-"""Which pods' shaping may have drifted, from the kernel's events. It listens only while there is a pod to watch."""
+"""Tells from rtnetlink's events whose shaping may have drifted. It listens only while there is a pod to watch."""
 
 from collections.abc import Callable, Collection
 
@@ -10,9 +10,9 @@ _CHANGES = frozenset(
 )
 
 
-class Watch:
-    def __init__(self, loop: EventLoop, own_port: int, suspect: Callable[[str], object]) -> None:
-        self._loop, self._own_port, self._suspect = loop, own_port, suspect
+class LinkWatch:
+    def __init__(self, loop: EventLoop, own_port: int, on_change: Callable[[str], object]) -> None:
+        self._loop, self._own_port, self._on_change = loop, own_port, on_change
         self._events: Events | None = None
         self._pods: dict[str, tuple[Collection[int], int | None]] = {}
         self._by_link: dict[int, str] = {}
@@ -22,14 +22,14 @@ class Watch:
         """Call this before reading what is to be watched, or a change in between is missed."""
         if self._events is None:
             self._events = Events()
-            self._loop.on_readable(self._events.fileno(), self.hear)
+            self._loop.on_readable(self._events.fileno(), self.read_events)
 
-    def follow(self, uid: str, links: Collection[int] = (), namespace: int | None = None) -> None:
-        """With neither links nor a namespace, stop."""
+    def follow(self, uid: str, links: Collection[int], namespace: int | None) -> None:
+        """Watches these links, and new ones that lead into the namespace, in place of the pod's earlier ones."""
         old_links, old_namespace = self._pods.pop(uid, ((), None))
         for index in old_links:
             self._by_link.pop(index, None)
-        if old_namespace is not None and self._by_namespace.get(old_namespace) == uid:  # ids are used again
+        if old_namespace is not None and self._by_namespace.get(old_namespace) == uid:  # The kernel reuses nsids.
             del self._by_namespace[old_namespace]
         if links or namespace is not None:
             self._pods[uid] = (links, namespace)
@@ -39,17 +39,20 @@ class Watch:
         if not self._pods:
             self.close()
 
-    def hear(self, just_written: str = "") -> None:
+    def forget(self, uid: str) -> None:
+        self.follow(uid, (), None)
+
+    def read_events(self, just_written: str = "") -> None:
         """Events about links do not say who caused them, so those for a pod that we have just written to are ours."""
         events, lost = self._events.drain() if self._events else ([], False)
-        suspects = set(self._pods) if lost else set()
+        changed = set(self._pods) if lost else set()
         for event in events:
             if event.type in _CHANGES and event.port != self._own_port:
                 uid = self._pod_of(event)
                 if uid and not (uid == just_written and event.type == Type.NEW_LINK):
-                    suspects.add(uid)
-        for uid in suspects:
-            self._suspect(uid)
+                    changed.add(uid)
+        for uid in changed:
+            self._on_change(uid)
 
     def _pod_of(self, event: Message) -> str | None:
         if event.link in self._by_link or event.type != Type.NEW_LINK:

@@ -1,1 +1,1 @@
-"""The kernel's resctrl file system: its text formats, the hardware it describes, and the port to it."""
+"""The kernel's resctrl file system: its text formats, the hardware it describes, and the interface to it."""

@@ -1,4 +1,4 @@
-"""What a node can do, read from `info/`, the schemata and the mount options, and never assumed from the vendor."""
+"""Reads what a node can do from `info/`, the schemata and the mount options. Nothing is assumed from the vendor."""
 
 import errno
 from collections.abc import Iterable, Mapping
@@ -51,7 +51,7 @@ class Cache:
         found = masks.runs(mask)
         if not found or mask & ~self.full or (len(found) > 1 and not self.sparse):
             return False
-        return found[0][1] - found[0][0] >= self.min_ways  # the kernel measures only the lowest run
+        return found[0][1] - found[0][0] >= self.min_ways  # The kernel checks only the lowest run.
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,11 @@ def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
 
 
 def read_optional(fs: Resctrl, path: str) -> str:
-    """Empty if the file is missing, as many are on older kernels and partial hardware."""
+    """Returns an empty text if the file is missing, as many are on older kernels and partial hardware."""
     try:
         return fs.read(path)
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENODEV):  # the second: its group was removed while it was open
+        if error.errno not in (errno.ENOENT, errno.ENODEV):  # ENODEV means that its group was removed meanwhile.
             raise
         return ""
 

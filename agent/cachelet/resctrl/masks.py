@@ -2,17 +2,17 @@
 
 
 def span(start: int, end: int) -> int:
-    """Ways `start` up to, not including, `end`."""
+    """Returns the mask of the ways from `start` up to, not including, `end`."""
     return (1 << end) - (1 << start) if end > start else 0
 
 
 def lowest(mask: int) -> int:
-    """The first way of a mask that is not empty."""
+    """Returns the first way of a mask that is not empty."""
     return (mask & -mask).bit_length() - 1
 
 
 def runs(mask: int) -> list[tuple[int, int]]:
-    """The contiguous spans of a mask, lowest first."""
+    """Returns the contiguous spans of a mask, lowest first."""
     found = []
     while mask:
         start = lowest(mask)
@@ -27,7 +27,7 @@ def longest_run(mask: int) -> int:
 
 
 def widen(start: int, end: int, minimum: int, ways: int) -> int:
-    """The span, grown downward and then upward until it has `minimum` of `ways`."""
+    """Returns the span, grown downward and then upward until it has `minimum` of `ways`."""
     start = max(0, min(start, end - minimum))
     return span(start, min(ways, max(end, start + minimum)))
 

@@ -1,4 +1,4 @@
-"""Mounting resctrl, and telling why a node cannot have it."""
+"""Mounts resctrl, and explains why a node cannot have it."""
 
 import ctypes
 import errno
@@ -20,14 +20,14 @@ def kernel_has_resctrl() -> bool:
 
 
 def explain_absence(root: Path, cause: str) -> str:
-    is_hosts = str(root).endswith(str(DEFAULT_ROOT))  # a container has it below some folder
-    if is_hosts and not kernel_has_resctrl():
+    is_host_mount = str(root).endswith(str(DEFAULT_ROOT))  # A container sees it below some folder.
+    if is_host_mount and not kernel_has_resctrl():
         return NO_SUPPORT
-    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if is_hosts else "")
+    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if is_host_mount else "")
 
 
 def mount(root: Path, options: str = "") -> bool:
-    """Mount resctrl unless it is mounted. Returns whether it did."""
+    """Mounts resctrl unless it is mounted. Returns whether it did."""
     if (root / "info").is_dir() or RealResctrl(root).is_kernel_mount():
         return False
     if not kernel_has_resctrl():

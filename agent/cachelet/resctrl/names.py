@@ -33,7 +33,7 @@ def kind_of(name: str) -> Kind | None:
 
 
 def owner_of(name: str) -> str:
-    """The uid of the one pod that a control group was made for, if any."""
+    """Returns the uid of the one pod that a control group was made for, or an empty text."""
     kind = kind_of(name)
     return name.removeprefix(kind.named("")) if kind in (Kind.POD, Kind.EXCLUSIVE) else ""
 

@@ -1,4 +1,4 @@
-"""The port: resctrl as the system calls that reach it, so that the simulator can stand in at the kernel's own level.
+"""The interface to resctrl. Its methods are system calls, so the simulator replaces the kernel and nothing more.
 
 Paths are relative to the mount, without a leading slash; "" is the mount itself. A failure is an OSError with the
 kernel's errno.
@@ -32,16 +32,16 @@ class Membership(NamedTuple):
 
 
 class Watch(Protocol):
-    """Changes to the direct entries of some folders, whoever made them. A change is queued before its call returns."""
+    """Reports changes to the direct entries of some folders. A change is queued before its system call returns."""
 
     def fileno(self) -> int:
-        """Readable while changes are queued."""
+        """The descriptor is readable while changes are queued."""
 
     def add(self, folder: str) -> None:
-        """Watch a folder until it is removed. After a rename, add it again under its new name."""
+        """Watches a folder until it is removed. After a rename, add it again under its new name."""
 
     def drain(self) -> list[Change]:
-        """Take what is queued, without blocking."""
+        """Takes what is queued, without blocking."""
 
     def close(self) -> None: ...
 
@@ -50,12 +50,12 @@ class Resctrl(Protocol):
     def read(self, path: str) -> str: ...
 
     def write(self, path: str, data: str) -> None:
-        """Exactly one write(2)."""
+        """Makes exactly one write(2)."""
 
     def listdir(self, path: str) -> list[str]: ...
 
     def folders(self, path: str) -> list[str]:
-        """The entries of `listdir` that are folders."""
+        """Returns the entries of `listdir` that are folders."""
 
     def mkdir(self, path: str) -> None: ...
 
@@ -66,9 +66,9 @@ class Resctrl(Protocol):
     def mount_options(self) -> frozenset[str]: ...
 
     def membership(self, tid: int) -> Membership | None:
-        """From /proc/TID/cpu_resctrl_groups; None where there is no such file. ProcessLookupError for a dead id."""
+        """Reads /proc/TID/cpu_resctrl_groups, if there is one. Raises ProcessLookupError if the thread has gone."""
 
     def lock(self) -> AbstractContextManager[object]:
-        """Take the exclusive advisory lock on the mount, or raise BlockingIOError at once."""
+        """Takes the exclusive advisory lock on the mount, or raises BlockingIOError at once."""
 
     def watch(self) -> Watch: ...

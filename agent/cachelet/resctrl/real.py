@@ -1,4 +1,4 @@
-"""The port on a real folder: the kernel's resctrl, the fake one mounted by FUSE, or a copied tree."""
+"""`Resctrl` on a real folder: the kernel's resctrl, the simulator mounted by FUSE, or a copied tree."""
 
 import errno
 import fcntl
@@ -67,7 +67,7 @@ class RealResctrl:
         return frozenset(mounts[-1].opts.split(",")) if mounts and mounts[-1].fstype == "resctrl" else None
 
     def membership(self, tid: int) -> Membership | None:
-        if self._has_membership is None:  # /proc knows nothing of a fake
+        if self._has_membership is None:  # /proc describes only the kernel's own resctrl.
             self._has_membership = os.path.exists("/proc/self/cpu_resctrl_groups") and self.is_kernel_mount()
         if not self._has_membership:
             return None
@@ -80,7 +80,7 @@ class RealResctrl:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        fd = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)  # kept open, it would block umount
+        fd = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)  # Kept open, it would block umount.
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
@@ -88,7 +88,7 @@ class RealResctrl:
             os.close(fd)
 
     def watch(self) -> Watch:
-        self._has_membership = None  # a new watch follows a new mount
+        self._has_membership = None  # A new watch may mean a new mount.
         return _Inotify(self._prefix)
 
 
@@ -126,7 +126,7 @@ class _Inotify:
             try:
                 self._inotify.rm_watch(descriptor)
             except OSError as error:
-                if error.errno != errno.EINVAL:  # other file systems end them by themselves
+                if error.errno != errno.EINVAL:  # Other file systems end the watches by themselves.
                     raise
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 Schemata = Mapping[str, Mapping[int, int]]
-"""Resource, then domain id, then a mask or a bandwidth in the kernel's unit. Ids are opaque and per resource."""
+"""Maps a resource and a domain's id to a mask, or to a bandwidth in the kernel's unit. Ids differ by resource."""
 
 BANDWIDTH = "MB"
 CACHES = ("L3", "L3CODE", "L3DATA", "L2", "L2CODE", "L2DATA")
@@ -13,7 +13,7 @@ _ENTRY = re.compile(r"\s*([0-9]{1,10})\s*=\s*([0-9a-fA-F]{1,32})\s*")
 
 
 def parse(text: str, cache_base: int = 16) -> dict[str, dict[int, int]]:
-    """The lines that we know; others (SMBA, MBPRI, `L3:uninitialized`) are passed over. `size` has base 10."""
+    """Skips unknown lines, such as SMBA, MBPRI and `L3:uninitialized`. A `size` file needs a `cache_base` of 10."""
     schemata: dict[str, dict[int, int]] = {}
     for line in text.splitlines():
         resource, _, entries = line.strip().partition(":")
@@ -27,7 +27,7 @@ def parse(text: str, cache_base: int = 16) -> dict[str, dict[int, int]]:
 
 
 def spell(schemata: Schemata) -> dict[str, dict[str, str]]:
-    """As the kernel spells each value, without padding: the form that JSON output has."""
+    """Formats each value as the kernel does, but without padding. JSON output has this form."""
     return {
         resource: {str(domain): format(value, "d" if resource == BANDWIDTH else "x") for domain, value in line.items()}
         for resource, line in schemata.items()
@@ -43,7 +43,7 @@ def render(schemata: Schemata) -> str:
 
 
 def summarize(schemata: Schemata) -> str:
-    """One line for a person, such as `L3=f MB=30`. Domains are named only where they differ."""
+    """Returns one line for a person, such as `L3=f MB=30`. Domains are named only where they differ."""
     parts = []
     for resource, line in sorted(spell(schemata).items()):
         values = set(line.values())
@@ -52,7 +52,7 @@ def summarize(schemata: Schemata) -> str:
 
 
 def difference(current: Schemata, wanted: Schemata) -> dict[str, dict[int, int]]:
-    """What to write to turn `current` into `wanted`. A domain that has gone offline is left out."""
+    """Returns what to write to turn `current` into `wanted`. A domain that has gone offline is left out."""
     changes: dict[str, dict[int, int]] = {}
     for resource, line in wanted.items():
         have = current.get(resource, {})

@@ -1,4 +1,4 @@
-"""The groups that exist, and the paths of their files."""
+"""Reads the groups that exist, and builds the paths of their files."""
 
 from dataclasses import dataclass, field
 
@@ -28,14 +28,14 @@ def path_of(control: str, monitor: str = "", file: str = "") -> str:
 
 
 def split_path(path: str) -> tuple[Membership, str]:
-    """The group that a path lies in, and the rest of the path: the reverse of `path_of` for a file."""
+    """Returns the group that a file is in, and the file's name. This is the reverse of `path_of`."""
     folder, _, file = path.rpartition("/")
     control, _, monitor = f"/{folder}".partition("/mon_groups/")
     return Membership(control[1:], monitor), file
 
 
 def label(name: str) -> str:
-    """A control group's name for people and for JSON."""
+    """Returns a control group's name for people and for JSON."""
     return name or "/"
 
 
@@ -60,5 +60,5 @@ def read_tree(fs: Resctrl) -> Tree:
 
 
 def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:
-    """Costly: the kernel walks every thread of the machine. MPAM also lists devices, as `iommu_group:17`."""
+    """This is slow, as the kernel walks every thread of the machine. MPAM also lists devices, as `iommu_group:17`."""
     return set(map(int, filter(str.isdigit, read_optional(fs, path_of(control, monitor, "tasks")).split())))

@@ -1,1 +1,1 @@
-"""resctrl without the hardware: the kernel's rules in memory, behind the same port as the real one."""
+"""Simulates resctrl in memory, with the kernel's rules and behind the same interface as the real one."""

@@ -8,14 +8,14 @@ from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import UNLIMITED_MIBPS
 from cachelet.sim.groups import Group
 from cachelet.sim.machine import Bandwidth, Cache, Padding, Profile
-from cachelet.sim.syntax import SPACE, Refusal, fields, invalid, unsigned
+from cachelet.sim.syntax import SPACE, SyscallError, fields, invalid, unsigned
 
 
 @dataclass(frozen=True)
 class Line:
     name: str
     resource: Cache | Bandwidth
-    halves: tuple[str, ...]  # the lines that fill the same cache: this one, and under CDP its twin
+    halves: tuple[str, ...]  # the lines that fill the same cache: this one, and under CDP the other of CODE and DATA
 
     @property
     def closids(self) -> int:
@@ -54,7 +54,7 @@ class Allocation:
         runs = masks.runs(cache.full & ~exclusive | shared | cache.shareable_bits)
         mask = masks.span(*runs[0]) if runs else 0
         if mask.bit_count() < cache.min_cbm_bits:
-            raise Refusal(errno.ENOSPC, f"No space on {line.name}:{domain}\n")
+            raise SyscallError(errno.ENOSPC, f"No space on {line.name}:{domain}\n")
         return mask
 
     def _in_mibps(self, line: Line) -> bool:
@@ -72,16 +72,16 @@ class Allocation:
             if name not in self.lines:
                 raise invalid(f"Unknown or unsupported resource name '{name}'")
             line = self.lines[name]
-            for domain, spelled in _entries(line, entries):
+            for domain, written in _entries(line, entries):
                 if (name, domain) in staged:
                     raise invalid(f"Duplicate domain {domain}")
                 if isinstance(line.resource, Cache):
-                    staged[name, domain] = _mask(line.resource, spelled)
+                    staged[name, domain] = _mask(line.resource, written)
                     self._check_overlap(group, line, line.resource, domain, staged[name, domain])
-                elif self._in_mibps(line):  # takes effect at once, even if the rest of the write is refused
-                    group.values[name][domain] = _decimal(spelled)
+                elif self._in_mibps(line):  # This takes effect even if the rest of the write is refused.
+                    group.values[name][domain] = _decimal(written)
                 else:
-                    staged[name, domain] = _rounded(line.resource, _decimal(spelled))
+                    staged[name, domain] = _rounded(line.resource, _decimal(written))
         for (name, domain), value in staged.items():
             group.values[name][domain] = value
 
@@ -89,11 +89,11 @@ class Allocation:
         others = [other for other in self.controls if other is not group]
         if mask & _union(others, line.halves, domain, exclusive=True):
             raise invalid("Overlaps with exclusive group")
-        if group.exclusive and mask & self._taken(group, line, cache, domain):
+        if group.exclusive and mask & self._ways_of_others(group, line, cache, domain):
             raise invalid("Overlaps with other group")
 
-    def _taken(self, group: Group, line: Line, cache: Cache, domain: int) -> int:
-        """The ways that anyone but this group may fill, devices included."""
+    def _ways_of_others(self, group: Group, line: Line, cache: Cache, domain: int) -> int:
+        """Returns the ways that anyone but this group may fill, devices included."""
         taken = cache.shareable_bits
         for other in self.controls:
             for half in line.halves if other is not group else ():
@@ -112,30 +112,32 @@ class Allocation:
             if not self._caches:
                 raise invalid("Cannot be exclusive without CAT/CDP")
             for line, cache in self._caches:
-                if any(mask & self._taken(group, line, cache, d) for d, mask in group.values[line.name].items()):
+                if any(
+                    mask & self._ways_of_others(group, line, cache, d) for d, mask in group.values[line.name].items()
+                ):
                     raise invalid("Schemata overlaps")
         group.exclusive = mode == "exclusive"
 
     def schemata(self, group: Group) -> str:
         fill = "0" if self._padding is Padding.ZEROS else ""
 
-        def spell(resource: Cache | Bandwidth, _: int, value: int) -> str:
+        def format_value(resource: Cache | Bandwidth, _: int, value: int) -> str:
             if isinstance(resource, Cache):
                 return f"{value:x}".zfill(self._value_width)
             return str(value).rjust(self._value_width, fill or " ")
 
-        return self._table(group, spell)
+        return self._table(group, format_value)
 
     def size(self, group: Group) -> str:
-        def spell(resource: Cache | Bandwidth, domain: int, value: int) -> str:
+        def format_value(resource: Cache | Bandwidth, domain: int, value: int) -> str:
             return str(resource.bytes_of(value, domain) if isinstance(resource, Cache) else value)
 
-        return self._table(group, spell)
+        return self._table(group, format_value)
 
-    def _table(self, group: Group, spell: Callable[[Cache | Bandwidth, int, int], str]) -> str:
+    def _table(self, group: Group, format_value: Callable[[Cache | Bandwidth, int, int], str]) -> str:
         return "".join(
             f"{name.rjust(self._name_width)}:"
-            + ";".join(f"{d}={spell(line.resource, d, value)}" for d, value in group.values[name].items())
+            + ";".join(f"{d}={format_value(line.resource, d, value)}" for d, value in group.values[name].items())
             + "\n"
             for name, line in self.lines.items()
         )
@@ -177,11 +179,11 @@ def _union(groups: list[Group], names: Collection[str], domain: int, *, exclusiv
 
 def _entries(line: Line, text: str) -> Iterator[tuple[int, str]]:
     for entry in fields(text, ";"):
-        spelled, equals, value = entry.partition("=")
-        if not equals or (domain := unsigned(spelled, 10)) is None:
+        written, equals, value = entry.partition("=")
+        if not equals or (domain := unsigned(written, 10)) is None:
             raise invalid("Missing '=' or non-numeric domain")
         if domain not in line.resource.domains:
-            raise Refusal(errno.EINVAL)  # and the status says `ok`
+            raise SyscallError(errno.EINVAL)  # The kernel leaves `last_cmd_status` at `ok` here.
         yield domain, value.strip(SPACE)
 
 

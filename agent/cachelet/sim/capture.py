@@ -1,4 +1,4 @@
-"""Working out a profile from a node's tree, or a copy of one, by reading alone."""
+"""Derives a profile from a node's resctrl tree, or a copy of one. It only reads."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _DECIMAL_LINE = re.compile(r"\s*(\w{1,64}):((?:\s*[0-9]{1,10}=\s*[0-9]{1,10};?)+
 
 
 def capture(fs: Resctrl, name: str, cpu_flags: Collection[str] = ()) -> tuple[Profile, list[str]]:
-    """The profile, and a sentence for each thing that had to be guessed. `cpu_flags` are from /proc/cpuinfo."""
+    """Returns the profile, and a sentence for each guess. `cpu_flags` are from /proc/cpuinfo."""
     reader = _Reader(fs, cpu_flags)
     return reader.profile(name), reader.guesses
 
@@ -35,7 +35,7 @@ class _Reader:
         if found.bandwidth and found.bandwidth.unit is Unit.MIBPS:
             options.append("mba_MBps")
         missing = self._missing_files()
-        # `sparse_masks` is no older than the three things that only a write could probe.
+        # A kernel with `sparse_masks` also has comma lists, rename and cpu_resctrl_groups, which no file shows.
         recent = "sparse_masks" not in missing
         if not recent:
             self.guesses.append("no sparse_masks file: taken for an old kernel, without comma lists or rename")

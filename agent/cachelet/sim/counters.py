@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from cachelet.resctrl.hardware import Unit
 from cachelet.sim.groups import Group
 from cachelet.sim.machine import LOCAL_BYTES, OCCUPANCY, TOTAL_BYTES, Monitoring, Profile
-from cachelet.sim.syntax import Refusal, c_literal
+from cachelet.sim.syntax import SyscallError, c_literal
 from cachelet.sim.threads import Threads
 
 BYTES_PER_CPU_SECOND = 4e9
@@ -22,10 +22,10 @@ _IDLE_LOAD = 0.0005  # in cores: what a group of sleeping threads counts as
 _DEFAULT_GROUP_LOAD = 0.02  # in each domain, for the rest of the machine
 _IDLE_OCCUPANCY, _OCCUPANCY_PER_CORE = 256 << 10, 24 << 20
 _LOCAL_SHARE = 0.75
-_LINGER = 2.0  # seconds for which cache lines outlast a group's last thread
+_OCCUPANCY_DECAY = 2.0  # seconds for which cache lines outlast a group's last thread
 _LIMBO = 1.0  # seconds before the kernel looks at a freed RMID
-_DIRTIEST = 8 << 20  # bytes that a freed RMID holds under `all_dirty`, as in the VM
-_FRESH = 0.02  # seconds for which a sample serves
+_DIRTY_BYTES = 8 << 20  # bytes that a freed RMID holds under `all_dirty`, as in the VM
+_SAMPLE_LIFETIME = 0.02  # seconds for which a sample is reused
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Meter:
 
 
 class Counters:
-    """Outlives a mount, as limbo and the threshold do in the kernel."""
+    """It outlasts a mount, as the kernel's limbo list of freed RMIDs and its threshold do."""
 
     def __init__(self, profile: Profile, monitoring: Monitoring, threads: Threads, clock: Callable[[], float]) -> None:
         self.monitoring = monitoring
@@ -54,35 +54,35 @@ class Counters:
         self._profile, self._threads, self._clock = profile, threads, clock
         self._cache_bytes = profile.l3.size_bytes if profile.l3 else 16 << 20
         self._threshold_limit = monitoring.threshold_limit or self._cache_bytes
-        self.threshold = self._whole(self._threshold_limit / monitoring.rmids)
+        self.threshold = self._round_down(self._threshold_limit / monitoring.rmids)
         self._meters: dict[Group, _Meter] = {}
         self._unused = 1
         self._freed: deque[int] = deque()
         self._limbo: dict[int, float] = {}
 
-    def _whole(self, amount: float) -> int:
+    def _round_down(self, amount: float) -> int:
         return int(amount) // self.monitoring.unit_bytes * self.monitoring.unit_bytes
 
     def write_threshold(self, text: str) -> None:
         value = c_literal(text)
         if value is not None and value >= 1 << 32:
-            raise Refusal(errno.ERANGE)
+            raise SyscallError(errno.ERANGE)
         if value is None or text.startswith("-") or value > self._threshold_limit:
-            raise Refusal(errno.EINVAL)
-        self._look_at_limbo()
-        self.threshold = self._whole(value)
+            raise SyscallError(errno.EINVAL)
+        self._check_limbo()
+        self.threshold = self._round_down(value)
 
     def take_rmid(self) -> int:
         if self._unused < self.monitoring.rmids:
             self._unused += 1
             return self._unused - 1
-        self._look_at_limbo()
+        self._check_limbo()
         if not self._freed:
-            raise Refusal(errno.EBUSY if self._limbo else errno.ENOSPC, "Out of RMIDs\n")
+            raise SyscallError(errno.EBUSY if self._limbo else errno.ENOSPC, "Out of RMIDs\n")
         return self._freed.popleft()
 
-    def _look_at_limbo(self) -> None:
-        now, stuck = self._clock(), self.all_dirty and self.threshold < _DIRTIEST
+    def _check_limbo(self) -> None:
+        now, stuck = self._clock(), self.all_dirty and self.threshold < _DIRTY_BYTES
         for rmid in [rmid for rmid, clean in self._limbo.items() if clean <= now and not stuck]:
             del self._limbo[rmid]
             self._freed.append(rmid)
@@ -97,8 +97,8 @@ class Counters:
         if not group.rmid:
             return
         if OCCUPANCY in self.monitoring.features:
-            lingering = [reading.last_ran + _LINGER for reading in meter.domains.values()] if meter else []
-            self._limbo[group.rmid] = max([self._clock() + _LIMBO, *lingering])
+            decayed_at = [reading.last_ran + _OCCUPANCY_DECAY for reading in meter.domains.values()] if meter else []
+            self._limbo[group.rmid] = max([self._clock() + _LIMBO, *decayed_at])
         else:
             self._freed.append(group.rmid)
 
@@ -108,13 +108,13 @@ class Counters:
             return "Error\n" if self.flags & 2 else "Unavailable\n"
         readings = self._readings(group, domain, mibps)
         if event == OCCUPANCY:
-            return f"{self._whole(sum(reading.occupancy for reading in readings) * share)}\n"
+            return f"{self._round_down(sum(reading.occupancy for reading in readings) * share)}\n"
         if not self._meters[group].counted:
             return "Unassigned\n"
         if not readings and self.monitoring.idle_unavailable:
             return "Unavailable\n"
         share *= {TOTAL_BYTES: 1, LOCAL_BYTES: _LOCAL_SHARE}.get(event, 0)
-        return f"{self._whole(sum(reading.moved for reading in readings) * share)}\n"
+        return f"{self._round_down(sum(reading.moved for reading in readings) * share)}\n"
 
     def read_rate(self, group: Group, index: int, mibps: bool) -> str:
         domain = self.monitoring.domains[index % len(self.monitoring.domains)]
@@ -125,15 +125,16 @@ class Counters:
         if start >= meter.fresh_until and start > meter.sampled:
             self._sample(group.control, start, mibps)
             end = self._clock()
-            meter.fresh_until = end + max(_FRESH, 4 * (end - start))  # however many threads there are, mostly rest
-        return [reading for member in group.family if (reading := self._meters[member].domains.get(domain))]
+            # However many threads there are, sampling takes at most a fifth of the time.
+            meter.fresh_until = end + max(_SAMPLE_LIFETIME, 4 * (end - start))
+        return [reading for member in group.with_monitors if (reading := self._meters[member].domains.get(domain))]
 
     def _sample(self, control: Group, now: float, mibps: bool) -> None:
         """A control group and its monitoring groups are sampled together, as they share one limit."""
         self._threads.catch_up()
         domains = self.monitoring.domains
         loads: list[dict[Group, float]] = [{} for _ in domains]
-        for group in control.family:
+        for group in control.with_monitors:
             if (elapsed := now - self._meters[group].sampled) <= 0:
                 continue
             if not group.rmid:
@@ -146,9 +147,9 @@ class Counters:
             cores = sum(load.values())
             rate = self._allowed_rate(control, index, cores * BYTES_PER_CPU_SECOND, mibps)
             wanted = {group: _IDLE_OCCUPANCY + part * _OCCUPANCY_PER_CORE for group, part in load.items()}
-            room = self._room(control, index)
-            fits = min(1, room / sum(wanted.values())) if wanted else 0
-            for group in control.family:
+            allowed = self._allowed_bytes(control, index)
+            fits = min(1, allowed / sum(wanted.values())) if wanted else 0
+            for group in control.with_monitors:
                 meter = self._meters[group]
                 if group in load:
                     reading = meter.domains.setdefault(domain, _Reading())
@@ -156,9 +157,9 @@ class Counters:
                     reading.moved += reading.rate * (now - meter.sampled)
                     reading.occupancy, reading.last_ran = wanted[group] * fits, now
                 elif left := meter.domains.get(domain):
-                    lingers = now - left.last_ran < _LINGER and not wanted
-                    left.rate, left.occupancy = 0, min(left.occupancy, room) if lingers else 0
-        for group in control.family:
+                    decaying = now - left.last_ran < _OCCUPANCY_DECAY and not wanted
+                    left.rate, left.occupancy = 0, min(left.occupancy, allowed) if decaying else 0
+        for group in control.with_monitors:
             self._meters[group].sampled = now
 
     def _allowed_rate(self, control: Group, index: int, demand: float, mibps: bool) -> float:
@@ -168,7 +169,7 @@ class Counters:
         unit = Unit.MIBPS if mibps else Unit.EIGHTHS if mb.maximum > 100 else Unit.PERCENT
         return min(demand, value * unit.bytes_per_second) if unit.bytes_per_second else demand * value / 100
 
-    def _room(self, control: Group, index: int) -> int:
+    def _allowed_bytes(self, control: Group, index: int) -> int:
         if not (l3 := self._profile.l3):
             return self._cache_bytes
         domain, ways = l3.domains[index % len(l3.domains)], 0

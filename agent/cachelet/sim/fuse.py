@@ -1,4 +1,4 @@
-"""The simulator as a real file system. Linux itself provides inotify and flock on it, as every change passes it."""
+"""Mounts the simulator with FUSE. Linux itself provides inotify and flock, as every change goes through it."""
 
 import errno
 import itertools
@@ -18,11 +18,11 @@ from cachelet.sim.kernel import OpenFile, SimulatedResctrl
 _DEVICE = "/dev/fuse"
 _INSTALL = "install it with `apt-get install fuse3` or `dnf install fuse3 fuse3-libs`"
 _INSTEAD = "`cachelet run --simulate PROFILE` needs no FUSE"
-_KNOBS = {"user.all_dirty": (b"0", b"1"), "user.ctr_flags": (b"0", b"1", b"2")}
+_FAULT_ATTRIBUTES = {"user.all_dirty": (b"0", b"1"), "user.ctr_flags": (b"0", b"1", b"2")}
 
 
 def serve(sim: SimulatedResctrl, folder: Path, mounted: Callable[[], None] = lambda: None) -> None:
-    """Returns, unmounted, after SIGINT, SIGTERM, SIGHUP or someone's umount. Call it from the main thread."""
+    """Serves until SIGINT, SIGTERM, SIGHUP or an umount, and unmounts. Call it from the main thread."""
     _check_mount_point(folder)
     mfusepy = _load_fuse()
     operations = _Operations(sim, mounted, writer=lambda: int(mfusepy.fuse_get_context()[2]))
@@ -116,16 +116,16 @@ class _Operations:
         if stat.S_ISREG(mode) and wanted & ~(mode >> 6):
             raise _error(errno.EACCES)
 
-    def _keep(self, handle: _Handle) -> int:
+    def _add_handle(self, handle: _Handle) -> int:
         number = next(self._numbers)
         self._handles[number] = handle
         return number
 
     def open(self, path: str, flags: int) -> int:
-        return self._keep(_Handle(path, self._sim.open(path, writing=flags & os.O_ACCMODE != os.O_RDONLY)))
+        return self._add_handle(_Handle(path, self._sim.open(path, writing=flags & os.O_ACCMODE != os.O_RDONLY)))
 
     def opendir(self, path: str) -> int:
-        return self._keep(_Handle(path))
+        return self._add_handle(_Handle(path))
 
     def release(self, _path: str | None, number: int) -> None:
         del self._handles[number]
@@ -161,9 +161,9 @@ class _Operations:
         self._sim.rename(old, new)
 
     def setxattr(self, _path: str, name: str, value: bytes, *_: object) -> None:
-        if name not in _KNOBS:
+        if name not in _FAULT_ATTRIBUTES:
             raise _error(errno.EOPNOTSUPP)
-        if value not in _KNOBS[name]:
+        if value not in _FAULT_ATTRIBUTES[name]:
             raise _error(errno.EINVAL)
         setattr(self._sim, name.removeprefix("user."), int(value))
 

@@ -22,7 +22,7 @@ class Group:
         return self.parent or self
 
     @property
-    def family(self) -> list["Group"]:
+    def with_monitors(self) -> list["Group"]:
         return [self, *self.monitors]
 
 
@@ -39,7 +39,7 @@ def assign_cpus(group: Group, cpus: int, controls: list[Group]) -> None:
             raise invalid("Can't drop CPUs from default group")
         default.cpus |= dropped
         for control in controls:
-            for other in control.family:
+            for other in control.with_monitors:
                 other.cpus &= ~cpus
         for monitor in group.monitors:
             monitor.cpus = 0

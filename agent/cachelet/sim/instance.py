@@ -10,7 +10,7 @@ from cachelet.sim.counters import Counters
 from cachelet.sim.groups import Group, assign_cpus
 from cachelet.sim.machine import TOTAL_BYTES, Cache, Profile
 from cachelet.sim.nodes import File, Folder
-from cachelet.sim.syntax import SPACE, Refusal, invalid
+from cachelet.sim.syntax import SPACE, SyscallError, invalid
 from cachelet.sim.threads import Threads
 
 _STATUS_BYTES = 511
@@ -41,19 +41,19 @@ class Instance:
 
     def create(self, where: Folder, name: str) -> Folder:
         if "\n" in name:
-            raise Refusal(errno.EINVAL)
+            raise SyscallError(errno.EINVAL)
         if where.holds_monitors and self._counters and name != "mon_groups":
             return self._start(Group(name, where.owner, rmid=self._counters.take_rmid()))
         if where is not self.root or not self._allocation.lines:
-            raise Refusal(errno.EPERM)
+            raise SyscallError(errno.EPERM)
         taken = {group.closid for group in self._allocation.controls}
         closid = next((closid for closid in range(self._allocation.closids) if closid not in taken), None)
         if closid is None:
-            raise Refusal(errno.ENOSPC, "Out of CLOSIDs\n")
+            raise SyscallError(errno.ENOSPC, "Out of CLOSIDs\n")
         group = Group(name, closid=closid, rmid=self._counters.take_rmid() if self._counters else 0)
         try:
             group.values = self._allocation.initial_values()
-        except Refusal:
+        except SyscallError:
             if self._counters:
                 self._counters.release(group)
             raise
@@ -67,10 +67,10 @@ class Instance:
 
     def remove(self, group: Group) -> None:
         self._threads.catch_up()
-        heir = None if group.parent is self.default else group.parent
-        for member in group.family:
+        fallback_group = None if group.parent is self.default else group.parent
+        for member in group.with_monitors:
             for tid in self._threads.members(member):
-                self._threads.place(tid, heir)
+                self._threads.place(tid, fallback_group)
             if self._counters:
                 self._counters.release(member)
             member.removed = True
@@ -85,25 +85,25 @@ class Instance:
             self.remove(group)
 
     def check_rename(self, source: File | Folder, target: Folder, name: str) -> tuple[Group, Group]:
-        """The monitoring group and its new parent."""
+        """Returns the monitoring group and its new parent, if the kernel would allow the rename."""
         if not self._profile.rename:
-            raise Refusal(errno.EPERM)
+            raise SyscallError(errno.EPERM)
         if not target.owner or (isinstance(source, Folder) and not source.owner):
-            raise Refusal(errno.ENOENT)
+            raise SyscallError(errno.ENOENT)
         self._status.text = ""
         if isinstance(source, File):
-            raise Refusal(errno.EPERM, "Source and destination must be directories")
+            raise SyscallError(errno.EPERM, "Source and destination must be directories")
         if not (source.is_group and source.owner and source.owner.parent):
-            raise Refusal(errno.EPERM, "Source must be a MON group\n")
+            raise SyscallError(errno.EPERM, "Source must be a MON group\n")
         if not target.holds_monitors or name == "mon_groups":
-            raise Refusal(errno.EPERM, "Destination must be a mon_groups subdirectory\n")
+            raise SyscallError(errno.EPERM, "Destination must be a mon_groups subdirectory\n")
         if source.owner.cpus and source.owner.parent is not target.owner:
-            raise Refusal(errno.EPERM, "Cannot move a MON group that monitors CPUs\n")
+            raise SyscallError(errno.EPERM, "Cannot move a MON group that monitors CPUs\n")
         return source.owner, target.owner
 
     def _read_tasks(self, group: Group) -> str:
         self._threads.catch_up()
-        tids = [tid for member in group.family for tid in self._threads.members(member)]
+        tids = [tid for member in group.with_monitors for tid in self._threads.members(member)]
         if group is not self.default:
             return "".join(f"{tid}\n" for tid in sorted(tids))
         return "".join(f"{line}\n" for line in (*sorted(tids + self._threads.unplaced()), *self._profile.other_tasks))
@@ -113,7 +113,7 @@ class Instance:
         if not self._profile.comma_lists:
             tid = _tid(text.strip(SPACE))
             if tid is None or tid < 0:
-                raise Refusal(errno.EINVAL)
+                raise SyscallError(errno.EINVAL)
             self._status.text = ""
             self._move(tid, group)
             return
@@ -127,15 +127,15 @@ class Instance:
                 raise invalid(f"Invalid pid {tid}")
             try:
                 self._move(tid, group)
-            except Refusal as refusal:
-                raise Refusal(refusal.code, f"{refusal.status}Error while processing task {tid}\n") from None
+            except SyscallError as error:
+                raise SyscallError(error.code, f"{error.status}Error while processing task {tid}\n") from None
 
     def _move(self, tid: int, group: Group) -> None:
         tid = tid or self.writer or self._threads.caller()
         try:
             current = self._threads.group_of(tid) or self.default
         except ProcessLookupError:
-            raise Refusal(errno.ESRCH, f"No task {tid}\n") from None
+            raise SyscallError(errno.ESRCH, f"No task {tid}\n") from None
         if group.parent and current.control is not group.parent:
             raise invalid("Can't move task to different control group")
         if current is not group:
@@ -143,7 +143,7 @@ class Instance:
 
     def _write_line(self, apply: Callable[[Group, str], None], group: Group, text: str) -> None:
         if not text.endswith("\n"):
-            raise Refusal(errno.EINVAL)
+            raise SyscallError(errno.EINVAL)
         self._status.text = ""
         apply(group, text[:-1])
 
@@ -179,9 +179,9 @@ class Instance:
                 entries["mon_groups"] = Folder(owner=group, holds_monitors=True)
             if "debug" in self.options:
                 entries["mon_hw_id"] = _constant(group.rmid)
-        return Folder(self._present(entries), group, is_group=True)
+        return Folder(self._without_missing_files(entries), group, is_group=True)
 
-    def _present(self, entries: dict[str, File | Folder]) -> dict[str, File | Folder]:
+    def _without_missing_files(self, entries: dict[str, File | Folder]) -> dict[str, File | Folder]:
         return {name: node for name, node in entries.items() if name not in self._profile.missing_files}
 
     def _mon_data(self, counters: Counters, group: Group) -> Folder:
@@ -234,7 +234,7 @@ class Instance:
             entries["delay_linear"] = _constant(int(resource.linear))
             if resource.throttle_mode:
                 entries["thread_throttle_mode"] = _constant(resource.throttle_mode)
-        return Folder(self._present(entries))
+        return Folder(self._without_missing_files(entries))
 
 
 def _constant(value: object) -> File:

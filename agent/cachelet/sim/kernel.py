@@ -1,4 +1,4 @@
-"""The simulator behind the port: paths, errnos, mounting and watching. `instance` has what the files do."""
+"""The simulator's system calls: paths, errnos, mounting and watching. What each file does is in `instance`."""
 
 import errno
 import os
@@ -16,7 +16,7 @@ from cachelet.sim.instance import Instance, Status
 from cachelet.sim.machine import Profile
 from cachelet.sim.nodes import File, Folder, SimulatedWatch, descend
 from cachelet.sim.procfs import RealThreads
-from cachelet.sim.syntax import Refusal
+from cachelet.sim.syntax import SyscallError
 from cachelet.sim.threads import Threads
 
 PAGE_BYTES = 4096
@@ -32,7 +32,7 @@ class OpenFile(NamedTuple):
 
 
 class SimulatedResctrl:
-    """resctrl in memory, for any number of threads at once. Without `threads`, ids are this machine's real ones."""
+    """It simulates resctrl in memory, and is thread-safe. Without `threads`, ids are this machine's real ones."""
 
     def __init__(
         self,
@@ -57,9 +57,9 @@ class SimulatedResctrl:
         asked = {option for text in options for option in text.split(",")} - _GENERIC_OPTIONS
         with self._call(""):
             if not asked <= set(self.profile.supported_options()):
-                raise Refusal(errno.EINVAL)
+                raise SyscallError(errno.EINVAL)
             if self._instance:
-                raise Refusal(errno.EBUSY)
+                raise SyscallError(errno.EBUSY)
             chosen = asked | set(self.profile.options)
             self._instance = Instance(self.profile, chosen, self.threads, self._counters, self._status)
             self._replace_root(self._instance.root)
@@ -68,7 +68,7 @@ class SimulatedResctrl:
         """Erases every group, and leaves an empty folder."""
         with self._call(""):
             if not self._instance:
-                raise Refusal(errno.EINVAL)
+                raise SyscallError(errno.EINVAL)
             self._instance.remove_all()
             self._instance = None
             self._replace_root(Folder())
@@ -76,7 +76,7 @@ class SimulatedResctrl:
     def _replace_root(self, root: Folder) -> None:
         self._root = root
         for watch in self._watches:
-            watch.lose()
+            watch.report_lost()
 
     @property
     def all_dirty(self) -> bool:
@@ -110,35 +110,35 @@ class SimulatedResctrl:
         with self._call(path):
             *above, file = descend(self._root, path)
             if isinstance(file, Folder):
-                raise Refusal(errno.EISDIR)
+                raise SyscallError(errno.EISDIR)
             if writing and not file.write:
-                raise Refusal(errno.EACCES)
+                raise SyscallError(errno.EACCES)
             return OpenFile(path, _folder(above[-1]), file)
 
     def read_open(self, opened: OpenFile) -> str:
         with self._call(opened.path):
-            self._still_there(opened)
+            self._instance_of(opened)
             return opened.file.read()
 
     def write_open(self, opened: OpenFile, data: str, writer: int | None = None) -> None:
         """`writer` is the thread that `0` means in `tasks`, if not the calling one."""
         with self._call(opened.path):
-            instance = self._still_there(opened)
+            instance = self._instance_of(opened)
             if not opened.file.write:
-                raise Refusal(errno.EBADF)
+                raise SyscallError(errno.EBADF)
             self._report(Event.WRITTEN, opened.folder, opened.path.rpartition("/")[2])
             if len(data.encode(errors="surrogateescape")) > PAGE_BYTES:
-                raise Refusal(errno.E2BIG)
+                raise SyscallError(errno.E2BIG)
             instance.writer = writer
             opened.file.write(data.partition("\0")[0])
 
-    def _still_there(self, opened: OpenFile) -> Instance:
+    def _instance_of(self, opened: OpenFile) -> Instance:
         if not self._instance or (opened.folder.owner and opened.folder.owner.removed):
-            raise Refusal(errno.ENODEV)
+            raise SyscallError(errno.ENODEV)
         return self._instance
 
     def mode(self, path: str) -> int:
-        """As `st_mode`."""
+        """Returns the path's `st_mode`."""
         with self._call(path):
             node = descend(self._root, path)[-1]
             if isinstance(node, File):
@@ -168,9 +168,9 @@ class SimulatedResctrl:
         with self._call(path):
             folder, name = self._split(path)
             if name in folder.entries or name in ("", ".", ".."):
-                raise Refusal(errno.EEXIST)
+                raise SyscallError(errno.EEXIST)
             if not self._instance:
-                raise Refusal(errno.ENOENT)
+                raise SyscallError(errno.ENOENT)
             folder.entries[name] = self._instance.create(folder, name)
             self._report(Event.CREATED, folder, name)
 
@@ -178,15 +178,15 @@ class SimulatedResctrl:
         with self._call(path):
             target = _folder(descend(self._root, path)[-1])
             if target is self._root or not self._instance:
-                raise Refusal(errno.EBUSY)
+                raise SyscallError(errno.EBUSY)
             if not (target.is_group and target.owner):
-                raise Refusal(errno.EPERM)
+                raise SyscallError(errno.EPERM)
             folder, name = self._split(path)
             self._instance.remove(target.owner)
             del folder.entries[name]
             self._report(Event.REMOVED, folder, name)
             for watch in self._watches:
-                for group in target.owner.family:
+                for group in target.owner.with_monitors:
                     watch.forget(group)
 
     def rename(self, old: str, new: str) -> None:
@@ -194,19 +194,19 @@ class SimulatedResctrl:
             (origin, old_name), (target, name) = self._split(old), self._split(new)
             source, existing = descend(self._root, old)[-1], target.entries.get(name)
             if source is self._root or not name or not self._instance:
-                raise Refusal(errno.EBUSY)
+                raise SyscallError(errno.EBUSY)
             if source is existing:
                 return
             if source in descend(self._root, new.rstrip("/").rpartition("/")[0]):
-                raise Refusal(errno.EINVAL)
+                raise SyscallError(errno.EINVAL)
             if existing in descend(self._root, old):
-                raise Refusal(errno.ENOTEMPTY)
+                raise SyscallError(errno.ENOTEMPTY)
             if existing and type(existing) is not type(source):
-                raise Refusal(errno.EISDIR if isinstance(existing, Folder) else errno.ENOTDIR)
+                raise SyscallError(errno.EISDIR if isinstance(existing, Folder) else errno.ENOTDIR)
             group, parent = self._instance.check_rename(source, target, name)
             if existing:
-                raise Refusal(errno.EEXIST)
-            _adopt(parent, group, name)
+                raise SyscallError(errno.EEXIST)
+            _reparent(parent, group, name)
             target.entries[name] = origin.entries.pop(old_name)
             self._report(Event.REMOVED, origin, old_name)
             self._report(Event.CREATED, target, name)
@@ -245,22 +245,22 @@ class SimulatedResctrl:
 
     @contextmanager
     def _call(self, path: str) -> Iterator[None]:
-        """One system call: alone in the kernel, and failing with an OSError."""
+        """Wraps one system call. It excludes all others, and turns a SyscallError into an OSError."""
         with self._mutex:
             try:
                 yield
-            except Refusal as refusal:
-                self._status.add(refusal.status)
-                raise OSError(refusal.code, os.strerror(refusal.code), path) from None
+            except SyscallError as error:
+                self._status.add(error.status)
+                raise OSError(error.code, os.strerror(error.code), path) from None
 
 
 def _folder(node: File | Folder) -> Folder:
     if isinstance(node, File):
-        raise Refusal(errno.ENOTDIR)
+        raise SyscallError(errno.ENOTDIR)
     return node
 
 
-def _adopt(parent: Group, monitor: Group, name: str) -> None:
+def _reparent(parent: Group, monitor: Group, name: str) -> None:
     monitor.control.monitors.remove(monitor)
     parent.monitors.append(monitor)
     monitor.parent, monitor.name = parent, name

@@ -91,12 +91,12 @@ class Profile:
 
     def supported_options(self) -> tuple[str, ...]:
         counters = self.monitoring
-        # The kernel's feedback loop steers a linear throttle by the local traffic of the same domain.
-        steerable = counters and LOCAL_BYTES in counters.features and counters.nodes_per_domain == 1
+        # mba_MBps is a feedback loop, which needs a linear throttle and a counter of the same domain's local traffic.
+        has_feedback = counters and LOCAL_BYTES in counters.features and counters.nodes_per_domain == 1
         possible = {
             "cdp": self.l3 and self.l3.cdp,
             "cdpl2": self.l2 and self.l2.cdp,
-            "mba_MBps": self.mb and self.mb.linear and steerable,
+            "mba_MBps": self.mb and self.mb.linear and has_feedback,
             "debug": True,
         }
         return tuple(option for option, works in possible.items() if works or option in self.options)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from cachelet.resctrl.port import Change, Event
 from cachelet.sim.groups import Group
-from cachelet.sim.syntax import Refusal
+from cachelet.sim.syntax import SyscallError
 
 _QUEUE_LIMIT = 16384  # inotify's default
 
@@ -33,17 +33,17 @@ class Folder:
 
 
 def descend(root: Folder, path: str) -> list[File | Folder]:
-    """The nodes from the root down to the path."""
-    trail: list[File | Folder] = [root]
+    """Returns the nodes from the root down to the path."""
+    nodes: list[File | Folder] = [root]
     for name in path.split("/"):
         if name in ("", "."):
             continue
-        if not isinstance(folder := trail[-1], Folder):
-            raise Refusal(errno.ENOTDIR)
+        if not isinstance(folder := nodes[-1], Folder):
+            raise SyscallError(errno.ENOTDIR)
         if name not in folder.entries:
-            raise Refusal(errno.ENOENT)
-        trail.append(folder.entries[name])
-    return trail
+            raise SyscallError(errno.ENOENT)
+        nodes.append(folder.entries[name])
+    return nodes
 
 
 class SimulatedWatch:
@@ -83,7 +83,7 @@ class SimulatedWatch:
         for folder in [folder for folder in self._folders if folder.owner is removed]:
             del self._folders[folder]
 
-    def lose(self) -> None:
+    def report_lost(self) -> None:
         self._folders.clear()
         self._push(Change(Event.LOST, ""))
 

@@ -1,8 +1,8 @@
-"""This machine's real threads, followed through /proc.
+"""Follows this machine's real threads through /proc.
 
-Nothing tells us of a fork, so we catch up before every operation. As no thread changes group in between, a thread
-born since the last look is in the group that its creator is in now. Ids are handed out in order, so only those between
-the last look's newest id and today's need to be examined.
+Nothing announces a fork, so /proc is scanned before every operation. As no thread changes group in between, a thread
+created since the last scan is in the group that its creator is in now. The kernel hands out ids in order, so only
+those above the newest id of the last scan need to be examined.
 
 /proc does not say which thread of a process made a new thread (we take the main one), nor who forked a process whose
 parent has since died.
@@ -21,15 +21,16 @@ from cachelet.sim.groups import Group
 from cachelet.sim.threads import Threads
 
 _TICKS = os.sysconf("SC_CLK_TCK")
-_FORKS_IN_FLIGHT = 8  # an id is taken a moment before its thread shows, so the newest few are looked for again
-_FORK_TICKS = _TICKS // 2  # for this long
+# An id is taken a moment before its thread shows in /proc, so the newest few are looked for again for half a second.
+_FORKS_IN_FLIGHT = 8
+_FORK_TICKS = _TICKS // 2
 _GONE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
 class _Stat(NamedTuple):
     parent: int
     ticks: int
-    born: int
+    start_time: int
     cpu: int
 
 
@@ -40,7 +41,7 @@ class _Thread:
     process_time: int | None = None  # the whole process's CPU time then
 
 
-class _Look(NamedTuple):
+class _Scan(NamedTuple):
     tick: int
     newest: int  # 0 where the kernel does not say
     forks: int
@@ -50,8 +51,8 @@ class RealThreads(Threads):
     def __init__(self) -> None:
         super().__init__()
         self._placed: dict[int, _Thread] = {}
-        self._look = _Look(0, 0, 0)
-        self._awaited: dict[int, int] = {}
+        self._last_scan = _Scan(0, 0, 0)
+        self._pending: dict[int, int] = {}
         self._pid_max = 32768
         with suppress(OSError, ValueError):
             self._pid_max = int(read_text("/proc/sys/kernel/pid_max"))
@@ -63,7 +64,7 @@ class RealThreads(Threads):
             return False
         return tid > 0
 
-    def everyone(self) -> Iterator[int]:
+    def all_threads(self) -> Iterator[int]:
         for name in os.listdir("/proc"):
             if name.isdigit():
                 yield from _threads_of(int(name))
@@ -78,36 +79,36 @@ class RealThreads(Threads):
                 self._placed[tid] = _Thread(known.process if known else _process_of(tid), _stat(tid))
             except _GONE:
                 group = None
-        self._awaited.pop(tid, None)
+        self._pending.pop(tid, None)
         super().place(tid, group)
 
     def catch_up(self) -> None:
-        before, tick, newest = self._look, int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS), _newest_id()
+        before, tick, newest = self._last_scan, int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS), _newest_id()
         # The same id a while later may mean that the ids have gone all the way round.
-        if newest and newest == before.newest and tick - before.tick < _TICKS and not self._awaited:
+        if newest and newest == before.newest and tick - before.tick < _TICKS and not self._pending:
             return
-        self._look = _Look(tick, newest, _forks())
+        self._last_scan = _Scan(tick, newest, _forks())
         if not self._placed:
-            self._awaited = {}
+            self._pending = {}
             return
-        in_order = 0 < before.newest <= newest and self._look.forks - before.forks < self._pid_max // 2
+        in_order = 0 < before.newest <= newest and self._last_scan.forks - before.forks < self._pid_max // 2
         fresh = range(before.newest + 1, newest + 1) if in_order else range(0)
-        awaited = self._awaited | dict.fromkeys(fresh[-_FORKS_IN_FLIGHT:], tick)
-        candidates = {*self._awaited, *fresh} if in_order else {*self.everyone(), *self._placed}
-        born = []
+        pending = self._pending | dict.fromkeys(fresh[-_FORKS_IN_FLIGHT:], tick)
+        candidates = {*self._pending, *fresh} if in_order else {*self.all_threads(), *self._placed}
+        created = []
         for tid in candidates:
             stat = _stat_if_alive(tid) if self.alive(tid) else None
-            if tid in self._placed and (not stat or stat.born != self._placed[tid].stat.born):
+            if tid in self._placed and (not stat or stat.start_time != self._placed[tid].stat.start_time):
                 self.place(tid, None)
             if not stat:
                 continue
-            awaited.pop(tid, None)
+            pending.pop(tid, None)
             # Ids in use are skipped, so one in the fresh range can belong to an old thread.
-            since = (self._awaited.get(tid, before.tick) - _FORK_TICKS, 0) if in_order else before[:2]
-            if tid not in self._placed and (stat.born, tid) > since:
-                born.append((stat.born, tid, stat.parent))
-        self._awaited = {tid: seen for tid, seen in awaited.items() if tick - seen < _FORK_TICKS}
-        for _, tid, parent in sorted(born):
+            since = (self._pending.get(tid, before.tick) - _FORK_TICKS, 0) if in_order else before[:2]
+            if tid not in self._placed and (stat.start_time, tid) > since:
+                created.append((stat.start_time, tid, stat.parent))
+        self._pending = {tid: seen for tid, seen in pending.items() if tick - seen < _FORK_TICKS}
+        for _, tid, parent in sorted(created):
             with suppress(*_GONE):
                 self.place(tid, self._inherited(tid, parent))
 
@@ -131,7 +132,7 @@ class RealThreads(Threads):
             if thread.process not in process_times:
                 process_times[thread.process] = _process_time(thread.process)
             now = process_times[thread.process]
-            if now is None or now != thread.process_time:  # one call spares reading every thread of an idle process
+            if now is None or now != thread.process_time:  # The threads of an idle process need not be read.
                 thread.stat, thread.process_time = _stat_if_alive(tid) or before, now
             used[thread.stat.cpu] = used.get(thread.stat.cpu, 0) + max(0, thread.stat.ticks - before.ticks) / _TICKS
         return used
@@ -139,7 +140,9 @@ class RealThreads(Threads):
 
 def _stat(tid: int) -> _Stat:
     words = read_text(f"/proc/{tid}/task/{tid}/stat").rpartition(")")[2].split()
-    return _Stat(parent=int(words[1]), ticks=int(words[11]) + int(words[12]), born=int(words[19]), cpu=int(words[36]))
+    return _Stat(
+        parent=int(words[1]), ticks=int(words[11]) + int(words[12]), start_time=int(words[19]), cpu=int(words[36])
+    )
 
 
 def _stat_if_alive(tid: int) -> _Stat | None:

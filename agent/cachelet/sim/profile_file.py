@@ -98,8 +98,8 @@ def _cache(field: Field) -> Cache:
         raise field["sizeBytes"].expected("the bytes of one domain, such as 33554432")
     if cache.cdp and cache.closids < 2:
         raise field["closids"].expected("at least 2, as CDP halves them")
-    if strangers := dict(cache.other_sizes).keys() - set(cache.domains):
-        raise field["otherSizes"].error(f"{min(strangers)} is not one of the domains")
+    if unknown := dict(cache.other_sizes).keys() - set(cache.domains):
+        raise field["otherSizes"].error(f"{min(unknown)} is not one of the domains")
     return cache
 
 
@@ -215,10 +215,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if not is_dataclass(value):
         return value
-    spellings: dict[str, Callable[[Any], object]] = {"shareable_bits": hex, "other_sizes": dict}
+    formats: dict[str, Callable[[Any], object]] = {"shareable_bits": hex, "other_sizes": dict}
     given = {known.name: getattr(value, known.name) for known in fields(value)}
     return {
-        _key(name): spellings[name](item) if name in spellings else _plain(item)
+        _key(name): formats[name](item) if name in formats else _plain(item)
         for name, item in given.items()
         if item is not None and (item != () or name == "features")
     }

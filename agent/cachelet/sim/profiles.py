@@ -1,4 +1,4 @@
-"""The machines that come with the simulator, and finding one by name or in a file."""
+"""The built-in profiles. `load_profile` finds one by name, or reads a file."""
 
 import os
 from dataclasses import replace

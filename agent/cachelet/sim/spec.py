@@ -1,4 +1,4 @@
-"""A simulated node from the way that flags name one: `spr`, `spr:cdp,cdpl2`, or a profile file."""
+"""Makes a simulator from a flag's value, such as `spr`, `spr:cdp,cdpl2`, or a profile file."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Numbers and CPU sets as the kernel reads and prints them, which is stricter than Python, and how it refuses."""
+"""Parses and prints numbers and CPU sets as the kernel does, which is stricter than Python."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ _C_LITERAL = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))
 _CPU_RANGE = re.compile(r"(?:(?i:all)|([0-9]+|N)(?:-([0-9]+|N))?)(?::([0-9]+|N)/([0-9]+|N))?")
 
 
-class Refusal(Exception):
+class SyscallError(Exception):
     """An errno, and what the kernel adds to `info/last_cmd_status` with it."""
 
     def __init__(self, code: int, status: str = "") -> None:
@@ -21,8 +21,8 @@ class Refusal(Exception):
         self.code, self.status = code, status
 
 
-def invalid(status: str) -> Refusal:
-    return Refusal(errno.EINVAL, status + "\n")
+def invalid(status: str) -> SyscallError:
+    return SyscallError(errno.EINVAL, status + "\n")
 
 
 def unsigned(text: str, base: int, bits: int = 64) -> int | None:
@@ -31,7 +31,7 @@ def unsigned(text: str, base: int, bits: int = 64) -> int | None:
 
 
 def c_literal(text: str) -> int | None:
-    """Hex after `0x`, and octal after `0`."""
+    """Parses an integer, which is hex after `0x` and octal after `0`."""
     if not (match := _C_LITERAL.fullmatch(text)):
         return None
     value = int(match[2], 16) if match[2] else int(match[3], 8) if match[3] else int(match[4])
@@ -49,8 +49,8 @@ def parse_cpu_list(text: str, cpus: int) -> int:
     for part in re.findall(r"[^,\s]+", text.lstrip(SPACE + ",").partition("\n")[0]):
         if not (match := _CPU_RANGE.fullmatch(part)) or (match[3] and match[1] and not match[2]):
             raise _bad_cpus(errno.EINVAL)
-        spelled = [match[1] or "0", match[2] or match[1] or "N", match[3] or "1", match[4] or "1"]
-        first, last, used, period = numbers = [cpus - 1 if word == "N" else int(word) for word in spelled]
+        written = [match[1] or "0", match[2] or match[1] or "N", match[3] or "1", match[4] or "1"]
+        first, last, used, period = numbers = [cpus - 1 if word == "N" else int(word) for word in written]
         if max(numbers) >= 1 << 32:
             raise _bad_cpus(errno.EOVERFLOW)
         if first > last or not period or used > period:
@@ -74,8 +74,8 @@ def parse_cpu_mask(text: str, cpus: int) -> int:
     return chosen
 
 
-def _bad_cpus(code: int) -> Refusal:
-    return Refusal(code, "Bad CPU list/mask\n")
+def _bad_cpus(code: int) -> SyscallError:
+    return SyscallError(code, "Bad CPU list/mask\n")
 
 
 def cpu_list(chosen: int) -> str:

@@ -14,7 +14,7 @@ def no_such_thread() -> ProcessLookupError:
 
 
 class Threads(ABC):
-    """The kernel holds `lock` around every call, and calls `catch_up` before those of one operation."""
+    """The simulator holds `lock` around every call, and calls `catch_up` at the start of each operation."""
 
     def __init__(self) -> None:
         self.lock = RLock()
@@ -23,21 +23,21 @@ class Threads(ABC):
 
     @abstractmethod
     def catch_up(self) -> None:
-        """Give the threads born since the last call their creators' groups."""
+        """Puts each thread that was created since the last call in its creator's group."""
 
     @abstractmethod
     def alive(self, tid: int) -> bool: ...
 
     @abstractmethod
-    def everyone(self) -> Iterable[int]: ...
+    def all_threads(self) -> Iterable[int]: ...
 
     @abstractmethod
     def caller(self) -> int:
-        """The thread that `0` means in a `tasks` file."""
+        """Returns the thread that `0` means in a `tasks` file."""
 
     @abstractmethod
     def take_cpu_time(self, group: Group) -> dict[int, float]:
-        """By CPU, the seconds that the group's threads ran since the last call; 0 where they only slept."""
+        """Returns the seconds that the group's threads ran on each CPU since the last call; 0 if they only slept."""
 
     def group_of(self, tid: int) -> Group | None:
         if not self.alive(tid):
@@ -60,7 +60,7 @@ class Threads(ABC):
         return list(self._members.get(group, ()))
 
     def unplaced(self) -> list[int]:
-        return [tid for tid in self.everyone() if tid not in self._groups]
+        return [tid for tid in self.all_threads() if tid not in self._groups]
 
 
 class FakeThreads(Threads):
@@ -74,7 +74,7 @@ class FakeThreads(Threads):
         self._caller = 0
 
     def spawn(self, parent: int | None = None) -> int:
-        """A new thread or process, in its parent's groups."""
+        """Creates a thread or process in its parent's groups, and returns its id."""
         with self.lock:
             group = None if parent is None else self.group_of(parent)
             self._last += 1
@@ -95,7 +95,7 @@ class FakeThreads(Threads):
                 self.exit(tid)
 
     def run(self, tid: int, seconds: float, cpu: int = 0) -> None:
-        """Use CPU time, which moves the counters once the clock has moved too."""
+        """Uses CPU time, which shows in the counters once the clock has advanced too."""
         with self.lock:
             self.group_of(tid)
             self._seconds[tid] = self._seconds.get(tid, 0) + seconds
@@ -106,12 +106,12 @@ class FakeThreads(Threads):
         super().place(tid, group)
 
     def catch_up(self) -> None:
-        """`spawn` leaves nothing to catch up on."""
+        """There is nothing to do, as `spawn` places each thread at once."""
 
     def alive(self, tid: int) -> bool:
         return tid in self._cpus
 
-    def everyone(self) -> Iterable[int]:
+    def all_threads(self) -> Iterable[int]:
         return self._cpus
 
     def caller(self) -> int:

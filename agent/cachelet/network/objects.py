@@ -1,10 +1,10 @@
-"""The kernel's parts that shaping is made of, as we read them."""
+"""Links, qdiscs and filters, as they are read from the kernel."""
 
 from dataclasses import dataclass
 
 from cachelet.network import marks
 
-ROOT, INGRESS = 0xFFFFFFFF, 0xFFFFFFF1  # the two places of a link that hold a qdisc
+ROOT, INGRESS = 0xFFFFFFFF, 0xFFFFFFF1  # These are the two parents under which a link has a qdisc.
 
 _ETHERNET_HEADER = 18  # with a VLAN tag
 _BURSTS_A_SECOND = 20
@@ -24,7 +24,7 @@ class Link:
 
     @property
     def tag(self) -> str:
-        """Of the pod that we claimed it for, or made it for."""
+        """The tag of the pod that this link was claimed or created for. It is empty for any other link."""
         if self.kind == "ifb":
             match = marks.IFB.fullmatch(self.name)
         else:
@@ -42,13 +42,13 @@ class Bucket:
     def sized(rate: int, mtu: int) -> "Bucket":
         """Tokens beyond the burst are lost while the timer is late, and a packet larger than it is dropped.
 
-        The queue holds enough packets for TCP to mend a loss without waiting for a timeout.
+        The queue holds enough packets for TCP to recover from a loss without waiting for a timeout.
         """
         frame = mtu + _ETHERNET_HEADER
         burst = min(max(rate // _BURSTS_A_SECOND, 2 * frame), _LARGEST_BURST)
         return Bucket(rate, burst, max(2 * burst, 16 * frame))
 
-    def is_like(self, other: "Bucket") -> bool:
+    def is_close_to(self, other: "Bucket") -> bool:
         """The kernel keeps the burst as a time, in steps of 64 ns."""
         close = abs(self.burst - other.burst) <= other.burst // 20
         return close and (self.rate, self.queue) == (other.rate, other.queue)
@@ -66,8 +66,8 @@ class Qdisc:
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """Those of an ingress qdisc."""
+    """The filters of an ingress qdisc."""
 
-    ours: bool = False  # there is something in our place, if only an empty table
-    targets: tuple[int, ...] = ()  # the links that ours redirect to; 0 for one that is gone
+    ours: bool = False  # A u32 filter has our priority, if only as an empty table.
+    targets: tuple[int, ...] = ()  # Our filters redirect to these links. A deleted link is 0.
     foreign: bool = False
