@@ -9,7 +9,7 @@ import sys
 from bench.report import HEADER
 
 _ISOLATE = ("hack/lab/isolate",)
-_PLACES: dict[str, tuple[str, ...]] = {
+_WRAPPERS: dict[str, tuple[str, ...]] = {
     "pod_start": (),
     "round_trip": (),
     "resident": (),
@@ -22,11 +22,11 @@ _PLACES: dict[str, tuple[str, ...]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(_PLACES)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(_WRAPPERS)}")
     parser.add_argument("--scale", type=float, default=1, help="below 1, take fewer samples: for a rough look only")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if unknown := set(options.names) - _PLACES.keys():
+    if unknown := set(options.names) - _WRAPPERS.keys():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     if os.geteuid() != 0:
         parser.error("the benchmarks need root")
@@ -36,8 +36,8 @@ def main() -> None:
         return
     print(HEADER, flush=True)
     failed = []
-    for name in options.names or _PLACES:
-        command = [*_PLACES[name], sys.executable, "-m", "bench", "--here", f"--scale={options.scale}", name]
+    for name in options.names or _WRAPPERS:
+        command = [*_WRAPPERS[name], sys.executable, "-m", "bench", "--here", f"--scale={options.scale}", name]
         failed += [name] if subprocess.run(command, env=os.environ | {"LIMIT": "3600"}).returncode else []
     sys.exit(f"did not finish: {', '.join(failed)}" if failed else 0)
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from bench import rig
+from bench import processes
 from bench.report import Row
 from bench.workload import Pod, workload
 
@@ -12,9 +12,9 @@ from bench.workload import Pod, workload
 def measure(scale: float) -> Iterator[Row]:
     lives, sizes = int(20_000 * scale), []
     with workload() as load, ExitStack() as stack:
-        runtime = rig.Runtime(stack)
-        flags = ("--resctrl-root", rig.mount(stack), "--cgroup-root", load.root, "--nri-socket", runtime.socket)
-        agent = rig.Daemon(stack, *flags, metrics=True)
+        runtime = processes.Runtime(stack)
+        flags = ("--resctrl-root", processes.mount(stack), "--cgroup-root", load.root, "--nri-socket", runtime.socket)
+        agent = processes.Daemon(stack, *flags, metrics=True)
         runtime.await_plugin()
         running: deque[Pod] = deque()
         pid = load.process(4)

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from itertools import count
 from statistics import median
 
-from bench import rig
+from bench import processes
 from bench.extender_fleet import CLAIMS, EXCLUSIVE, NAMESPACES, NODES, RESERVATIONS, SHARED, pod
 from bench.report import Row, ms, percentile
 from cachelet.kube.api import Json
@@ -24,7 +24,9 @@ class _Extender:
     """Called as kube-scheduler calls it with `nodeCacheCapable`, over one connection that stays open."""
 
     def __init__(self, stack: ExitStack, module: str) -> None:
-        self._process = rig.launch(stack, sys.executable, "-m", module, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = processes.launch(
+            stack, sys.executable, "-m", module, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
         link = http.client.HTTPConnection("127.0.0.1", int(self._answer()))
         self._link = stack.enter_context(closing(link))
 

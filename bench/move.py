@@ -34,7 +34,7 @@ def measure(scale: float) -> Iterator[Row]:
         hook.start(EventLoop(), lambda uid: None)
         pod = Pod(ours.uid, "default", "big", cgroup_parent=f"/kubepods/burstable/pod{ours.uid}")
 
-        def tell(name: str | None) -> None:
+        def set_class(name: str | None) -> None:
             edited = replace(pod, annotations={"cachelet.io/class": name}) if name else None
             hook.apply(Update(config, {pod.uid: edited}, {pod.uid}, complete=True))
 
@@ -53,10 +53,10 @@ def measure(scale: float) -> Iterator[Row]:
             fs.mkdir(name)
         times: dict[str, list[tuple[float, float]]] = {"a": [], "b": []}
         for _ in range(max(3, int(21 * scale))):
-            tell(None)
+            set_class(None)
             one_by_one("")
             for name, pairs in times.items():
-                pairs.append((timed(tell, name, f"cachelet-class-{name}"), timed(one_by_one, name, name)))
+                pairs.append((timed(set_class, name, f"cachelet-class-{name}"), timed(one_by_one, name, name)))
         store, ids = Store(fs, Counter()), sorted(read_tasks(fs, "b"))
         writes = [
             (

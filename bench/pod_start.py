@@ -14,14 +14,14 @@ _PAIRS = 800
 _ROUNDS = 8  # the plugin changes sides after each, in case one containerd is the slower
 
 
-def _ask(node: subprocess.Popen[str], order: str) -> float:
+def _send(node: subprocess.Popen[str], request: str) -> float:
     assert node.stdout
-    print(order, file=node.stdin, flush=True)
+    print(request, file=node.stdin, flush=True)
     return float(node.stdout.readline())
 
 
 def measure(scale: float) -> Iterator[Row]:
-    dice, pairs = random.Random(1), []
+    rng, pairs = random.Random(1), []
     command = ["hack/lab/isolate", sys.executable, "-m", "bench.pod_start_node"]
     with ExitStack() as stack:
         nodes = [
@@ -30,12 +30,12 @@ def measure(scale: float) -> Iterator[Row]:
         ]
         for _ in range(_ROUNDS):
             nodes.reverse()
-            _ask(nodes[1], "without")
-            _ask(nodes[0], "with")
+            _send(nodes[1], "without")
+            _send(nodes[0], "with")
             for _ in range(max(3, int(_PAIRS * scale / _ROUNDS))):
-                times = {side: _ask(nodes[side], "pod") for side in dice.sample(range(2), 2)}
+                times = {side: _send(nodes[side], "pod") for side in rng.sample(range(2), 2)}
                 pairs.append((times[0], times[1]))
-        _ask(nodes[0], "without")  # which checks the last round
+        _send(nodes[0], "without")  # which checks the last round
     logs = [math.log(ours / theirs) for ours, theirs in pairs]
     margin = 1.96 * stdev(logs) / math.sqrt(len(logs))
     low, ratio, high = (math.exp(fmean(logs) + offset) for offset in (-margin, 0, margin))

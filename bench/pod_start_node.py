@@ -1,10 +1,10 @@
-"""One side of `pod_start`: a containerd that obeys a line at a time. Runs under hack/lab/isolate."""
+"""One side of `pod_start`: a containerd that reads its requests from stdin. It runs under hack/lab/isolate."""
 
 import sys
 import time
 from contextlib import ExitStack
 
-from bench import rig
+from bench import processes
 from tests.support.containerd import NRI_SOCKET, Containerd
 from tests.support.waiting import wait_for
 
@@ -23,8 +23,8 @@ def _time_a_pod(containerd: Containerd) -> float:
 def main() -> None:
     with Containerd() as containerd, ExitStack() as plugin:
         agent, pods = None, 0
-        for order in map(str.strip, sys.stdin):
-            if order == "pod":
+        for request in map(str.strip, sys.stdin):
+            if request == "pod":
                 pods += 1
                 print(_time_a_pod(containerd), flush=True)
                 continue
@@ -35,9 +35,9 @@ def main() -> None:
                 assert not series["hook_missed_deadlines_total"]
             plugin.close()
             agent, pods = None, 0
-            if order == "with":
-                flags = ("--simulate", rig.PROFILE, "--nri-socket", NRI_SOCKET)
-                agent = rig.Daemon(plugin, *flags, module="bench.light_agent", metrics=True)
+            if request == "with":
+                flags = ("--simulate", processes.PROFILE, "--nri-socket", NRI_SOCKET)
+                agent = processes.Daemon(plugin, *flags, module="bench.agent_without_fork_scan", metrics=True)
                 wait_for("the plugin", lambda agent=agent: agent.scrape().get("source_connected nri"))
             print(_time_a_pod(containerd), flush=True)  # a warm-up
 

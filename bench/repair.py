@@ -17,20 +17,20 @@ from bench.workload import Pod, Workload
 
 
 @dataclass(frozen=True)
-class _Damage:
+class _Drift:
     kind: str
     at: float
     file: Path  # where the repair is written last
-    is_mended: Callable[[str], bool]
+    is_repaired: Callable[[str], bool]
 
 
-class Keeper:
-    """One fake resctrl, watched for the writes that mend what was broken."""
+class RepairTimer:
+    """Causes drift in one simulated resctrl, and times the writes that repair it."""
 
     def __init__(self, root: Path, groups: dict[str, str]) -> None:
         self.root, self.groups = root, groups
         self.durations: dict[str, list[float]] = {"drift": [], "exec": []}
-        self.open: list[_Damage] = []
+        self.pending: list[_Drift] = []
         self._inotify, self._files = INotify(), dict[int, Path]()
         for group in groups.values():
             for file in (root / group / "tasks", self.control(group) / "schemata"):
@@ -44,44 +44,44 @@ class Keeper:
         with suppress(OSError, KeyError):  # unmounted
             while events := self._inotify.read():
                 now, written = time.monotonic(), {self._files[event.wd] for event in events}
-                for damage in [damage for damage in self.open if damage.file in written]:
-                    if damage.is_mended(damage.file.read_text()):
-                        self.durations[damage.kind].append(now - damage.at)
-                        self.open.remove(damage)
+                for drift in [drift for drift in self.pending if drift.file in written]:
+                    if drift.is_repaired(drift.file.read_text()):
+                        self.durations[drift.kind].append(now - drift.at)
+                        self.pending.remove(drift)
 
     def expect_thread(self, kind: str, pod: Pod, tid: str) -> None:
         tasks = self.root / self.groups[pod.uid] / "tasks"
-        self.open.append(_Damage(kind, time.monotonic(), tasks, lambda text: tid in text.split()))
+        self.pending.append(_Drift(kind, time.monotonic(), tasks, lambda text: tid in text.split()))
 
-    def pull_thread(self, pod: Pod) -> None:
+    def move_thread_out(self, pod: Pod) -> None:
         self.expect_thread("drift", pod, tid := max(poller.threads_in(str(pod.folder))))
         (self.root / "tasks").write_text(tid)
 
-    def scribble(self, pod: Pod) -> None:
+    def overwrite_schemata(self, pod: Pod) -> None:
         file = self.control(self.groups[pod.uid]) / "schemata"
-        if all(damage.file != file for damage in self.open):
-            self.open.append(_Damage("drift", time.monotonic(), file, lambda text: "1=7000" not in text))
+        if all(drift.file != file for drift in self.pending):
+            self.pending.append(_Drift("drift", time.monotonic(), file, lambda text: "1=7000" not in text))
             file.write_text("L3:1=7000\n")
 
 
-def measure(load: Workload, pods: list[Pod], ours: Keeper, theirs: Keeper, samples: int) -> Iterator[Row]:
-    dice = random.Random(1)
-    for number, pod in enumerate(dice.sample(pods, samples)):
-        for keeper in (theirs, ours):
-            keeper.pull_thread(pod) if number % 2 else keeper.scribble(pod)
-        time.sleep(dice.uniform(0.2, 0.4))
+def measure(load: Workload, pods: list[Pod], ours: RepairTimer, theirs: RepairTimer, samples: int) -> Iterator[Row]:
+    rng = random.Random(1)
+    for number, pod in enumerate(rng.sample(pods, samples)):
+        for timer in (theirs, ours):
+            timer.move_thread_out(pod) if number % 2 else timer.overwrite_schemata(pod)
+        time.sleep(rng.uniform(0.2, 0.4))
         # As runc does it: a process from outside joins the cgroup, and then execs.
         process = subprocess.Popen(["sh", "-c", "read _; exec sleep 3600"], stdin=subprocess.PIPE)
         load.processes.append(process)
         time.sleep(0.05)
-        for keeper in (theirs, ours):
-            keeper.expect_thread("exec", pod, str(process.pid))
+        for timer in (theirs, ours):
+            timer.expect_thread("exec", pod, str(process.pid))
         pod.add(process.pid)
         assert process.stdin
         process.stdin.close()
-        time.sleep(dice.uniform(0.2, 0.4))
+        time.sleep(rng.uniform(0.2, 0.4))
     time.sleep(2 * poller.PERIOD)
-    assert not ours.open, f"never mended: {ours.open}"
+    assert not ours.pending, f"never repaired: {ours.pending}"
     for kind, figure in (("drift", "Time to repair drift, p99"), ("exec", "Time to place an exec'd process, p99")):
-        own, base = (percentile(keeper.durations[kind], 99) for keeper in (ours, theirs))
+        own, base = (percentile(timer.durations[kind], 99) for timer in (ours, theirs))
         yield Row(figure, f"{ms(own)}: 1/{base / own:.0f}", f"poller: {ms(base)}", "1/50", own <= base / 50)

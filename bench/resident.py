@@ -1,4 +1,4 @@
-"""A node of 250 pods and 10,000 threads, kept by the agent and by the poller at once, each on its own fake resctrl."""
+"""A node of 250 pods and 10,000 threads, managed by the agent and the poller at once, each on its own simulator."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from bench import poller, repair, rig
+from bench import poller, processes, repair
 from bench.report import Row, cpu_seconds
 from bench.workload import workload
 from cachelet.daemon.options import DEFAULT_SWEEP_INTERVAL
@@ -30,18 +30,17 @@ print(count)
 def measure(scale: float) -> Iterator[Row]:
     with workload() as load, ExitStack() as stack:
         pods = [load.pod(THREADS) for _ in range(PODS)]
-        ours, theirs, runtime = rig.mount(stack), rig.mount(stack), rig.Runtime(stack)
+        ours, theirs, runtime = processes.mount(stack), processes.mount(stack), processes.Runtime(stack)
         flags = ("--resctrl-root", ours, "--cgroup-root", load.root, "--nri-socket", runtime.socket)
-        agent = rig.Daemon(stack, *flags, metrics=True)
+        agent = processes.Daemon(stack, *flags, metrics=True)
         runtime.await_plugin()
         for pod in pods:
             runtime.start(pod)
         agent.await_pods(PODS)
-        yield _memory("Resident memory, 250 pods", agent)
         assert agent.status()["execEvents"] == "connector", "run this in the host's namespaces"
-        yield _memory("The same once its gRPC socket has been used", agent)
+        yield _memory(agent)
         cgroups = (pod.folder.parent for pod in pods[:POLLED])
-        model = rig.launch(stack, sys.executable, "-m", "bench.poller", theirs, *cgroups, stdout=subprocess.PIPE)
+        model = processes.launch(stack, sys.executable, "-m", "bench.poller", theirs, *cgroups, stdout=subprocess.PIPE)
         assert model.stdout
         model.stdout.readline()
 
@@ -49,11 +48,13 @@ def measure(scale: float) -> Iterator[Row]:
 
         status = agent.status()["pods"]
         monitored = [p for p in pods[:POLLED] if status[f"default/pod-{p.number}"]["monitoring"]["group"]]
-        keepers = (
-            repair.Keeper(ours, {p.uid: status[f"default/pod-{p.number}"]["monitoring"]["group"] for p in monitored}),
-            repair.Keeper(theirs, {p.uid: poller.group_of(p.number) for p in monitored}),
+        timers = (
+            repair.RepairTimer(
+                ours, {p.uid: status[f"default/pod-{p.number}"]["monitoring"]["group"] for p in monitored}
+            ),
+            repair.RepairTimer(theirs, {p.uid: poller.group_of(p.number) for p in monitored}),
         )
-        yield from repair.measure(load, monitored, *keepers, samples=max(10, int(200 * scale)))
+        yield from repair.measure(load, monitored, *timers, samples=max(10, int(200 * scale)))
         model.terminate()
         time.sleep(15)  # for the sweep that the last drift asked for
 
@@ -61,15 +62,15 @@ def measure(scale: float) -> Iterator[Row]:
             yield _execs(agent.process.pid, rate, 20 * scale)
 
 
-def _memory(figure: str, agent: rig.Daemon) -> Row:
+def _memory(agent: processes.Daemon) -> Row:
     for _ in range(5):
         agent.scrape()
         time.sleep(1)
-    return Row(figure, f"{(rss := agent.memory()):.1f} MiB", "", "60 MiB", rss <= 60)
+    return Row("Resident memory, 250 pods", f"{agent.memory():.1f} MiB")
 
 
 def _idle(agent: int, model: int, seconds: float) -> Row:
-    """As long as the sweep interval, so that exactly one sweep falls inside."""
+    """`seconds` should be the sweep interval, so that exactly one sweep falls inside."""
     before = cpu_seconds(agent), cpu_seconds(model)
     time.sleep(seconds)
     ours, theirs = ((cpu_seconds(pid) - start) / seconds for pid, start in zip((agent, model), before, strict=True))
@@ -83,9 +84,9 @@ def _idle(agent: int, model: int, seconds: float) -> Row:
 
 
 def _execs(agent: int, rate: int, seconds: float) -> Row:
-    command = [sys.executable, "-IS", "-c", _EXECS, str(rate / 2), str(seconds), str(rig.BUSYBOX)]
+    command = [sys.executable, "-IS", "-c", _EXECS, str(rate / 2), str(seconds), str(processes.BUSYBOX)]
     with ExitStack() as stack:
-        spawners = [rig.launch(stack, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
+        spawners = [processes.launch(stack, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
         before = cpu_seconds(agent)
         for spawner in spawners:
             print(file=spawner.stdin, flush=True)

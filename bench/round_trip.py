@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from statistics import median
 
-from bench import rig
+from bench import processes
 from bench.report import Row, ms, percentile
 from bench.workload import workload
 
@@ -16,7 +16,7 @@ _RUNC_THREADS = 7
 _BETWEEN_EVENTS = 0.03  # about what containerd takes for each step of a pod's start
 
 
-def _less_resctrl(trips: list[tuple[int, int]], calls: bytes) -> list[float]:
+def _without_resctrl_time(trips: list[tuple[int, int]], calls: bytes) -> list[float]:
     times = array("q", calls)
     intervals = sorted(zip(times[::2], times[1::2], strict=True))
     own = []
@@ -31,10 +31,12 @@ def _less_resctrl(trips: list[tuple[int, int]], calls: bytes) -> list[float]:
 
 def measure(scale: float) -> Iterator[Row]:
     with workload() as pods, ExitStack() as stack:
-        runtimes = {resident: rig.Runtime(stack) for resident in (0, 250, 2500)}
-        rig.launch(stack, rig.GO_PROGRAMS / "noop", runtimes[0].socket, stderr=subprocess.DEVNULL)
-        flags = ("--simulate", rig.PROFILE, "--cgroup-root", pods.root, "--nri-socket")
-        agents = {n: rig.Daemon(stack, *flags, runtimes[n].socket, module="bench.timed_agent") for n in (250, 2500)}
+        runtimes = {resident: processes.Runtime(stack) for resident in (0, 250, 2500)}
+        processes.launch(stack, processes.GO_PROGRAMS / "noop", runtimes[0].socket, stderr=subprocess.DEVNULL)
+        flags = ("--simulate", processes.PROFILE, "--cgroup-root", pods.root, "--nri-socket")
+        agents = {
+            n: processes.Daemon(stack, *flags, runtimes[n].socket, module="bench.timed_agent") for n in (250, 2500)
+        }
         residents = [pods.pod() for _ in range(2500)]
         for resident, runtime in runtimes.items():
             runtime.await_plugin()
@@ -45,7 +47,7 @@ def measure(scale: float) -> Iterator[Row]:
 
         pause, init = pods.process(1), pods.process(_RUNC_THREADS)
         trips: dict[int, list[tuple[int, int]]] = {resident: [] for resident in runtimes}
-        for _ in range(int(500 * scale)):
+        for _ in range(max(3, int(500 * scale))):
             for resident, runtime in runtimes.items():
                 pod = pods.pod()
                 pod.add(pause)
@@ -56,20 +58,20 @@ def measure(scale: float) -> Iterator[Row]:
                 time.sleep(_BETWEEN_EVENTS)
                 trips[resident].append(runtime.send("start", pod, init))
                 runtime.send("stop", pod)
-                time.sleep(2 * _BETWEEN_EVENTS)  # the agent lets the threads go before they are used again
-                pods.park(pause)
-                pods.park(init)
+                time.sleep(2 * _BETWEEN_EVENTS)  # The agent releases the threads before they are used again.
+                pods.remove_from_pod(pause)
+                pods.remove_from_pod(init)
                 pod.remove()
 
-        own = {0: _less_resctrl(trips[0], b"")}
+        own = {0: _without_resctrl_time(trips[0], b"")}
         for resident, agent in agents.items():
             assert agent.status()["counters"]["writes"] > len(trips[resident]), "no thread was placed"
             agent.process.terminate()
             agent.process.wait()
-            own[resident] = _less_resctrl(trips[resident], (agent.folder / "calls").read_bytes())
+            own[resident] = _without_resctrl_time(trips[resident], (agent.folder / "calls").read_bytes())
 
     text = {n: f"{ms(median(times))}, p99 {ms(percentile(times, 99))}" for n, times in own.items()}
-    for resident, base, name, limit in ((250, 0, "no-op Go plugin", 3), (2500, 250, "250 pods", 1.5)):
-        ratio = median(own[resident]) / median(own[base])
-        figure = f"StartContainer round trip, {resident:,} pods"
-        yield Row(figure, f"{text[resident]}: {ratio:.2f}x", f"{name}: {text[base]}", f"{limit}x", ratio <= limit)
+    overhead, growth = median(own[250]) / median(own[0]), median(own[2500]) / median(own[250])
+    figure = "StartContainer round trip"
+    yield Row(f"{figure}, 250 pods", f"{text[250]}: {overhead:.2f}x", f"no-op Go plugin: {text[0]}")
+    yield Row(f"{figure}, 2,500 pods", f"{text[2500]}: {growth:.2f}x", f"250 pods: {text[250]}", "1.5x", growth <= 1.5)

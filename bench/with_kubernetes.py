@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from bench import rig
+from bench import processes
 from bench.report import Row
 from bench.workload import workload
 from cachelet.kube.api import Api, path_of
@@ -18,9 +18,9 @@ def measure(scale: float) -> Iterator[Row]:
         cluster.kill("kube-controller-manager")  # it would evict the pods of a node without a kubelet
         cluster.install_crds()
         cluster.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}})
-        runtime, api = rig.Runtime(stack), Api(KUBECONFIG)
-        flags = ("--resctrl-root", rig.mount(stack), "--cgroup-root", load.root, "--nri-socket", runtime.socket)
-        agent = rig.Daemon(stack, *flags, "--kubeconfig", KUBECONFIG, "--node-name", NODE, metrics=True)
+        runtime, api = processes.Runtime(stack), Api(KUBECONFIG)
+        flags = ("--resctrl-root", processes.mount(stack), "--cgroup-root", load.root, "--nri-socket", runtime.socket)
+        agent = processes.Daemon(stack, *flags, "--kubeconfig", KUBECONFIG, "--node-name", NODE, metrics=True)
         runtime.await_plugin()
         for number in range(PODS):
             manifest = pod_manifest(f"pod-{number}", load.annotations_of(number), nodeName=NODE)

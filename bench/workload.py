@@ -81,7 +81,7 @@ class Workload:
             process.stdout.readline()
         return process.pid
 
-    def park(self, pid: int) -> None:
+    def remove_from_pod(self, pid: int) -> None:
         """Take a process out of its pod."""
         (self.root / "cgroup.procs").write_text(str(pid))
 

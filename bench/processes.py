@@ -21,7 +21,7 @@ GO_PROGRAMS = LAB / "bench"
 BUSYBOX = LAB / "tools/usr/bin/busybox"  # static, so that an exec of it is cheap
 
 
-def scratch(stack: ExitStack) -> Path:
+def temporary_folder(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
 
 
@@ -32,19 +32,19 @@ def launch(stack: ExitStack, *command: object, **options: Any) -> subprocess.Pop
 
 
 def mount(stack: ExitStack) -> Path:
-    """The fake resctrl in a process of its own, so that its work is not counted as its user's."""
-    folder = scratch(stack)
+    """Mounts the simulator in a process of its own, so that its work is not counted as the agent's."""
+    folder = temporary_folder(stack)
     command = ("-m", "cachelet", "sim", "mount", "--profile", PROFILE, folder)
     launch(stack, sys.executable, *command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    wait_for("the fake resctrl", (folder / "info").exists)
+    wait_for("the simulator's mount", (folder / "info").exists)
     return folder
 
 
 class Runtime:
-    """NRI's own Go library, playing the container runtime."""
+    """NRI's own Go library, in the container runtime's role."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self.socket = scratch(stack) / "nri.sock"
+        self.socket = temporary_folder(stack) / "nri.sock"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._process = launch(stack, GO_PROGRAMS / "driver", self.socket, **pipes)
         wait_for("the driver", self.socket.exists)
@@ -54,7 +54,7 @@ class Runtime:
         assert self._process.stdout.readline() == "ready\n"
 
     def send(self, event: str, pod: Pod, pid: int = 0) -> tuple[int, int]:
-        """When the call began and ended, in nanoseconds."""
+        """Returns when the call began and ended, in nanoseconds."""
         assert self._process.stdout
         print(json.dumps({"event": event, "pod": pod.as_nri(), "pid": pid}), file=self._process.stdin, flush=True)
         began, ended = map(int, self._process.stdout.readline().split())
@@ -71,8 +71,10 @@ class Daemon:
     def __init__(self, stack: ExitStack, *flags: object, module: str = "cachelet", metrics: bool = False) -> None:
         self._address, self._metrics = free_address(), metrics
         flags += ("--metrics-address", "{}:{}".format(*self._address)) if metrics else ()
-        self.folder = scratch(stack)
-        (config := scratch(stack) / "config.yaml").write_text("classes: {batch: {cache: 0-30%, bandwidth: 30%}}")
+        self.folder = temporary_folder(stack)
+        (config := temporary_folder(stack) / "config.yaml").write_text(
+            "classes: {batch: {cache: 0-30%, bandwidth: 30%}}"
+        )
         self._socket = self.folder / "cachelet.sock"
         command = ("-m", module, "run", "--socket", self._socket, "--config", config, *flags)
         self.process = launch(
@@ -92,12 +94,12 @@ class Daemon:
         return scrape(self._address)
 
     def memory(self) -> float:
-        """Resident, in MiB."""
+        """Returns the resident memory in MiB."""
         return float(psutil.Process(self.process.pid).memory_info().rss / 2**20)
 
     def await_pods(self, count: int) -> None:
         def applied() -> float:
-            if self._metrics:  # a call to the socket would load grpcio
+            if self._metrics:  # A scrape takes less memory than a status does.
                 return self.scrape()["pods Applied"]
             return sum(pod["state"] == "Applied" for pod in self.status()["pods"].values())
 

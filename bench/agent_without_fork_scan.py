@@ -1,6 +1,6 @@
 """`cachelet run --simulate`, with a simulator that does not follow forks.
 
-The kernel gives a new thread its creator's group for nothing. The simulator scans /proc for that, in the agent's own
+The kernel gives a new thread its creator's group at no cost. The simulator scans /proc for that, in the agent's own
 process and while a container waits.
 """
 
