@@ -1,15 +1,19 @@
 """A node's control groups and free capacity, as the status, the plan and the ResctrlNode give them."""
 
+from typing import Annotated
+
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
+from cachelet.api.schema import doc
 
-SpelledSchemata = dict[str, dict[int, str]]
-"""By resource, then domain, as the kernel spells the values."""
+SpelledSchemata = Annotated[
+    dict[str, dict[int, str]], doc("By resource, then domain, as the kernel spells the values.")
+]
 
 
 class Availability(Document, frozen=True):
     available: bool = False
-    message: str = ""  # why resctrl is not available
+    message: Annotated[str, doc("Why it is not available.")] = ""
 
 
 class SlotCounts(Document, frozen=True):
@@ -17,7 +21,7 @@ class SlotCounts(Document, frozen=True):
 
     total: int = 0
     used: int = 0
-    foreign: int = 0  # held by other tools
+    foreign: Annotated[int, doc("Held by other tools.")] = 0
     free: int = 0
 
 
@@ -50,8 +54,8 @@ class PlannedGroup(Document, frozen=True):
     kind: str
     schemata: SpelledSchemata
     exclusive_ways: int = 0
-    pods: tuple[str, ...] = ()  # by uid; empty for the default group
-    waiting: tuple[str, ...] = ()  # the pods that are here only until there is room for them
+    pods: Annotated[tuple[str, ...], doc("The uids of its pods. Empty for the default group.")] = ()
+    waiting: Annotated[tuple[str, ...], doc("The uids of pods that are here only until there is room for them.")] = ()
 
 
 class NodeLayout(Document, frozen=True, kw_only=True):

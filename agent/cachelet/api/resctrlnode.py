@@ -1,27 +1,41 @@
-"""The status of a ResctrlNode: what an agent publishes about its node, and what the scheduler plans from."""
+"""A ResctrlNode: what an agent publishes about its node, and what the scheduler plans from."""
+
+from typing import Annotated
 
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import Availability, ExclusiveWayCounts, PlannedGroup, SlotCounts
+from cachelet.api.schema import DATE_TIME, doc, one_of
 
 RUNNING, STOPPED = "Running", "Stopped"
 
 
 class AgentInfo(Document, frozen=True):
     version: str
-    state: str
-    heartbeat_time: str  # in RFC 3339
-    heartbeat_seconds: int
+    state: Annotated[
+        str,
+        doc("Stopped after an orderly exit. After a crash it stays Running, and the heartbeat ages."),
+        one_of(RUNNING, STOPPED),
+    ]
+    heartbeat_time: Annotated[str, DATE_TIME]
+    heartbeat_seconds: Annotated[int, doc("The agent counts as gone after three times this long without a heartbeat.")]
 
 
 class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
+    """The scheduler cannot plan without the fields that have no default."""
+
     agent: AgentInfo
-    simulated: str = ""
-    placement: str = ""
-    problems: tuple[str, ...] = ()
+    simulated: Annotated[str, doc("The hardware profile, if resctrl is simulated inside the agent.")] = ""
+    placement: Annotated[
+        str,
+        doc("AtStart with NRI. Late without it, when a container runs briefly before it is confined."),
+        one_of("AtStart", "Late"),
+    ] = ""
+    problems: Annotated[tuple[str, ...], doc("What is wrong with the node or the config.")] = ()
     resctrl: Availability
-    config: str
-    slots: SlotCounts = SlotCounts()
-    exclusive_ways: ExclusiveWayCounts
+    # This is text because the API server sorts an object's keys, and classes get their slots in order.
+    config: Annotated[str, doc("The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.")]
+    slots: Annotated[SlotCounts, doc("Control groups, besides the default group.")] = SlotCounts()
+    exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
     hardware: HardwareInfo
-    groups: tuple[PlannedGroup, ...]
+    groups: Annotated[tuple[PlannedGroup, ...], doc('Every control group. The default group is named "/".')]

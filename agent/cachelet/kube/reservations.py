@@ -1,14 +1,19 @@
 """A CacheReservation object of the API, as the scheduler and the agent read it."""
 
-import re
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from functools import cached_property
 
+from cachelet.api.document import from_json
+from cachelet.api.reservation import Phase as Phase
+from cachelet.api.reservation import ReservationSpec, ReservationStatus
+from cachelet.api.resource import CustomResource
 from cachelet.kube.api import Json, parse_time, path_of
 from cachelet.kube.events import Subject
 from cachelet.planner.reservation import Reservation
 from cachelet.policy.config import API_VERSION
+from cachelet.quantity import format_binary, parse_duration, parse_quantity
 
 KIND = "CacheReservation"
 PLURAL = "cachereservations"
@@ -16,29 +21,30 @@ COLLECTION = path_of(API_VERSION, PLURAL)
 
 SLOTS, WAYS, CACHE = "slots", "ways", "cache"
 
-_DEFAULT_TTL = "24h"
-_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_BINARY = {"Gi": 1 << 30, "Mi": 1 << 20, "Ki": 1 << 10}
-
-
-class Phase(StrEnum):
-    PENDING = "Pending"
-    AVAILABLE = "Available"
-    SUCCEEDED = "Succeeded"
-    FAILED = "Failed"
-
 
 @dataclass(frozen=True)
 class CacheReservation:
-    """The CRD's schema has checked the types in `spec` and `status`."""
+    """Read it through `typed_spec` and `typed_status`.
+
+    `spec` and `status` are the JSON that the API server sent. Scheduler plugins read them in that form, and a write
+    that starts from them keeps the fields of a newer CRD.
+    """
 
     name: str
     uid: str
-    version: int = 0  # its resourceVersion
+    version: int = 0  # This is its resourceVersion.
     created: float = 0.0
     deleting: bool = False
     spec: Json = field(default_factory=dict)
     status: Json = field(default_factory=dict)
+
+    @cached_property
+    def typed_spec(self) -> ReservationSpec:
+        return from_json(ReservationSpec, self.spec)
+
+    @cached_property
+    def typed_status(self) -> ReservationStatus:
+        return from_json(ReservationStatus, self.status)
 
     @property
     def subject(self) -> Subject:
@@ -46,7 +52,7 @@ class CacheReservation:
 
     @property
     def phase(self) -> str:
-        return str(self.status.get("phase", Phase.PENDING))
+        return self.typed_status.phase or Phase.PENDING.value
 
     @property
     def ended(self) -> bool:
@@ -54,33 +60,33 @@ class CacheReservation:
 
     @property
     def node(self) -> str:
-        return str(self.status.get("nodeName", ""))
+        return self.typed_status.node_name
 
     @property
     def once(self) -> bool:
-        return bool(self.spec.get("allocateOnce", True))
+        return self.typed_spec.allocate_once
 
     @property
     def allocatable(self) -> dict[str, int]:
-        return {key: _amount(value) for key, value in self.status.get("allocatable", {}).items()}
+        amounts = self.typed_status.allocatable.items()
+        return {key: int(quantity.value) for key, amount in amounts if (quantity := parse_quantity(str(amount)))}
 
     @property
     def owners(self) -> dict[str, Subject]:
         """The pods that its status names, by uid."""
-        named = self.status.get("currentOwners", ())
-        return {pod["uid"]: Subject("v1", "Pod", pod["name"], pod["uid"], pod["namespace"]) for pod in named}
+        pods = self.typed_status.current_owners
+        return {pod.uid: Subject("v1", "Pod", pod.name, pod.uid, pod.namespace) for pod in pods}
 
     @property
     def expires(self) -> float:
-        """In seconds since the epoch; infinity if never."""
-        if self.spec.get("expires"):
-            return parse_time(self.spec["expires"])
-        parts = re.findall(r"([\d.]+)(ms|[hms])", str(self.spec.get("ttl", _DEFAULT_TTL)))
-        ttl = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-        return self.created + ttl if ttl else float("inf")
+        """When it ends, in seconds since the epoch. That is infinity if it never does."""
+        if self.typed_spec.expires:
+            return parse_time(self.typed_spec.expires)
+        ttl = parse_duration(str(self.typed_spec.ttl))
+        return self.created + ttl if ttl else math.inf
 
     def held(self, more_owners: frozenset[str] = frozenset()) -> Reservation | None:
-        """What its node holds for it. One that has ended still covers an owner that is on its way there."""
+        """What its node holds for it. A reservation that has ended still covers an owner that has yet to start."""
         owners = more_owners.union(self.owners)
         if not self.node or (self.ended and not owners):
             return None
@@ -88,15 +94,16 @@ class CacheReservation:
 
 
 def read_reservation(found: Json) -> CacheReservation:
-    metadata = found["metadata"]
+    reservation = from_json(CustomResource, found)
+    metadata = reservation.metadata
     return CacheReservation(
-        name=metadata["name"],
-        uid=metadata["uid"],
-        version=int(metadata["resourceVersion"]),
-        created=parse_time(metadata["creationTimestamp"]),
-        deleting="deletionTimestamp" in metadata,
-        spec=found.get("spec") or {},
-        status=found.get("status") or {},
+        name=metadata.name,
+        uid=metadata.uid,
+        version=int(metadata.resource_version),
+        created=parse_time(metadata.creation_timestamp),
+        deleting=metadata.deletion_timestamp is not None,
+        spec=reservation.spec or {},
+        status=reservation.status or {},
     )
 
 
@@ -104,14 +111,6 @@ def by_age(reservation: CacheReservation) -> tuple[float, str]:
     return reservation.created, reservation.name
 
 
-def spell_amounts(amounts: Mapping[str, int]) -> Json:
-    """`cache` is a Kubernetes quantity, such as 9984Ki."""
-    size = amounts.get(CACHE, 0)
-    suffix = next((suffix for suffix, unit in _BINARY.items() if size and size % unit == 0), "")
-    return {**amounts, CACHE: f"{size // _BINARY[suffix]}{suffix}"} if suffix else dict(amounts)
-
-
-def _amount(value: int | str) -> int:
-    if isinstance(value, str) and value[-2:] in _BINARY:
-        return int(value[:-2]) * _BINARY[value[-2:]]
-    return int(value)
+def spell_amounts(amounts: Mapping[str, int]) -> dict[str, int | str]:
+    """The amounts as a status has them, where the cache is a Kubernetes quantity such as 9984Ki."""
+    return {key: format_binary(amount) if key == CACHE else amount for key, amount in amounts.items()}

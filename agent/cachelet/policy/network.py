@@ -1,35 +1,27 @@
 """Network limits, as Koordinator's annotation and the config give them."""
 
-import re
 from dataclasses import dataclass
-from fractions import Fraction
 
 from cachelet.errors import InputError
 from cachelet.outcome import Note, Reason
 from cachelet.policy import annotations, document
 from cachelet.policy.fields import Field
+from cachelet.quantity import Quantity, parse_quantity
 
 ANNOTATION = "koordinator.sh/networkQOS"
 RATE_FORMS = "bits a second as a Kubernetes quantity, such as 500k, 100M or 1G"
 
 _KEYS = ("ingressLimit", "egressLimit")
 _MAX_NOTES = 3
-_LOWEST, _HIGHEST = 10_000, 10**15  # below the lowest, one full packet takes longer than TCP waits for it
-_QUANTITY = re.compile(
-    r"\+?([0-9]{1,20}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[mkMGTPE]))?"
-)
-_SUFFIXES = {
-    "m": Fraction(1, 1000),
-    **{letter: Fraction(1000**power) for power, letter in enumerate("kMGTPE", 1)},
-    **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
-}
+_LOWEST, _HIGHEST = 10_000, 10**15  # Below the lowest, one full packet takes longer than TCP waits for it.
+_MAX_DIGITS, _MAX_DECIMALS = 20, 9
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """In bytes a second, as the kernel counts. 0 is no limit."""
+    """The rates are in bytes a second, as the kernel counts them. 0 is no limit."""
 
-    ingress: int = 0  # what the pod receives
+    ingress: int = 0  # This is what the pod receives.
     egress: int = 0
 
     def __bool__(self) -> bool:
@@ -56,15 +48,20 @@ def _lower(one: int, other: int) -> int:
 
 
 def parse_rate(typed: str) -> int:
-    """From bits to bytes a second."""
-    match = _QUANTITY.fullmatch(typed)
-    if not match:
+    """Reads bits a second, and returns bytes a second."""
+    quantity = parse_quantity(typed)
+    if not quantity or not _could_be_a_rate(quantity):
         raise InputError(f"expected {RATE_FORMS}, found {document.quote(typed)}")
-    bits = Fraction(match[1]) * Fraction(10) ** int(match[2] or 0) * _SUFFIXES.get(match[3], 1)
+    bits = quantity.value
     if bits and not _LOWEST <= bits <= _HIGHEST:
-        hint = f"; m is a thousandth, so write {match[1]}M" if match[3] == "m" else ""
+        hint = f"; m is a thousandth, so write {quantity.number}M" if quantity.suffix == "m" else ""
         raise InputError(f"{document.quote(typed)} must be from 10k to 1P bits a second, or 0 for no limit{hint}")
     return bits // 8
+
+
+def _could_be_a_rate(quantity: Quantity) -> bool:
+    digits, _, decimals = quantity.number.partition(".")
+    return len(digits) <= _MAX_DIGITS and len(decimals) <= _MAX_DECIMALS and quantity.suffix not in ("n", "u")
 
 
 def format_rate(bytes_per_second: int) -> str:
@@ -74,13 +71,13 @@ def format_rate(bytes_per_second: int) -> str:
 
 
 def parse_limits(entry: Field) -> Limits:
-    """The `network` of a class or a ceiling."""
+    """Reads the `network` of a class or a ceiling."""
     entry.only("ingress", "egress")
     return Limits(_rate(entry["ingress"]), _rate(entry["egress"]))
 
 
 def parse_annotation(text: str) -> tuple[Limits, tuple[Note, ...]]:
-    """The limits, and a note for each key that was ignored."""
+    """Returns the limits, and a note for each key that was ignored."""
     try:
         if len(text.encode(errors="replace")) > annotations.MAX_BYTES:
             raise InputError(f"the value is larger than the limit of {annotations.MAX_BYTES // 1024} KiB")
@@ -92,7 +89,7 @@ def parse_annotation(text: str) -> tuple[Limits, tuple[Note, ...]]:
     given, others = root.any_case(*_KEYS)
     notes = []
     for key, entry in list(others.items())[:_MAX_NOTES]:
-        if not any(given.values()):  # read as "no limit", a mistyped key would lift the limits
+        if not any(given.values()):  # If it were ignored, a mistyped key would lift the limits.
             raise entry.error(f"unknown key; {document.nearest(key, _KEYS)}")
         notes.append(Note(Reason.UNKNOWN_FIELD, f"{entry.path}: unknown key, ignored; {document.nearest(key, _KEYS)}"))
     return Limits(*(_rate(given[key]) for key in _KEYS)), tuple(notes)

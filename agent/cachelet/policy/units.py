@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from cachelet.errors import InputError
 from cachelet.policy.document import quote
+from cachelet.quantity import Quantity
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ CACHE_FORMS = "a size (25%, 8Mi, 3ways) or a position (20-80%, 0x3c)"
 BANDWIDTH_FORMS = "a percentage (30%) or a rate (4GB/s, 500MiB/s)"
 
 _MAX_LENGTH = 200
-# Not Unicode's NFKC, which would also turn a footnote's superscript into a digit.
+# Unicode's NFKC is not used, because it would also turn a footnote's superscript into a digit.
 _PASTED = {0x200B: None, 0xFEFF: None, **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}}
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
@@ -92,7 +93,7 @@ def parse_cache(typed: str) -> CacheAmount:
         return Mask(_positive(int(match[1], 16), typed))
     if match := _WAYS.fullmatch(text):
         return Ways(_positive(int(match[1]), typed))
-    if (match := _BYTES.fullmatch(text)) and match[2] != "m":  # to Kubernetes that is a thousandth
+    if (match := _BYTES.fullmatch(text)) and match[2] != "m":  # To Kubernetes, m is a thousandth.
         return Bytes(_positive(_scaled(match[1], match[2]), typed))
     if re.fullmatch(_NUMBER, text):
         # Tools that rewrite YAML turn an unquoted mask into a decimal number.
@@ -137,13 +138,14 @@ def percent(value: Fraction) -> Percent:
 def _tidy(text: str) -> str:
     """Text pasted from a page or a chat has no-break and zero-width spaces, and full-width signs."""
     if len(text) > _MAX_LENGTH:
-        return ""  # which matches no form
+        return ""  # This matches no form.
     return " ".join(text.translate(_PASTED).split())
 
 
 def _scaled(number: str, unit: str) -> int:
-    unit = unit.lower()
-    return int(Fraction(number) * (1024 if "i" in unit else 1000) ** "bkmgt".index(unit[0]))
+    """Unlike Kubernetes, this takes a unit in any letter case, and with or without a B at its end."""
+    prefix = unit.lower().removesuffix("b").capitalize()
+    return int(Quantity(number, "k" if prefix == "K" else prefix).value)
 
 
 def _positive(value: int, typed: str) -> int:

@@ -1,18 +1,10 @@
 """The QoS class that Kubernetes would give a pod."""
 
-import re
 from fractions import Fraction
 
 from cachelet.policy.fields import Field
+from cachelet.quantity import parse_quantity
 
-_QUANTITY = re.compile(
-    r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?"
-)
-_SUFFIXES = {
-    **{letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)},
-    **{letter: Fraction(1000**power) for power, letter in enumerate("kMGTPE", 1)},
-    **{f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)},
-}
 _COUNTED = ("cpu", "memory")
 
 
@@ -35,6 +27,6 @@ def _requests_and_limits(owner: Field) -> list[tuple[Fraction, Fraction]]:
 def _quantity(field: Field) -> Fraction:
     if not field:
         return Fraction(0)
-    if not (match := _QUANTITY.fullmatch(field.text("a quantity"))):
+    if not (quantity := parse_quantity(field.text("a quantity"))):
         raise field.expected("a quantity, such as 500m or 2Gi")
-    return Fraction(match[1]) * Fraction(10) ** int(match[2] or 0) * _SUFFIXES.get(match[3], 1)
+    return quantity.value
