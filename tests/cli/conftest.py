@@ -16,7 +16,7 @@ namespaces:
 """
 
 
-class Result(NamedTuple):
+class CommandResult(NamedTuple):
     code: int
     out: str
     err: str
@@ -26,12 +26,12 @@ class Result(NamedTuple):
         return json.loads(self.out)
 
     @property
-    def prose(self):
-        """The output, however it was folded."""
+    def unwrapped(self):
+        """The output on one line, with single spaces."""
         return " ".join(self.out.split())
 
-    def refusal(self, code=2):
-        """The one line that a mistake gets."""
+    def error_line(self, code=2):
+        """Checks that the command failed with this status and printed one line, and returns that line."""
         assert (self.code, self.out, self.err.count("\n")) == (code, "", 1), self
         return self.err
 
@@ -45,15 +45,15 @@ def cachelet(capsys, monkeypatch, tmp_path):
 
     def run(*arguments):
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ending:
+        with pytest.raises(SystemExit) as exited:
             main([*map(str, arguments)])
-        return Result(ending.value.code or 0, *capsys.readouterr())
+        return CommandResult(exited.value.code or 0, *capsys.readouterr())
 
     return run
 
 
 @pytest.fixture
-def node(cachelet, monkeypatch, request):
+def daemon(cachelet, monkeypatch, request):
     """A running daemon, which `cachelet` talks to. Its parameter is a profile and a config."""
     with simulated_daemon(*getattr(request, "param", ("skx", CONFIG))) as running:
         monkeypatch.setenv("CACHELET_SOCKET", str(running.socket))

@@ -1,4 +1,4 @@
-"""`plan` foretells what a running daemon does."""
+"""`plan` predicts what a running daemon does."""
 
 import json
 from dataclasses import replace
@@ -18,7 +18,7 @@ PODS = st.lists(
     workloads.pods() | workloads.pods(exclusive=True), min_size=3, max_size=9, unique_by=lambda pod: pod.uid
 )
 RESOURCES = {"BestEffort": {}, "Burstable": {"requests": {"cpu": "1"}}}
-FORETOLD = ("state", "reason", "message", "group", "class", "asked", "exclusiveWays")
+PREDICTED_KEYS = ("state", "reason", "message", "group", "class", "asked", "exclusiveWays")
 
 
 def manifest(pod):
@@ -26,9 +26,9 @@ def manifest(pod):
     return {"kind": "Pod", "metadata": metadata, "spec": {"containers": [{"resources": RESOURCES[pod.qos]}]}}
 
 
-def essence(document):
+def predicted_part(document):
     pods = {
-        key: {**{name: pod[name] for name in FORETOLD}, "granted": sorted(pod["granted"].split())}
+        key: {**{name: pod[name] for name in PREDICTED_KEYS}, "granted": sorted(pod["granted"].split())}
         for key, pod in document["pods"].items()
     }
     return pods, {name: document[name] for name in ("groups", "classes", "slots", "exclusiveWays", "hardware")}
@@ -39,15 +39,17 @@ def essence(document):
 @settings(max_examples=settings().max_examples // 4, suppress_health_check=list(HealthCheck))
 @given(machine=workloads.MACHINES, config=workloads.CONFIGS, pods=PODS)
 def test_plan_and_a_running_daemon_agree_on_the_same_pods(cachelet, tmp_path, machine, config, pods):
-    with simulated_daemon(machine, config) as node:
-        started = [replace(p, uid=node.runtime.start(PodSpec(p.key, p.annotations, qos=p.qos))["uid"]) for p in pods]
+    with simulated_daemon(machine, config) as daemon:
+        started = [replace(p, uid=daemon.runtime.start(PodSpec(p.key, p.annotations, qos=p.qos)).uid) for p in pods]
         (tmp_path / "config.json").write_text(config)
         (tmp_path / "pods.json").write_text(json.dumps([*map(manifest, started)]))
         files = "--config", tmp_path / "config.json", "-f", tmp_path / "pods.json"
         plan = cachelet("plan", "--profile", machine, *files, "-o", "json").json
 
-        wait_until_equal(lambda: essence(node.runtime.client.status()), essence(plan), seconds=20)
-        in_the_kernel = {label(name): schemata.spell(group.schemata) for name, group in read_tree(node.kernel).items()}
+        wait_until_equal(lambda: predicted_part(daemon.runtime.client.status()), predicted_part(plan), seconds=20)
+        in_the_kernel = {
+            label(name): schemata.spell(group.schemata) for name, group in read_tree(daemon.kernel).items()
+        }
         assert in_the_kernel == {name: group["schemata"] for name, group in plan["groups"].items()}
         for pod in started:
-            assert cachelet("explain", pod.uid, "--socket", node.socket).code == 0
+            assert cachelet("explain", pod.uid, "--socket", daemon.socket).code == 0

@@ -18,7 +18,7 @@ BEFORE = {"L3": {0: 0x3FF, 1: 0x3FF}}
 
 @pytest.fixture
 def kernel(monkeypatch, tmp_path):
-    """As a daemon on `tmp_path/s` and another tool have left it."""
+    """A simulated resctrl, as a daemon on `tmp_path/s` and another tool have left it."""
     kernel = simulate("skx")
     for group in ("COS1", "COS1/mon_groups/theirs", "mon_groups/also-theirs"):
         kernel.mkdir(group)
@@ -27,7 +27,7 @@ def kernel(monkeypatch, tmp_path):
     DefaultGroupBackup(tmp_path / "s").save(BEFORE, discover(kernel))
     kernel.write("schemata", "L3:0=3f8;1=3f8\nMB:0=90\n")
     registration.register(tmp_path / "proxy", tmp_path / "s", fail=False)
-    monkeypatch.setattr("cachelet.resctrl.real.RealResctrl", lambda _: kernel)
+    monkeypatch.setattr("cachelet.tools.cleanup.RealResctrl", lambda _: kernel)
     return kernel
 
 
@@ -50,21 +50,21 @@ def test_only_what_is_ours_goes_and_the_default_group_is_restored(cleanup, kerne
     assert cleanup() == (0, "Nothing of cachelet's is on this node.\n", "")
 
 
-def test_a_dry_run_changes_nothing_and_foretells_the_real_one(cleanup, kernel, tmp_path):
+def test_a_dry_run_changes_nothing_and_predicts_the_real_one(cleanup, kernel, tmp_path):
     before = read_tree(kernel), files(tmp_path)
-    foretold = cleanup("--dry-run", "-o", "json").json["actions"]
+    predicted = cleanup("--dry-run", "-o", "json").json["actions"]
     assert "would restore the default group to L3=3ff\n" in cleanup("--dry-run").out
     assert (read_tree(kernel), files(tmp_path)) == before
-    assert cleanup("-o", "json").json["actions"] == foretold
+    assert cleanup("-o", "json").json["actions"] == predicted
 
 
 def test_it_refuses_while_the_daemon_runs_or_another_tool_has_the_lock(cleanup, kernel, tmp_path, monkeypatch):
     monkeypatch.setattr("cachelet.tools.cleanup._LOCK_TIMEOUT", 0)
     before = read_tree(kernel)
     with claim(tmp_path / "s"):
-        assert "stop it first" in cleanup().refusal(1)
+        assert "stop it first" in cleanup().error_line(1)
     with kernel.lock():
-        assert "holds the lock" in cleanup().refusal(1)
+        assert "holds the lock" in cleanup().error_line(1)
     assert read_tree(kernel) == before
 
 
@@ -90,10 +90,10 @@ def test_a_node_without_resctrl_is_fine_and_another_daemons_registration_stays(c
     assert (cleanup().code, files(tmp_path)) == (0, ["cachelet.json"])
 
 
-def test_debug_pods_that_outlived_their_daemon_are_stopped(cleanup, cachelet, node, tmp_path):
+def test_debug_pods_that_outlived_their_daemon_are_stopped(cleanup, cachelet, daemon, tmp_path):
     cachelet("debug", "start", "web")
-    started = node.runtime.find("default/web")
+    started = daemon.runtime.find("default/web")
     assert process.is_running(started.pid, started.cgroup)
-    node.socket.with_name(f"{node.socket.name}.pods").rename(tmp_path / "s.pods")
+    daemon.socket.with_name(f"{daemon.socket.name}.pods").rename(tmp_path / "s.pods")
     assert cleanup("--socket", tmp_path / "s").out == "stopped the debug pod default/web\n"
     assert not psutil.pid_exists(started.pid)

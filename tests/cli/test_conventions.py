@@ -69,7 +69,7 @@ def test_the_version_is_the_packages(cachelet):
 )
 def test_a_mistake_gets_one_line_and_exit_status_2(cachelet, monkeypatch, tmp_path, line, message):
     monkeypatch.chdir(tmp_path)
-    assert message in cachelet(*line.split()).refusal()
+    assert message in cachelet(*line.split()).error_line()
 
 
 @pytest.mark.parametrize(("line", "message"), [("stauts", "status"), ("status -o xml", "'json'"), ("explain", "POD")])
@@ -81,12 +81,12 @@ def test_a_usage_error_names_what_was_expected(cachelet, line, message):
 
 @pytest.mark.parametrize("line", ["status", "explain web", "debug start web", "debug list", "debug replay slots"])
 def test_a_daemon_that_is_down_is_a_problem_with_a_remedy(cachelet, line):
-    assert "start `cachelet run`" in cachelet(*line.split()).refusal(1)
+    assert "start `cachelet run`" in cachelet(*line.split()).error_line(1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("word", "unwanted"), [("--help", {"grpc", "yaml"}), ("status", set())])
-def test_help_and_status_load_no_heavy_client(node, word, unwanted):
+def test_help_and_status_load_no_heavy_client(daemon, word, unwanted):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "cachelet", word], capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in loaded) == (0, True)
@@ -98,7 +98,7 @@ def on_a_terminal(*words, **environment):
     with subprocess.Popen([*CACHELET, *words], stdout=theirs, env={"TERM": "xterm", **environment}):
         os.close(theirs)
         screen = b""
-        with suppress(OSError):  # how a pty says that its other end has closed
+        with suppress(OSError):  # A pty raises this once its other end has closed.
             while chunk := os.read(ours, 4096):
                 screen += chunk
     os.close(ours)
@@ -115,8 +115,8 @@ def test_colour_is_for_a_terminal_and_never_under_no_color(cachelet):
 
 
 @pytest.mark.slow
-def test_bash_completes_commands_profiles_and_pods(node):
-    node.runtime.start(PodSpec("shop/web"))
+def test_bash_completes_commands_profiles_and_pods(daemon):
+    daemon.runtime.start(PodSpec("shop/web"))
     script = """
         source <(cachelet completion bash)
         offer() { COMP_WORDS=(cachelet "$@"); COMP_CWORD=$#; _cachelet_completion cachelet; echo "${COMPREPLY[@]}"; }

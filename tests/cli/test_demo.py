@@ -51,36 +51,36 @@ def processes_in(scratch):
     ]
 
 
-def test_the_demo_tells_its_whole_story_without_root_and_leaves_nothing(scratch):
+def test_the_demo_shows_every_step_without_root_and_leaves_nothing(scratch):
     process = demo(scratch, prefix=without_root())
     text, errors = process.communicate()
     assert (process.returncode, errors) == (0, "")
     assert max(map(len, text.splitlines())) <= 80
-    _, sharing, exclusive, hog, mistake, drift, leaving = re.split(r"\n\d\. ", text)
+    _, sharing, exclusive, throttling, mistake, drift, stopping = re.split(r"\n\d\. ", text)
 
     assert re.search(r"cachelet-shared-1 +2 +····███████ ", sharing)
     assert re.search(r"\n/ +0 +···████████ ", exclusive)
     assert re.search(r"cachelet-exclusive-\w+ +1 +███········ ", exclusive)
 
-    assert hog.count("simulated (skx), not measured") == 2
-    assert re.search(r"USED\njobs/scan ", hog)
-    before, after = (float(n) * _SCALE[unit] for n, unit in re.findall(r"\njobs/scan +([\d.]+)(\w?)B/s", hog))
+    assert throttling.count("simulated (skx), not measured") == 2
+    assert re.search(r"USED\njobs/scan ", throttling)
+    before, after = (float(n) * _SCALE[unit] for n, unit in re.findall(r"\njobs/scan +([\d.]+)(\w?)B/s", throttling))
     assert after < before / 2
-    assert re.search(r"\njobs/scan +\S+ +10% ", hog)
+    assert re.search(r"\njobs/scan +\S+ +10% ", throttling)
 
     assert "Rejected" in mistake
     right, broken, repaired = re.findall(r"\n(?:before|broken|repaired) +(.*)", drift)
     assert right == repaired != broken
-    assert re.findall(r"\n(\S+) +0 +(\S+)", leaving) == [("/", "█" * 11), ("cachelet-class-batch", "████·······")]
+    assert re.findall(r"\n(\S+) +0 +(\S+)", stopping) == [("/", "█" * 11), ("cachelet-class-batch", "████·······")]
     assert (list(scratch.iterdir()), processes_in(scratch)) == ([], [])
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda ending: ending.name)
-def test_a_demo_that_is_cut_short_leaves_no_process(scratch, ending):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_demo_that_is_interrupted_leaves_no_process(scratch, number):
     process = demo(scratch, "--pause", "1")
     wait_for("a pod's process", lambda: processes_in(scratch))
-    process.send_signal(ending)
+    process.send_signal(number)
     _, errors = process.communicate()
     wait_for("the pods' processes to end", lambda: not processes_in(scratch))
-    if ending is signal.SIGINT:
+    if number is signal.SIGINT:
         assert (process.returncode, errors, list(scratch.iterdir())) == (130, "", [])

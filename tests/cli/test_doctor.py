@@ -26,7 +26,7 @@ def copy(kernel, folder, to):
 
 @pytest.fixture
 def doctor(cachelet, tmp_path, monkeypatch):
-    """Returns the findings by check. A healthy Skylake, but for what is given."""
+    """Runs `doctor` on a healthy Skylake with the given changes, and returns the findings by check."""
     monkeypatch.chdir(tmp_path)
     root = tmp_path / "host/sys/fs/resctrl"
 
@@ -61,7 +61,7 @@ def test_a_healthy_node_has_no_problem(doctor):
 
 
 @pytest.mark.parametrize(
-    ("host", "verdict", "words"),
+    ("host", "check_and_level", "words"),
     [
         ({"profile": "skx-stock"}, "cpu-flags problem", "Add rdt=l3cat"),
         ({"profile": "skx-stock", "files": {"proc/cmdline": "ro rdt=mba,!l3cat"}}, "cpu-flags problem", "Take !l3cat"),
@@ -105,17 +105,17 @@ def test_a_healthy_node_has_no_problem(doctor):
         ),
     ],
 )
-def test_each_ailment_is_named_with_its_remedy(doctor, host, verdict, words):
-    finding = doctor(**host)[verdict.split()[0]]
-    assert finding.startswith(verdict)
+def test_each_problem_is_named_with_its_remedy(doctor, host, check_and_level, words):
+    finding = doctor(**host)[check_and_level.split()[0]]
+    assert finding.startswith(check_and_level)
     assert words in finding
 
 
-def test_a_config_is_held_against_the_hardware(doctor, tmp_path):
+def test_a_config_is_checked_against_the_hardware(doctor, tmp_path):
     (tmp_path / "config.yaml").write_text("classes: {small: {l2: 50%}}")
     assert "warning classes.small.l2: this node has no L2" in doctor(options=("--config", "config.yaml"))["config"]
 
 
-def test_a_running_daemon_is_asked_for_its_troubles(doctor, node):
-    node.runtime.start(PodSpec("shop/web", {"cachelet.io/class": "none"}))
+def test_a_running_daemon_is_asked_for_its_degraded_and_rejected_pods(doctor, daemon):
+    daemon.runtime.start(PodSpec("shop/web", {"cachelet.io/class": "none"}))
     assert "1 UnknownClass Start with `cachelet explain shop/web`" in doctor()["pods"]

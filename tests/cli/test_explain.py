@@ -10,16 +10,16 @@ from cachelet.tools.debug.pods import PodSpec
 from cachelet.tools.remedies import REMEDIES
 
 
-def start(node, key, threads=1, **asks):
-    return node.runtime.start(
+def start(daemon, key, threads=1, **asks):
+    return daemon.runtime.start(
         PodSpec(key, {f"cachelet.io/{k.rstrip('_')}": v for k, v in asks.items()}, threads=threads)
     )
 
 
-def test_explain_tells_origin_rounding_company_and_threads(cachelet, node):
-    start(node, "shop/web", threads=3, class_="batch", bandwidth="15%")
-    start(node, "shop/api", cache="0-30%", bandwidth="20%")
-    text = cachelet("explain", "web").prose
+def test_explain_tells_the_origin_the_rounding_the_other_pods_and_the_threads(cachelet, daemon):
+    start(daemon, "shop/web", threads=3, class_="batch", bandwidth="15%")
+    start(daemon, "shop/api", cache="0-30%", bandwidth="20%")
+    text = cachelet("explain", "web").unwrapped
     for words in (
         "Shared with shop/api",
         "Threads 3 of 3 placed",
@@ -33,10 +33,10 @@ def test_explain_tells_origin_rounding_company_and_threads(cachelet, node):
     assert [(value["asked"], value["granted"]) for value in explanation["values"]] == [("0-30%", "f"), ("15%", "20")]
 
 
-def test_explain_says_what_to_do(cachelet, node):
-    start(node, "ci-1/build", cache="8Mi")
-    start(node, "shop/web", class_="bacth")
-    cut, rejected = cachelet("explain", "build").prose, cachelet("explain", "web").prose
+def test_explain_says_what_to_do(cachelet, daemon):
+    start(daemon, "ci-1/build", cache="8Mi")
+    start(daemon, "shop/web", class_="bacth")
+    cut, rejected = cachelet("explain", "build").unwrapped, cachelet("explain", "web").unwrapped
     assert "8Mi in ways of 1.45Mi is 5.5, rounded up to 6" in cut
     assert f"cut to the namespace's ceiling What to do {REMEDIES['Ceiling']}" in cut
     assert f"did you mean 'batch'? What to do {REMEDIES['UnknownClass']}" in rejected
@@ -46,32 +46,32 @@ def test_every_reason_has_its_remedy():
     assert REMEDIES.keys() == set(Reason)
 
 
-def test_a_pod_is_found_by_any_of_its_names(cachelet, node):
-    uid = start(node, "shop/web")["uid"]
-    start(node, "blog/web")
+def test_a_pod_is_found_by_any_of_its_names(cachelet, daemon):
+    uid = start(daemon, "shop/web").uid
+    start(daemon, "blog/web")
     for words in (["shop/web"], ["-n", "shop", "web"], ["pod/web", "-n", "shop"], [uid]):
         assert cachelet("explain", *words, "-o", "json").json["uid"] == uid
-    assert "could be blog/web or shop/web" in cachelet("explain", "web").refusal()
-    assert "did you mean 'shop/web'?" in cachelet("explain", "shop/wbe").refusal()
+    assert "could be blog/web or shop/web" in cachelet("explain", "web").error_line()
+    assert "did you mean 'shop/web'?" in cachelet("explain", "shop/wbe").error_line()
 
 
-@pytest.mark.parametrize("node", [("amd-gaps", 'classes: {c: {cache: {all: 50%, "1": "0xf"}}}')], indirect=True)
-def test_sixteen_domains_are_told_by_their_exceptions(cachelet, node):
-    start(node, "production/checkout-frontend-7d9c8b7f6d-x2x9z", class_="c", bandwidth="4GB/s")
+@pytest.mark.parametrize("daemon", [("amd-gaps", 'classes: {c: {cache: {all: 50%, "1": "0xf"}}}')], indirect=True)
+def test_sixteen_domains_are_told_by_their_exceptions(cachelet, daemon):
+    start(daemon, "production/checkout-frontend-7d9c8b7f6d-x2x9z", class_="c", bandwidth="4GB/s")
     status, explained = cachelet("status"), cachelet("explain", "checkout-frontend-7d9c8b7f6d-x2x9z")
-    assert "████████········ 16Mi 4GB/s ████············ @1 8Mi" in status.prose
-    assert "L3 @0,2-7,16-23 8 ways (16Mi)" in explained.prose
+    assert "████████········ 16Mi 4GB/s ████············ @1 8Mi" in status.unwrapped
+    assert "L3 @0,2-7,16-23 8 ways (16Mi)" in explained.unwrapped
     assert max(map(len, (status.out + explained.out).splitlines())) <= 80
 
 
-def test_a_limit_that_does_not_hold_is_shown(cachelet, node, monkeypatch):
+def test_a_limit_that_does_not_hold_is_shown(cachelet, daemon, monkeypatch):
     """The simulator's limits always hold, so the monitor's verdict is put into the daemon's real status."""
-    entry = start(node, "jobs/hog", bandwidth="10%")
-    status = node.runtime.client.status()
-    add_to_status(status, [Verdict("jobs/hog", entry["group"], (entry["uid"],), "jobs/hog: the limit is not holding")])
+    entry = start(daemon, "jobs/hog", bandwidth="10%")
+    status = daemon.runtime.client.status()
+    add_to_status(status, [Verdict("jobs/hog", entry.group, (entry.uid,), "jobs/hog: the limit is not holding")])
     with monkeypatch.context() as patch:
         patch.setattr(AgentClient, "status", lambda _: status)
         pods, _, problems = cachelet("status").out.partition("\nnode\n")
         assert "limit not holding" in pods
         assert "jobs/hog: the limit is not holding" in problems
-        assert "Warning jobs/hog: the limit is not holding" in cachelet("explain", "hog").prose
+        assert "Warning jobs/hog: the limit is not holding" in cachelet("explain", "hog").unwrapped

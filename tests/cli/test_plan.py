@@ -61,7 +61,7 @@ def test_the_table_shows_ways_asked_against_granted_and_the_slots_left(plan):
     result = plan(workload("Deployment", replicas=3, asks={"cache": "25%", "bandwidth": "25%"}), options=(), config="")
     assert "6 of 7 slots free" in result.out
     assert re.search(r"\ncachelet-shared-1 +3 +███········ +4.36Mi +30%\n", result.out)
-    assert result.prose.endswith("default/web x3 L3 25% 3 ways (4.36Mi) shared-1 Applied MB 25% 30%")
+    assert result.unwrapped.endswith("default/web x3 L3 25% 3 ways (4.36Mi) shared-1 Applied MB 25% 30%")
 
 
 @pytest.mark.slow
@@ -86,7 +86,7 @@ def test_the_table_fits_80_columns_and_keeps_its_bars_whole(plan, profile):
         ({"koordinator.sh/networkQOS": '{"egressLimit": "fast"}'}, "InvalidAnnotation"),
     ],
 )
-def test_a_pod_in_trouble_makes_the_exit_status_1(plan, annotations, reason):
+def test_a_degraded_or_rejected_pod_makes_the_exit_status_1(plan, annotations, reason):
     result = plan(pod("web", metadata={"annotations": annotations}))
     assert (result.code, result.json["pods"]["default/web"]["reason"]) == (1, reason)
 
@@ -94,7 +94,7 @@ def test_a_pod_in_trouble_makes_the_exit_status_1(plan, annotations, reason):
 def test_network_limits_are_planned_too(plan):
     limited = pod("web", metadata={"annotations": {"koordinator.sh/networkQOS": '{"ingressLimit": "100M"}'}})
     assert plan(limited).json["pods"]["default/web"]["network"] == {"ingress": 100_000_000, "egress": 0}
-    assert "network 100Mbit/s in / Applied" in plan(limited, options=()).prose
+    assert "network 100Mbit/s in / Applied" in plan(limited, options=()).unwrapped
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_workload_counts_as_the_pods_that_it_runs_at_once(plan, manifest, coun
 
 def test_max_replicas_bounds_a_large_workload(plan):
     huge = workload("Deployment", replicas=10**12)
-    assert "--max-replicas" in plan(huge).refusal()
+    assert "--max-replicas" in plan(huge).error_line()
     assert len(plan(huge, options=("--max-replicas", 2, "-o", "json")).json["pods"]) == 2
 
 
@@ -227,7 +227,7 @@ def test_a_request_in_the_wrong_place_is_pointed_out(plan):
     ],
 )
 def test_an_unusable_manifest_gets_one_message(plan, objects, message):
-    assert message in plan(*objects).refusal()
+    assert message in plan(*objects).error_line()
 
 
 def test_a_name_stays_text_on_the_screen(plan):
@@ -256,5 +256,5 @@ def test_a_bare_copy_of_a_tree_is_enough_and_is_only_read(plan, tmp_path):
     assert (result.code, result.json["slots"]) == (0, {"total": 7, "used": 1, "foreign": 1, "free": 5})
     assert result.json["groups"]["/"]["schemata"]["L3"] == {"0": "7ff", "1": "7ff"}
     assert "as if the node had no other pods" in result.err
-    assert "L3 25% 3 ways shared-1" in plan(pod("web", cache="25%"), hardware=hardware, config="", options=()).prose
+    assert "L3 25% 3 ways shared-1" in plan(pod("web", cache="25%"), hardware=hardware, config="", options=()).unwrapped
     assert {path: path.stat().st_mtime_ns for path in hardware[1].rglob("*")} == before

@@ -37,11 +37,13 @@ def scenarios(incomplete: str) -> list[str]:
 
 
 def pods(context: typer.Context, incomplete: str) -> list[str]:
-    """A shell expands the words that it is offered, so a name with anything odd in it is left out."""
+    """A shell expands the words that it is offered, so a name with special characters is left out."""
     import re
 
     from cachelet.runtime.client import AgentClient
+    from cachelet.tools.query import read_status
 
     with suppress(InputError, OperationError), AgentClient(Path(context.params["socket"]), timeout=2) as client:
-        return [key for key in client.status()["pods"] if key.startswith(incomplete) and re.fullmatch(r"[\w./-]+", key)]
+        keys = read_status(client).pods
+        return [key for key in keys if key.startswith(incomplete) and re.fullmatch(r"[\w./-]+", key)]
     return []

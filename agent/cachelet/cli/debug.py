@@ -1,4 +1,4 @@
-"""`cachelet debug`: play the container runtime against a daemon."""
+"""`cachelet debug`: acting as the container runtime towards a daemon."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +13,8 @@ from cachelet.errors import InputError, OperationError
 from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.tools.debug.pods import DebugRuntime, Document
+    from cachelet.api.pod import PodStatus
+    from cachelet.tools.debug.pods import DebugRuntime
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -76,7 +77,7 @@ def start(
     annotations, labels = flags.key_values("--annotation", annotation), flags.key_values("--label", label)
     spec = PodSpec(pod_key(pod, namespace), annotations, labels, qos, threads, load)
     with _runtime(socket) as runtime:
-        _print_outcome(spec.key, "started", runtime.start(spec), format)
+        _print_outcome(runtime, spec.key, "started", runtime.start(spec), format)
 
 
 @app.command()
@@ -100,8 +101,8 @@ def annotate(
     values = flags.key_values("annotate", [change for change in changes if change not in removals])
     key = pod_key(pod, namespace)
     with _runtime(socket) as runtime:
-        entry = runtime.annotate(key, {**values, **{removal[:-1]: None for removal in removals}})
-    _print_outcome(key, "annotated", entry, format)
+        status = runtime.annotate(key, {**values, **{removal[:-1]: None for removal in removals}})
+        _print_outcome(runtime, key, "annotated", status, format)
 
 
 @app.command()
@@ -125,16 +126,8 @@ def stop(
     if bool(pods) == every_pod:
         raise InputError("name the pods to stop, or give --all")
     with _runtime(socket) as runtime:
-        keys = dict.fromkeys(pod_key(name, namespace) for name in pods or runtime.pods())
-        untold = None
-        for each in [runtime.find(key) for key in keys]:
-            try:
-                runtime.stop(each)
-            except OperationError as error:
-                untold = error
-            print(f"{each.pod.key} stopped")
-    if untold:
-        raise OperationError(f"the daemon was not told: {untold}")
+        for key in runtime.stop_each(pod_key(name, namespace) for name in pods or runtime.pods()):
+            print(f"{key} stopped")
 
 
 @app.command("list")
@@ -146,19 +139,9 @@ def list_pods(socket: flags.SocketOption = DEFAULT_SOCKET, format: output.Output
       cachelet debug list -o json | jq '.pods["default/web"].pid'
     """
     with _runtime(socket) as runtime:
-        by_uid = {entry["uid"]: entry for entry in runtime.client.status()["pods"].values()}
-        pods = {
-            key: {
-                "uid": each.pod.uid,
-                "pid": each.pid,
-                "running": each.running,
-                "annotations": each.pod.annotations,
-                **{name: by_uid.get(each.pod.uid, {}).get(name, "") for name in ("state", "group")},
-            }
-            for key, each in runtime.pods().items()
-        }
+        pods = runtime.describe_pods()
     if format is not output.Format.TABLE:
-        output.emit({"pods": pods}, format)
+        output.emit(pods, format)
         return
     from cachelet.cli import debug_view
 
@@ -181,13 +164,14 @@ def replay(
     socket: flags.SocketOption = DEFAULT_SOCKET,
     format: output.OutputOption = output.Format.TABLE,
 ) -> None:
-    """Run a scenario. The exit status is 1 if it goes otherwise.
+    """Run a scenario. The exit status is 1 if an expectation is not met.
 
     \b
     Examples:
       cachelet debug replay exclusive --simulate
       cachelet debug replay incident.yaml --keep
     """
+    from cachelet.api.debug import ReplayReport
     from cachelet.cli import debug_view
     from cachelet.service import logs
     from cachelet.tools.debug.daemon import simulated_daemon
@@ -209,9 +193,9 @@ def replay(
             results.append(result)
             if format is output.Format.TABLE:
                 debug_view.draw_step(output.console(), result, max(len(step.spec.key) for step in scenario.steps))
-    failed = sum(bool(result["unmet"]) for result in results)
+    failed = sum(bool(result.unmet) for result in results)
     if format is not output.Format.TABLE:
-        output.emit({"simulated": scenario.profile if simulate else "", "steps": results}, format)
+        output.emit(ReplayReport(scenario.profile if simulate else "", tuple(results)), format)
     elif not failed:
         print(printable(f"Every step went as expected{f', on a simulated {scenario.profile}' if simulate else ''}."))
     if failed:
@@ -248,10 +232,10 @@ def scenarios(
         raise InputError(f"there is no scenario {quote(name)}; {nearest(name, shipped())}")
 
 
-def _print_outcome(key: str, verb: str, entry: "Document", format: output.Format) -> None:
+def _print_outcome(runtime: "DebugRuntime", key: str, verb: str, pod: "PodStatus", format: output.Format) -> None:
     from cachelet.cli import debug_view
 
     if format is output.Format.TABLE:
-        debug_view.draw_outcome(output.console(), f"{key} {verb}: ", entry)
+        debug_view.draw_outcome(output.console(), f"{key} {verb}: ", pod)
     else:
-        output.emit({"pod": key, **entry}, format)
+        output.emit_json_value(runtime.pod_entry(key, pod), format)

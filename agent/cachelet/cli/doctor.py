@@ -11,7 +11,7 @@ from cachelet.errors import InputError
 from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.tools.doctor.finding import Finding
+    from cachelet.api.doctor import Finding
 
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "problem": "bold red"}
 
@@ -34,7 +34,7 @@ def doctor(
     node_label: flags.NodeLabelsOption = None,
     format: output.OutputOption = output.Format.TABLE,
 ) -> None:
-    """Say what keeps this node from working, and how to mend it.
+    """Say what keeps this node from working, and how to fix it.
 
     It only reads, with or without a daemon. The exit status is 1 if it finds a problem, and 0 for mere warnings.
 
@@ -43,22 +43,23 @@ def doctor(
       sudo cachelet doctor
       cachelet doctor --config config.yaml -o json
     """
+    from cachelet.api.doctor import DoctorReport, Level
     from cachelet.policy.config import load_config
     from cachelet.tools.doctor.checks import DoctorOptions, run_checks
 
     if not host_root.is_dir():
         raise InputError(f"--host-root: {host_root} is no folder")
     settings = load_config(config).for_node(flags.key_values("--node-label", node_label)) if config else None
-    findings = list(run_checks(DoctorOptions(host_root, socket, nri_socket, resctrl_root, cgroup_root, settings)))
+    findings = tuple(run_checks(DoctorOptions(host_root, socket, nri_socket, resctrl_root, cgroup_root, settings)))
     if format is output.Format.TABLE:
         _draw(findings)
     else:
-        output.emit({"findings": [finding._asdict() for finding in findings]}, format)
-    if any(finding.level == "problem" for finding in findings):
+        output.emit(DoctorReport(findings), format)
+    if any(finding.level is Level.PROBLEM for finding in findings):
         raise typer.Exit(1)
 
 
-def _draw(findings: list["Finding"]) -> None:
+def _draw(findings: tuple["Finding", ...]) -> None:
     from rich.text import Text
 
     table = output.table("CHECK", "RESULT", "DETAIL")
@@ -67,4 +68,4 @@ def _draw(findings: list["Finding"]) -> None:
         if finding.remedy:
             detail.append(f"\nRemedy: {printable(finding.remedy)}", "cyan")
         table.add_row(finding.check, Text(finding.level, _STYLES[finding.level]), detail)
-    output.console().print(output.keep_whole(table, "CHECK", "RESULT"))
+    output.console().print(output.no_wrap(table, "CHECK", "RESULT"))

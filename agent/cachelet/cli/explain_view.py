@@ -47,10 +47,10 @@ def _problems(key: str, status: Document) -> list[str]:
 
 
 def draw_explanation(console: Console, pod: Document, status: Document) -> None:
-    facts = output.facts()
+    facts = output.description_list()
     facts.add_row("Pod", printable(pod["pod"]))
     facts.add_row("Uid", printable(pod["uid"]))
-    facts.add_row("State", render.state_text(pod) + (f" ({pod['reason']})" if pod["reason"] else ""))
+    facts.add_row("State", render.state_text(pod["state"]) + (f" ({pod['reason']})" if pod["reason"] else ""))
     if status["simulated"]:
         facts.add_row("Node", printable(f"simulated {status['simulated']}"))
     for rows in (_placement(pod, status), _values(pod, status), _advice(pod)):

@@ -1,7 +1,6 @@
 """`cachelet import`: configs made from other tools' settings."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,6 @@ from cachelet.errors import InputError
 from cachelet.text import printable
 
 if TYPE_CHECKING:
-    from cachelet.resctrl.hardware import Hardware
     from cachelet.tools.imports.result import Imported
 
 app = typer.Typer(
@@ -35,9 +33,9 @@ def koordinator(file: FileArgument) -> None:
       cachelet import koordinator slo-controller-config.yaml > config.yaml
       kubectl get nodeslo worker-1 -o yaml | cachelet import koordinator -
     """
-    from cachelet.tools.imports.koordinator import convert
+    from cachelet.tools.imports.files import import_koordinator
 
-    _print(file, convert)
+    _print(import_koordinator(file))
 
 
 @app.command()
@@ -63,36 +61,14 @@ def goresctrl(
       cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl
       cachelet import goresctrl rdt.yaml --profile spr:cdp > config.yaml
     """
-    from cachelet.tools.imports.goresctrl import convert
+    from cachelet.tools.imports.files import import_goresctrl
 
-    hardware = _hardware(profile, resctrl_root)
-    _print(file, lambda text: convert(text, hardware))
-
-
-def _hardware(profile: str | None, root: Path | None) -> "Hardware | None":
-    from cachelet.resctrl.hardware import NoResctrl
-    from cachelet.resctrl.real import RealResctrl
-    from cachelet.sim.spec import simulate
-    from cachelet.tools.imports.goresctrl import read_hardware
-
-    if profile is not None and root is not None:
+    if profile is not None and resctrl_root is not None:
         raise InputError("--profile and --resctrl-root both name the hardware; give one of them")
-    if root is None:
-        return None if profile is None else read_hardware(simulate(profile))
-    try:
-        return read_hardware(RealResctrl(root))
-    except NoResctrl as error:
-        raise InputError(f"--resctrl-root {root}: {error}") from None
+    _print(import_goresctrl(file, profile, resctrl_root))
 
 
-def _print(file: Path, convert: Callable[[str], "Imported"]) -> None:
-    from cachelet.policy.document import name_of, read_file
-
-    text = read_file(file)
-    try:
-        imported = convert(text)
-    except InputError as error:
-        raise InputError(f"{name_of(file)}: {error}") from None
+def _print(imported: "Imported") -> None:
     sys.stdout.write(imported.text)
     for note in imported.notes:
-        print(f"cachelet: {printable(f'{name_of(file)}: {note}')}", file=sys.stderr)
+        print(f"cachelet: {printable(note)}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The command line's entry: its commands, and how every mistake ends."""
+"""The entry point. It registers the commands, and turns each error into one line and an exit status."""
 
 import io
 import os
@@ -82,10 +82,10 @@ def _print_error(message: str) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log lines are in no format of ours
-    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # None if it was closed
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines would not be in our format.
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # It is None if it was closed.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the terminal's encoding.
     try:
         app(arguments, prog_name="cachelet")
     except (InputError, OperationError) as error:

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal, TextIO, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO, cast
 
 import typer
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-_UNFOLDED = 4096  # in a pipe a row stays one line, for grep
+    from cachelet.api.document import Document
+
+_PIPE_WIDTH = 4096  # In a pipe each row stays on one line, so that grep finds all of it.
 
 
 class Format(StrEnum):
@@ -26,8 +28,15 @@ class Format(StrEnum):
 OutputOption = Annotated[Format, typer.Option("--output", "-o", help="Output format.", case_sensitive=False)]
 
 
-def emit(document: object, format: Format) -> None:
-    """Print a document as JSON or YAML."""
+def emit(document: "Document", format: Format) -> None:
+    """Prints a document as JSON or YAML."""
+    from cachelet.api.document import to_json
+
+    emit_json_value(to_json(document), format)
+
+
+def emit_json_value(document: dict[str, Any], format: Format) -> None:
+    """Prints a daemon's answer, which may have keys that no struct of this release knows."""
     if format is Format.YAML:
         import yaml
 
@@ -41,7 +50,7 @@ def warn(message: str) -> None:
 
 
 def console(stderr: bool = False) -> "Console":
-    """Strings are never read as markup, as many are a tenant's. Pass those through `logs.printable` too."""
+    """Strings are never read as markup, because many come from a tenant. Pass those through `printable` too."""
     from rich.console import Console
 
     stream = sys.stderr if stderr else sys.stdout
@@ -50,7 +59,7 @@ def console(stderr: bool = False) -> "Console":
         return Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system=colours)
     return Console(
         file=cast(TextIO, _Unpadded(stream)),
-        width=None if os.environ.get("COLUMNS") else _UNFOLDED,
+        width=None if os.environ.get("COLUMNS") else _PIPE_WIDTH,
         markup=False,
         emoji=False,
         highlight=False,
@@ -59,7 +68,7 @@ def console(stderr: bool = False) -> "Console":
 
 
 class _Unpadded:
-    """rich pads each row to its table's width, which a pipe's reader does not want."""
+    """Drops the spaces with which rich pads each row to the width of its table."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -73,22 +82,22 @@ class _Unpadded:
 
 
 def table(*headers: str) -> "Table":
-    """A table in kubectl's manner: capital headers and no rules. A long cell folds, so that nothing is cut off."""
+    """Makes a table like kubectl's, without borders. A long cell wraps, so that nothing is cut off."""
     from rich.table import Column, Table
 
     columns = (Column(header, overflow="fold") for header in headers)
     return Table(*columns, box=None, pad_edge=False, header_style="bold")
 
 
-def keep_whole(rows: "Table", *headers: str) -> "Table":
-    """On a narrow screen, the other columns give way to these."""
+def no_wrap(rows: "Table", *headers: str) -> "Table":
+    """Keeps these columns from wrapping. On a narrow screen the others wrap instead."""
     for column in rows.columns:
         column.no_wrap |= column.header in headers
     return rows
 
 
-def facts() -> "Table":
-    """Rows of a label and a text, as `kubectl describe` has them."""
+def description_list() -> "Table":
+    """Makes a table whose rows are a label and a text, like those of `kubectl describe`."""
     from rich.table import Column, Table
 
     return Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))

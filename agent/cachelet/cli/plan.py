@@ -79,6 +79,6 @@ def plan(
     if format is output.Format.TABLE:
         plan_view.draw_plan(output.console(), document)
     else:
-        output.emit(document, format)
+        output.emit_json_value(document, format)
     if any(pod["state"] in ("Degraded", "Rejected") for pod in document["pods"].values()):
         raise typer.Exit(1)

@@ -21,12 +21,12 @@ def draw_plan(console: Console, document: Document) -> None:
         asked, granted = _asked_and_granted(pod, document)
         group = render.short_name(pod["group"]).removeprefix(PREFIX)
         table.add_row(
-            printable(name), "\n".join(asked) or "-", "\n".join(granted) or "-", group, render.state_text(pod)
+            printable(name), "\n".join(asked) or "-", "\n".join(granted) or "-", group, render.state_text(pod["state"])
         )
     for column in table.columns[1:3]:
         column.no_wrap = True  # their lines must stay side by side
     console.print()
-    console.print(output.keep_whole(table, "STATE") if pods else "No pods; give manifests with -f.")
+    console.print(output.no_wrap(table, "STATE") if pods else "No pods; give manifests with -f.")
     render.draw_messages(console, {**document, "pods": pods})
 
 

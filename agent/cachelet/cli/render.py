@@ -83,7 +83,7 @@ def capacity_text(document: Document) -> str:
 
 
 def node_facts(document: Document) -> Table:
-    facts = output.facts()
+    facts = output.description_list()
     if document["resctrl"]["available"]:
         simulated = f"simulated {document['simulated']}: " if document["simulated"] else ""
         facts.add_row("Node", printable(simulated + hardware_text(document)))
@@ -110,7 +110,7 @@ def draw_groups(console: Console, document: Document) -> None:
         head = (short_name(name), "-" if group["kind"] == "foreign" else str(members[name]))
         for first, bar, limit in zip_longest([head], bars, limits or ["-"]):
             table.add_row(*first or ("", ""), *bar or ("", ""), limit)
-    console.print(output.keep_whole(table, "PODS", "CACHE WAYS (0 first)", "SIZE", "BANDWIDTH"))
+    console.print(output.no_wrap(table, "PODS", "CACHE WAYS (0 first)", "SIZE", "BANDWIDTH"))
 
 
 def _where(value: str, values: Mapping[str, list[int]]) -> str:
@@ -140,8 +140,8 @@ def _cache_rows(group: Document, hardware: Document, console: Console) -> Iterat
             yield bar, cache_size(mask, cache, domains[0]) or "-"
 
 
-def state_text(pod: Document) -> Text:
-    return Text(pod["state"], STATE_STYLES.get(pod["state"], ""))
+def state_text(state: str) -> Text:
+    return Text(state, STATE_STYLES.get(state, ""))
 
 
 def draw_messages(console: Console, document: Document) -> None:

@@ -1,24 +1,24 @@
-"""Ending a command that has things to tidy."""
+"""Ending a command on a signal in such a way that its clean-up code runs."""
 
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
 def exit_on_signal() -> Iterator[None]:
-    """The first signal unwinds the stack, as Ctrl-C does. Later ones must not cut the tidying short."""
+    """The first signal raises SystemExit. Later ones are ignored, so that they cannot interrupt the clean-up."""
 
-    def leave(number: int, _frame: object) -> None:
-        for ending in _ENDINGS:
-            signal.signal(ending, signal.SIG_IGN)
+    def raise_exit(number: int, _frame: object) -> None:
+        for each in _SIGNALS:
+            signal.signal(each, signal.SIG_IGN)
         raise SystemExit(128 + number)
 
-    before = {ending: signal.signal(ending, leave) for ending in _ENDINGS}
+    before = {each: signal.signal(each, raise_exit) for each in _SIGNALS}
     try:
         yield
     finally:
-        for ending, handler in before.items():
-            signal.signal(ending, handler)
+        for each, handler in before.items():
+            signal.signal(each, handler)

@@ -2,16 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cachelet.cli import completion
 from cachelet.cli.output import Format, OutputOption, console, emit, table
-from cachelet.errors import InputError, OperationError
-
-if TYPE_CHECKING:
-    from cachelet.sim.machine import Profile
+from cachelet.errors import InputError
+from cachelet.text import printable
 
 app = typer.Typer(help="Mount a fake resctrl, and list or capture the machines it can be.", no_args_is_help=True)
 
@@ -49,21 +47,12 @@ def mount(
     It follows the kernel's rules and takes real pids. Nothing is throttled, and its counters are invented from the CPU
     time that each group uses. Needs FUSE.
     """
-    from cachelet.policy.document import quote
     from cachelet.sim.fuse import serve
-    from cachelet.sim.kernel import SimulatedResctrl
     from cachelet.sim.profiles import load_profile
-    from cachelet.text import printable
+    from cachelet.tools.sim import simulate_with_options
 
     machine = load_profile(profile)
-    name = printable(machine.name)
-    try:
-        sim = SimulatedResctrl(machine, options or ())
-    except OSError as error:
-        raise InputError(
-            f"--options: {name} cannot be mounted with {quote(','.join(options or ()))}; "
-            f"it takes {', '.join(machine.supported_options())}"
-        ) from error
+    sim, name = simulate_with_options(machine, options or ()), printable(machine.name)
     serve(sim, folder, lambda: print(f"Simulating {name} at {folder}. Ctrl-C unmounts it.", flush=True))
 
 
@@ -87,23 +76,9 @@ def capture(
 
     It only reads, and saves no groups or pids. Whatever it has to guess is said on standard error.
     """
-    from cachelet.resctrl.hardware import NoResctrl
-    from cachelet.resctrl.real import RealResctrl
-    from cachelet.sim import capture as capturing
-    from cachelet.sim.profile_file import parse_profile, render_profile
+    from cachelet.tools.sim import capture_profile
 
-    fs = RealResctrl(resctrl_root)
-    try:
-        flags = set(Path("/proc/cpuinfo").read_text().split()) if fs.is_kernel_mount() else set()
-        profile, guesses = capturing.capture(fs, name, flags)
-        text = render_profile(profile)
-        parse_profile(text, name)
-    except NoResctrl as error:
-        raise InputError(f"{resctrl_root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
-    except InputError as error:
-        raise InputError(f"{resctrl_root}: its files describe no possible machine: {error}") from error
-    except OSError as error:
-        raise OperationError(f"{error.filename or resctrl_root}: {error.strerror}") from error
+    text, guesses = capture_profile(resctrl_root, name)
     for guess in guesses:
         print(f"note: {guess}", file=sys.stderr)
     if file is None or str(file) == "-":
@@ -130,28 +105,24 @@ def profiles(
 
     With a name and -o yaml or -o json, it prints a profile file to edit.
     """
+    from cachelet.api.profile import ProfileList
     from cachelet.sim.profile_file import document_of, render_profile
     from cachelet.sim.profiles import builtin_profiles, load_profile
-    from cachelet.text import printable
+    from cachelet.tools.sim import slot_count
 
     chosen = list(builtin_profiles().values()) if profile is None else [load_profile(profile)]
     if output is Format.TABLE:
         rows = table("NAME", "ORIGIN", "WAYS", "GROUPS", "DESCRIPTION")
         for machine in chosen:
-            rows.add_row(printable(machine.name), machine.origin, *_capacity(machine), printable(machine.description))
+            ways, slots = machine.l3.ways if machine.l3 else None, slot_count(machine)
+            counts = ("-" if count is None else str(count) for count in (ways, slots))
+            rows.add_row(printable(machine.name), machine.origin, *counts, printable(machine.description))
         console().print(rows)
         if profile is None:
             print("\nrecorded: from Linux 6.12 on emulated hardware. modelled: on public reports.")
     elif profile is None:
-        emit({"profiles": [document_of(machine) for machine in chosen]}, output)
+        emit(ProfileList(tuple(map(document_of, chosen))), output)
     elif output is Format.YAML:
         sys.stdout.write(render_profile(chosen[0]))
     else:
         emit(document_of(chosen[0]), output)
-
-
-def _capacity(profile: "Profile") -> tuple[str, str]:
-    from cachelet.sim.allocation import Allocation
-
-    closids = Allocation(profile, profile.options).closids
-    return str(profile.l3.ways) if profile.l3 else "-", str(closids - 1) if closids else "-"

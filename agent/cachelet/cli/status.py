@@ -32,7 +32,7 @@ def status(
     if format is output.Format.TABLE:
         draw_status(output.console(), document, every_pod)
     else:
-        output.emit(document, format)
+        output.emit_json_value(document, format)
 
 
 def draw_status(console: "Console", document: Mapping[str, Any], every_pod: bool = False) -> None:
@@ -62,13 +62,13 @@ def _draw_pods(console: "Console", document: Mapping[str, Any], every_pod: bool)
     table = output.table("POD", "STATE", "GROUP", "THREADS", *["NETWORK"] * shaped)
     for name, pod in shown.items():
         threads = "{placed}/{total}".format_map(pod["threads"]) if "threads" in pod else "-"
-        state = render.state_text(pod)
+        state = render.state_text(pod["state"])
         if pod.get("limitHolding") is False:
             state.append("\nlimit not holding", "red")
         limits = ["\n".join(render.network_limits(pod)) or "-"] * shaped
         table.add_row(printable(name), state, render.short_name(pod.get("group", "-")), threads, *limits)
     if shown:
-        console.print(output.keep_whole(table, "STATE", "THREADS", "NETWORK"))
+        console.print(output.no_wrap(table, "STATE", "THREADS", "NETWORK"))
     remarks = (
         (len(document["pods"]) - len(shown), "Unmanaged; --all lists them"),
         (len(document["held"]), "found in our groups and not reported yet"),

@@ -1,18 +1,12 @@
 """`cachelet top`."""
 
-import time
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from cachelet.cli import flags, output
 from cachelet.daemon.options import DEFAULT_SOCKET
 from cachelet.errors import InputError
-
-if TYPE_CHECKING:
-    from cachelet.runtime.client import AgentClient
-
-_POLL = 0.2
 
 
 def top(
@@ -40,6 +34,7 @@ def top(
     """
     from cachelet.cli import top_view
     from cachelet.runtime.client import AgentClient
+    from cachelet.tools.top import measure
 
     if not 0.1 <= interval <= 3600:
         raise InputError(f"--interval: expected 0.1 to 3600 seconds, found {interval:g}")
@@ -47,19 +42,10 @@ def top(
     with AgentClient(socket) as client:
         if format is not output.Format.TABLE:
             document = measure(client, interval)
-            output.emit({**document, "pods": top_view.ranked(document, view)}, format)
+            output.emit_json_value({**document, "pods": top_view.ranked(document, view)}, format)
         elif once or not console.is_terminal or console.is_dumb_terminal:
             top_view.draw_usage(console, measure(client, interval), view)
         else:
             from cachelet.cli import top_live
 
             top_live.watch(console, measure(client, 0), client.usage, view, interval)
-
-
-def measure(client: "AgentClient", seconds: float) -> dict[str, Any]:
-    """The usage from now on. The daemon's own rates reach back to whenever it was last asked."""
-    first = client.usage()["reading"]
-    time.sleep(seconds)
-    while (document := client.usage())["reading"] == first and first:
-        time.sleep(_POLL)
-    return document

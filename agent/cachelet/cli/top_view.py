@@ -13,6 +13,7 @@ from cachelet.cli import output, render
 from cachelet.cli.render import Document
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.text import printable
+from cachelet.tools.top import ranked_pods
 
 _USE = ("bytesPerSecond", "occupancyBytes")
 _GRANTS = ("grantedCacheBytes", "grantedBytesPerSecond", "grantedPercent")
@@ -39,9 +40,7 @@ class Row(NamedTuple):
 
 def ranked(document: Document, view: View) -> dict[str, Any]:
     """The pods that match, heaviest first, and the unmeasured last."""
-    keys = _USE[::-1] if view.by_occupancy else _USE
-    pods = [(name, pod) for name, pod in document["pods"].items() if view.match in name]
-    return dict(sorted(pods, key=lambda item: [-item[1].get(key, -1) for key in keys]))
+    return ranked_pods(document, view.match, view.by_occupancy)
 
 
 def draw_usage(console: Console, document: Document, view: View) -> None:

@@ -6,6 +6,9 @@ from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
+
+from cachelet.api.profile import HardwareProfile
 from cachelet.errors import InputError
 from cachelet.policy.document import load_one, name_of, quote, read_file
 from cachelet.policy.fields import Field
@@ -190,8 +193,8 @@ def _word(field: Field) -> str:
     return text
 
 
-def document_of(profile: Profile) -> dict[str, Any]:
-    return {"apiVersion": API_VERSION, "kind": KIND, **_plain(profile)}
+def document_of(profile: Profile) -> HardwareProfile:
+    return msgspec.convert({"apiVersion": API_VERSION, "kind": KIND, **_plain(profile)}, HardwareProfile)
 
 
 def render_profile(profile: Profile) -> str:
@@ -200,12 +203,12 @@ def render_profile(profile: Profile) -> str:
     class Dumper(yaml.SafeDumper):
         """Keeps a list of ids on one line."""
 
-    def sequence(dumper: Dumper, items: list[object]) -> yaml.Node:
+    def sequence(dumper: Dumper, items: tuple[object, ...]) -> yaml.Node:
         flat = not any(isinstance(item, dict) for item in items)
         return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
 
-    Dumper.add_representer(list, sequence)
-    return yaml.dump(document_of(profile), Dumper=Dumper, sort_keys=False, width=120)
+    Dumper.add_representer(tuple, sequence)
+    return yaml.dump(msgspec.to_builtins(document_of(profile)), Dumper=Dumper, sort_keys=False, width=120)
 
 
 def _plain(value: Any) -> Any:

@@ -1,8 +1,7 @@
-"""Taking all that is ours off a node on which no agent runs."""
+"""Removing everything that cachelet made from a node on which no daemon runs."""
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -12,30 +11,60 @@ from typing import NamedTuple
 
 import psutil
 
+from cachelet.api.cleanup import CleanupAction, TargetKind, Verb
 from cachelet.control.default_group import DefaultGroupBackup
-from cachelet.control.view import LOCKED
-from cachelet.errors import OperationError
+from cachelet.errors import InputError, OperationError
+from cachelet.network.cleanup import remove_shaping
 from cachelet.resctrl import names, schemata
-from cachelet.resctrl.hardware import discover
+from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.port import DEFAULT_ROOT, Resctrl
+from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import DEFAULT, path_of, read_tree
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
-from cachelet.tools.debug.pods import discard, read_records
+from cachelet.tools.debug import records
+from cachelet.tools.lock import resctrl_lock
 
 _LOCK_TIMEOUT = 3.0
 
 
-class Chore(NamedTuple):
-    verb: str  # remove, restore or stop
-    kind: str
+class _Step(NamedTuple):
+    verb: Verb
+    kind: TargetKind
     name: str
-    do: Callable[[], object]
+    run: Callable[[], object]
+
+
+def clean_up(
+    resctrl_root: Path, socket: Path, proxy_folder: Path, *, dry_run: bool, keep_network: bool
+) -> Iterator[CleanupAction]:
+    """Yields each action once it has been tried. A failed action does not stop the others."""
+    fs = RealResctrl(resctrl_root)
+    with _without_daemon(socket, resctrl_root), ExitStack() as stack:
+        if _has_resctrl(fs, resctrl_root):
+            if not dry_run:
+                stack.enter_context(resctrl_lock(fs, _LOCK_TIMEOUT))
+            yield from (_attempt(step, dry_run) for step in _resctrl_steps(fs, socket))
+        yield from (_attempt(step, dry_run) for step in _socket_steps(socket, proxy_folder))
+        if not keep_network:
+            yield from _remove_network_limits(dry_run)
+
+
+def _attempt(step: _Step, dry_run: bool) -> CleanupAction:
+    problem = ""
+    try:
+        if not dry_run:
+            step.run()
+    except (OSError, OperationError) as error:
+        problem = str(getattr(error, "strerror", "") or error)
+        if isinstance(error, PermissionError):
+            problem += "; try sudo"
+    return CleanupAction(step.verb, step.kind, step.name, problem)
 
 
 @contextmanager
-def without_daemon(socket: Path, root: Path) -> Iterator[None]:
-    """Holds the daemon's lock, so that none starts meanwhile. Where none has ever run, no lock is made."""
+def _without_daemon(socket: Path, root: Path) -> Iterator[None]:
+    """Holds the daemon's lock file, so that none starts meanwhile. If no daemon has ever run, no file is made."""
     advice = "and would put everything back; stop it first"
     with ExitStack() as stack:
         if os.path.exists(lock := f"{socket}.lock"):
@@ -45,13 +74,13 @@ def without_daemon(socket: Path, root: Path) -> Iterator[None]:
                 stack.enter_context(claim(socket))
             except OperationError:
                 raise OperationError(f"the daemon is running on {socket}, {advice}") from None
-        if pid := _daemon_on(root):
+        if pid := _pid_of_daemon_on(root):
             raise OperationError(f"a daemon (pid {pid}) manages {root}, {advice}, and give its --socket")
         yield
 
 
-def _daemon_on(root: Path) -> int | None:
-    """One with another socket holds another lock."""
+def _pid_of_daemon_on(root: Path) -> int | None:
+    """A daemon with another socket holds another lock file, so it can only be found by its command line."""
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         at = next((i for i, word in enumerate(words[:4]) if os.path.basename(word) == "cachelet"), None)
@@ -67,54 +96,60 @@ def _daemon_on(root: Path) -> int | None:
     return None
 
 
-@contextmanager
-def locked(fs: Resctrl) -> Iterator[None]:
-    deadline = time.monotonic() + _LOCK_TIMEOUT
-    with ExitStack() as stack:
-        while True:
-            with suppress(BlockingIOError):
-                stack.enter_context(fs.lock())
-                break
-            if time.monotonic() > deadline:
-                raise OperationError(LOCKED)
-            time.sleep(0.02)
-        yield
+def _has_resctrl(fs: Resctrl, root: Path) -> bool:
+    """A node may have no resctrl at the usual path. Any other path without resctrl is probably mistyped."""
+    try:
+        discover(fs)
+    except NoResctrl as error:
+        if not str(root).endswith(str(DEFAULT_ROOT)):
+            raise InputError(f"{root}: {error}; check --resctrl-root") from error
+        return False
+    return True
 
 
-def resctrl_chores(fs: Resctrl, socket: Path) -> Iterator[Chore]:
-    """The groups go first: the default group must not get ways back that are still exclusive."""
+def _resctrl_steps(fs: Resctrl, socket: Path) -> Iterator[_Step]:
+    """The groups are removed first, because the default group must not get back ways that are still exclusive."""
     tree = read_tree(fs)
     hardware = discover(fs, [group.schemata for group in tree.values()])
     for name, group in tree.items():
         if names.is_ours(name):
-            yield Chore("remove", "group", name, partial(fs.rmdir, name))
+            yield _Step("remove", "group", name, partial(fs.rmdir, name))
             continue
         for monitor in sorted(filter(names.is_ours, group.monitors)):
-            yield Chore("remove", "group", path := path_of(name, monitor), partial(fs.rmdir, path))
-    original = DefaultGroupBackup(socket)
-    if not original.path or not original.path.exists():
+            yield _Step("remove", "group", path := path_of(name, monitor), partial(fs.rmdir, path))
+    backup = DefaultGroupBackup(socket)
+    if not backup.path or not backup.path.exists():
         return
-    if not original.lines:
-        yield Chore("restore", "defaultGroup", "its schemata", partial(_unusable, original.path))
-    elif changes := schemata.difference(tree[DEFAULT].schemata, original.usable_on(hardware)):
+    if not backup.lines:
+        yield _Step("restore", "defaultGroup", "its schemata", partial(_report_unusable, backup.path))
+    elif changes := schemata.difference(tree[DEFAULT].schemata, backup.usable_on(hardware)):
 
         def restore() -> None:
             fs.write("schemata", schemata.render(changes))
-            original.save({}, hardware)
+            backup.save({}, hardware)
 
-        yield Chore("restore", "defaultGroup", schemata.summarize(changes), restore)
+        yield _Step("restore", "defaultGroup", schemata.summarize(changes), restore)
     else:
-        yield Chore("remove", "file", str(original.path), original.path.unlink)
+        yield _Step("remove", "file", str(backup.path), backup.path.unlink)
 
 
-def _unusable(path: Path) -> None:
+def _report_unusable(path: Path) -> None:
     raise OperationError(f"{path} is unusable; set the default group's schemata by hand, and remove that file")
 
 
-def other_chores(socket: Path, proxy_folder: Path) -> Iterator[Chore]:
-    for key, pod in read_records(socket).items():
-        yield Chore("stop", "debugPod", key, partial(discard, socket, pod))
+def _socket_steps(socket: Path, proxy_folder: Path) -> Iterator[_Step]:
+    """The debug pods of this socket, and its registration with the runtime proxy. Another daemon's are left alone."""
+    for key, pod in records.read_all(socket).items():
+        yield _Step("stop", "debugPod", key, partial(records.discard, socket, pod))
     file = proxy_folder / registration.FILE_NAME
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if json.loads(file.read_bytes())["remote-endpoint"] == str(socket.absolute()):  # else it is another daemon's
-            yield Chore("remove", "file", str(file), partial(registration.unregister, proxy_folder))
+        if json.loads(file.read_bytes())["remote-endpoint"] == str(socket.absolute()):
+            yield _Step("remove", "file", str(file), partial(registration.unregister, proxy_folder))
+
+
+def _remove_network_limits(dry_run: bool) -> Iterator[CleanupAction]:
+    try:
+        for link in remove_shaping(dry_run):
+            yield CleanupAction("remove", "networkLimits", link)
+    except OperationError as error:
+        yield CleanupAction("remove", "networkLimits", "this node", str(error))

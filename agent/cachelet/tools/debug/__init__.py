@@ -1,1 +1,1 @@
-"""Playing the container runtime against a daemon, with real processes and without root."""
+"""The work behind `cachelet debug`, which acts as a container runtime, with real processes and without root."""

@@ -1,4 +1,4 @@
-"""The real daemon on a thread of this process, with a simulated resctrl and a folder that goes when it does."""
+"""Running the real daemon on a thread of this process, with a simulated resctrl and a temporary folder."""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.spec import simulate
 from cachelet.tools.debug.pods import DebugRuntime
 
-_MAX_TEMP_PATH = 70  # leaves room for our folder and socket in a socket's 107 bytes
+_MAX_TEMP_PATH = 70  # A socket's path may have 107 bytes, and the rest is for our folder and the socket's name.
 
 
 class SimulatedDaemon(NamedTuple):
@@ -44,7 +44,7 @@ def simulated_daemon(profile: str, config: str = "") -> Iterator[SimulatedDaemon
         ended = thread.submit(agent.run, lambda: ready.set_result(None))
         if ended in wait([ready, ended], return_when=FIRST_COMPLETED).done:
             ended.result()
-        runtime = DebugRuntime(stack.enter_context(AgentClient(options.socket)), options.socket, outlive=False)
+        runtime = DebugRuntime(stack.enter_context(AgentClient(options.socket)), options.socket, detach=False)
         stack.callback(_stop_pods, runtime)
         yield SimulatedDaemon(kernel, runtime, options.socket)
 

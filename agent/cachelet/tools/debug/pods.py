@@ -1,24 +1,26 @@
-"""Pods that we run ourselves: a process, a folder in a plain cgroup tree, and the calls that a runtime would make."""
+"""Debug pods. Each is a process, a folder in a plain cgroup tree, and the calls that a runtime would make for it."""
 
-import json
 import re
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cachelet.api.debug import DebugPodList, DebugPodStatus, ReportedPod
+from cachelet.api.document import to_json
+from cachelet.api.pod import PodStatus
+from cachelet.api.status import NodeStatus
 from cachelet.control.cgroups import Cgroups
 from cachelet.errors import InputError, OperationError
-from cachelet.files import replace_text
 from cachelet.pod import Pod
 from cachelet.policy.document import nearest, quote
 from cachelet.runtime.client import AgentClient
-from cachelet.tools.debug import process
-
-Document = dict[str, Any]
+from cachelet.tools.debug import process, records
+from cachelet.tools.debug.records import DebugPod
+from cachelet.tools.query import read_status
 
 QOS_FOLDERS = {"Guaranteed": "kubepods", "Burstable": "kubepods/burstable", "BestEffort": "kubepods/besteffort"}
 MAX_THREADS = 1000
@@ -28,7 +30,7 @@ _KEY = re.compile(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
 
 
 def pod_key(name: str, namespace: str = "default") -> str:
-    """`NAMESPACE/NAME`, from that or a bare name."""
+    """Returns `NAMESPACE/NAME`, given that or a bare name."""
     key = name if "/" in name else f"{namespace}/{name}"
     if not _KEY.fullmatch(key):
         raise InputError(f"{quote(key)} is no pod's name; use [NAMESPACE/]NAME in lower-case letters, digits and '-'")
@@ -45,26 +47,18 @@ class PodSpec:
     load: float = 0.0  # the share of one core that it keeps busy
 
 
-@dataclass(frozen=True)
-class DebugPod:
-    pod: Pod
-    cgroup: Path  # of its one container
-    pid: int
-
-    @property
-    def running(self) -> bool:
-        return process.is_running(self.pid, self.cgroup)
-
-
 class DebugRuntime:
-    """Its records lie beside the daemon's socket, so that a later command finds the pods even if the daemon is gone."""
+    """Acts as the container runtime towards one daemon."""
 
-    def __init__(self, client: AgentClient, socket: Path, outlive: bool = True) -> None:
-        """Without `outlive`, the processes end with ours."""
-        self.client, self._socket, self._outlive = client, socket, outlive
+    def __init__(self, client: AgentClient, socket: Path, detach: bool = True) -> None:
+        """With `detach`, the pods keep running after this process has ended."""
+        self.client, self._socket, self._detach = client, socket, detach
+
+    def status(self) -> NodeStatus:
+        return read_status(self.client)
 
     def pods(self) -> dict[str, DebugPod]:
-        return read_records(self._socket)
+        return records.read_all(self._socket)
 
     def find(self, key: str) -> DebugPod:
         pods = self.pods()
@@ -73,99 +67,89 @@ class DebugRuntime:
             raise InputError(f"there is no debug pod {key}; {hint}")
         return pods[key]
 
-    def start(self, spec: PodSpec) -> Document:
-        """Returns the pod's entry in the status. A pod that is refused leaves nothing behind."""
-        root = Path(self.client.status()["cgroupRoot"])
+    def describe_pods(self) -> DebugPodList:
+        status, pods = self.status(), {}
+        for key, each in self.pods().items():
+            known = _status_of(each.pod, status) or PodStatus()
+            annotations = dict(each.pod.annotations)
+            pods[key] = DebugPodStatus(each.pod.uid, each.pid, each.running, annotations, known.state, known.group)
+        return DebugPodList(pods)
+
+    def pod_entry(self, key: str, pod: PodStatus) -> dict[str, Any]:
+        """Returns the pod's entry in the status as the daemon sends it, with the keys of any added hook."""
+        sent = (entry for entry in self.client.status()["pods"].values() if entry["uid"] == pod.uid)
+        return to_json(ReportedPod(key)) | next(sent, to_json(pod))
+
+    def start(self, spec: PodSpec) -> PodStatus:
+        """If the daemon refuses the pod, nothing of it is left behind."""
+        root = Path(self.status().cgroup_root)
         if spec.key in self.pods():
             raise InputError(f"the debug pod {spec.key} exists already; stop it first, or choose another name")
         uid, (namespace, name) = str(uuid.uuid4()), spec.key.split("/")
         parent = f"{QOS_FOLDERS[spec.qos]}/pod{uid}"
         pod = Pod(uid, namespace, name, spec.labels, spec.annotations, cgroup_parent=f"/{parent}")
         started = DebugPod(pod, root / parent / "main", pid=0)
-        _check_plain(root, started.cgroup)
+        _check_plain_folder(root, started.cgroup)
         try:
             started.cgroup.mkdir(parents=True)
             self.client.run_sandbox(pod)
             self.client.create_container(pod)
-            started = replace(started, pid=process.spawn(started.cgroup, spec.threads, spec.load, self._outlive))
+            started = replace(started, pid=process.spawn(started.cgroup, spec.threads, spec.load, self._detach))
             (started.cgroup / "cgroup.procs").write_text(f"{started.pid}\n")
-            self._save(started)
-            return self._report(pod)
+            records.save(self._socket, started)
+            return self._start_container(pod)
         except BaseException:
             with suppress(OperationError, OSError):
                 self.stop(started)
             raise
 
-    def annotate(self, key: str, changes: Mapping[str, str | None]) -> Document:
-        """None removes an annotation. The hooks have no call for an edit, so it comes with a container's restart."""
+    def annotate(self, key: str, changes: Mapping[str, str | None]) -> PodStatus:
+        """None removes an annotation. The hooks have no call for an edit, so it is sent as a container's restart."""
         before = self.find(key)
         merged = {name: value for name, value in {**before.pod.annotations, **changes}.items() if value is not None}
         pod = replace(before.pod, annotations=merged, started=True)
-        entry = self._report(pod)
-        self._save(replace(before, pod=pod))
-        return entry
+        status = self._start_container(pod)
+        records.save(self._socket, replace(before, pod=pod))
+        return status
 
     def stop(self, started: DebugPod) -> None:
-        """The process and the files go first, so they go even if the daemon cannot be told."""
-        discard(self._socket, started)
+        """The process and the files are removed first, so that they go even if the daemon cannot be reached."""
+        records.discard(self._socket, started)
         self.client.stop_sandbox(started.pod)
-        self.wait(lambda status: _entry(status, started.pod) is None)
+        self.wait(lambda status: _status_of(started.pod, status) is None)
 
-    def wait(self, holds: Callable[[Document], object], timeout: float = TIMEOUT) -> Document:
-        """The first status for which something holds, or else the last one."""
+    def stop_each(self, keys: Iterable[str]) -> Iterator[str]:
+        """Yields each key once its pod has stopped. If the daemon could not be told, that is raised at the end."""
+        failure = None
+        for each in [self.find(key) for key in dict.fromkeys(keys)]:
+            try:
+                self.stop(each)
+            except OperationError as error:
+                failure = error
+            yield each.pod.key
+        if failure:
+            raise OperationError(f"the daemon was not told: {failure}")
+
+    def wait(self, condition: Callable[[NodeStatus], object], timeout: float = TIMEOUT) -> NodeStatus:
+        """Returns the first status that meets the condition or, after the timeout, the last one."""
         deadline = time.monotonic() + timeout
-        while not holds(status := self.client.status()) and time.monotonic() < deadline:
+        while not condition(status := self.status()) and time.monotonic() < deadline:
             time.sleep(0.02)
         return status
 
-    def _report(self, pod: Pod) -> Document:
+    def _start_container(self, pod: Pod) -> PodStatus:
         self.client.start_container(pod)
-        entry = _entry(self.wait(lambda status: _entry(status, pod)), pod)
-        if entry is None:
+        found = _status_of(pod, self.wait(lambda status: _status_of(pod, status)))
+        if found is None:
             raise OperationError(f"the daemon has not dealt with {pod.key} after {TIMEOUT:g} s; look at its log")
-        return entry
-
-    def _save(self, started: DebugPod) -> None:
-        _records(self._socket).mkdir(mode=0o700, exist_ok=True)
-        replace_text(_record(self._socket, started), json.dumps(asdict(started), default=str))
+        return found
 
 
-def read_records(socket: Path) -> dict[str, DebugPod]:
-    found = [_read_record(path) for path in _records(socket).glob("*.json")]
-    return {each.pod.key: each for each in sorted(found, key=lambda each: each.pod.key)}
+def _status_of(pod: Pod, status: NodeStatus) -> PodStatus | None:
+    return next((each for each in status.pods.values() if each.uid == pod.uid), None)
 
 
-def discard(socket: Path, started: DebugPod) -> None:
-    """End a pod's process and remove its files, without a word to the daemon."""
-    process.end(started.pid, started.cgroup)
-    (started.cgroup / "cgroup.procs").unlink(missing_ok=True)
-    _record(socket, started).unlink(missing_ok=True)
-    for folder in (started.cgroup, started.cgroup.parent, _records(socket)):
-        with suppress(OSError):
-            folder.rmdir()
-
-
-def _records(socket: Path) -> Path:
-    return Path(f"{socket}.pods")
-
-
-def _record(socket: Path, started: DebugPod) -> Path:
-    return _records(socket) / f"{started.pod.uid}.json"
-
-
-def _entry(status: Document, pod: Pod) -> Document | None:
-    return next((entry for entry in status["pods"].values() if entry["uid"] == pod.uid), None)
-
-
-def _read_record(path: Path) -> DebugPod:
-    try:
-        record = json.loads(path.read_bytes())
-        return DebugPod(Pod(**record["pod"]), Path(record["cgroup"]), int(record["pid"]))
-    except (ValueError, LookupError, TypeError) as error:
-        raise OperationError(f"{path} is not the record of a debug pod; remove it") from error
-
-
-def _check_plain(root: Path, cgroup: Path) -> None:
+def _check_plain_folder(root: Path, cgroup: Path) -> None:
     existing = next(folder for folder in cgroup.parents if folder.exists())
     if not (Cgroups(root).is_plain_tree() and Cgroups(existing).is_plain_tree()):
         raise InputError(

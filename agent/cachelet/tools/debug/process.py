@@ -13,9 +13,9 @@ _SCRIPT = Path(__file__).with_name("pod_main.py")
 _TIMEOUT = 5.0
 
 
-def spawn(cgroup: Path, threads: int, load: float, outlive: bool) -> int:
+def spawn(cgroup: Path, threads: int, load: float, detach: bool) -> int:
     """Returns once all its threads exist. `load` is the share of one core that it keeps busy."""
-    owner = 0 if outlive else os.getpid()
+    owner = 0 if detach else os.getpid()
     command = [sys.executable, "-I", "-S", *map(str, (_SCRIPT, cgroup, threads, load, owner))]
     read_end, write_end = os.pipe()
     with open(read_end, "rb") as ready:

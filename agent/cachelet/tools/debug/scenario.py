@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from cachelet.errors import InputError
@@ -27,14 +27,19 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class Expectation:
-    fields: Mapping[str, str] = field(default_factory=dict)  # of the pod's entry in the status
+    """What a step expects of the pod's status. The defaults accept anything."""
+
+    state: str | None = None
+    reason: str | None = None
+    group: str | None = None
+    granted: str = ""  # some of the words of the status's `granted`
     shares_with: str = ""
 
 
 @dataclass(frozen=True)
 class Step:
     verb: str
-    spec: PodSpec  # to `annotate`, an empty value removes the annotation
+    spec: PodSpec  # In an `annotate` step, an empty value removes the annotation.
     expect: Expectation
 
 
@@ -51,7 +56,7 @@ def shipped() -> dict[str, Path]:
 
 
 def load_scenario(name: str) -> Scenario:
-    """A shipped scenario, or a file. All of it is checked before any of it runs."""
+    """Loads a shipped scenario or a file. The whole of it is checked before any step runs."""
     path = shipped().get(name, Path(name))
     if name != "-" and not os.path.lexists(path):
         raise InputError(f"{name} is no file and no shipped scenario; {document.nearest(name, shipped())}")
@@ -114,11 +119,17 @@ def _texts(entries: Field) -> dict[str, str]:
 
 def _expectation(entry: Field, running: set[str]) -> Expectation:
     entry.only("state", "reason", "group", "granted", "sharesWith")
-    fields = {key: entry[key].text() for key in ("group", "granted") if entry[key]}
-    for key, choices in (("state", State), ("reason", Reason)):
-        if entry[key]:
-            fields[key] = entry[key].text() and entry[key].choice([*map(str, choices)])
     other = entry["sharesWith"].parsed(pod_key) if entry["sharesWith"] else ""
     if other and other not in running:
         raise entry["sharesWith"].error(f"{other} is not running at this step")
-    return Expectation(fields, other)
+    return Expectation(
+        state=_choice_or_empty(entry["state"], State),
+        reason=_choice_or_empty(entry["reason"], Reason),
+        group=entry["group"].text() if entry["group"] else None,
+        granted=entry["granted"].text() if entry["granted"] else "",
+        shares_with=other,
+    )
+
+
+def _choice_or_empty(entry: Field, choices: Iterable[str]) -> str | None:
+    return (entry.text() and entry.choice([*map(str, choices)])) if entry else None

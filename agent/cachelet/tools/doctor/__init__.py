@@ -1,1 +1,1 @@
-"""What keeps a node from working, and how to mend it. It only reads."""
+"""The checks behind `cachelet doctor`. They only read."""

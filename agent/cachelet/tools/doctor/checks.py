@@ -1,13 +1,15 @@
-"""All the checks, in the order in which one would mend things."""
+"""Runs all the checks, in the order in which their problems should be fixed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from cachelet.api.doctor import Finding, Level
+from cachelet.api.status import NodeStatus
 from cachelet.daemon.options import DEFAULT_CGROUP_ROOT, DEFAULT_RESCTRL_ROOT
 from cachelet.errors import OperationError
+from cachelet.outcome import State
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.policy.config import Config
@@ -18,8 +20,8 @@ from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient
 from cachelet.tools.doctor import kernel, other_tools, runtimes
-from cachelet.tools.doctor.finding import Finding, Level
 from cachelet.tools.doctor.host import Host
+from cachelet.tools.query import read_status
 
 _DAEMON_TIMEOUT = 5.0
 
@@ -29,39 +31,39 @@ class DoctorOptions:
     host_root: Path
     socket: Path
     nri_socket: Path
-    resctrl_root: Path | None = None  # None: the running daemon's, or else the usual one
+    resctrl_root: Path | None = None  # If it is None, the running daemon's root is used, or else the usual one.
     cgroup_root: Path | None = None
     config: Config | None = None
 
 
 def run_checks(options: DoctorOptions) -> Iterator[Finding]:
-    host, status = Host(options.host_root), {}
+    host, status = Host(options.host_root), None
     try:
         with AgentClient(options.socket, _DAEMON_TIMEOUT) as client:
-            status = client.status()
+            status = read_status(client)
         about_daemon = list(_daemon(status))
     except OperationError as error:
         message, _, remedy = str(error).rpartition("; ")
         about_daemon = [Finding("daemon", Level.WARNING, message, f"{remedy[0].upper()}{remedy[1:]}.")]
-    root = options.resctrl_root or Path(status.get("resctrlRoot") or DEFAULT_RESCTRL_ROOT)
+    root = options.resctrl_root or Path((status and status.resctrl_root) or DEFAULT_RESCTRL_ROOT)
     fs, foreign = RealResctrl(root), []
-    is_kernels = fs.is_kernel_mount()
+    is_kernel_mount = fs.is_kernel_mount()
     try:
         hardware, tree = discover(fs), read_tree(fs)
     except (NoResctrl, OSError) as error:
-        yield kernel.absence(host, root, str(error))
+        yield kernel.missing_resctrl(host, root, str(error))
     else:
         foreign = list(filter(names.is_foreign, tree))
-        yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernels else f"{root} is a fake or a copy")
+        yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernel_mount else f"{root} is a fake or a copy")
         yield from kernel.features(host, hardware)
-        yield kernel.permissions(root, is_kernels)
+        yield kernel.permissions(root, is_kernel_mount)
         yield other_tools.foreign_groups(foreign, hardware)
         if options.config:
             yield from _config(plan(Inputs(Policy(options.config, hardware), (), tree)).problems)
-    yield kernel.pid_namespace(is_kernels)
-    yield kernel.cgroups(options.cgroup_root or Path(status.get("cgroupRoot") or DEFAULT_CGROUP_ROOT))
+    yield kernel.pid_namespace(is_kernel_mount)
+    yield kernel.cgroups(options.cgroup_root or Path((status and status.cgroup_root) or DEFAULT_CGROUP_ROOT))
     configs = runtimes.read_configs(host)
-    yield runtimes.nri(host, configs, options.nri_socket, status.get("sources"))
+    yield runtimes.nri(host, configs, options.nri_socket, status.sources if status else None)
     yield from runtimes.rdt_config(configs)
     yield other_tools.koordlet(host, foreign)
     yield from about_daemon
@@ -74,16 +76,18 @@ def _config(problems: tuple[str, ...]) -> Iterator[Finding]:
         yield Finding("config", Level.OK, "this node can do all that it asks for")
 
 
-def _daemon(status: Mapping[str, Any]) -> Iterator[Finding]:
-    simulated = f", on a simulated {status['simulated']}" if status["simulated"] else ""
-    yield Finding("daemon", Level.OK, f"version {status['version']} is running{simulated}")
-    if (api := status["sources"].get("api")) and not api["connected"]:
+def _daemon(status: NodeStatus) -> Iterator[Finding]:
+    simulated = f", on a simulated {status.simulated}" if status.simulated else ""
+    yield Finding("daemon", Level.OK, f"version {status.version} is running{simulated}")
+    if (api := status.sources.get("api")) and not api.connected:
         remedy = "Check the daemon's credentials and its route to the API server. Until then it sees no edits."
-        yield Finding("daemon", Level.PROBLEM, f"it is not connected to the API server: {api['detail']}", remedy)
-    for problem in status["problems"]:
+        yield Finding("daemon", Level.PROBLEM, f"it is not connected to the API server: {api.detail}", remedy)
+    for problem in status.problems:
         yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the daemon's log.")
-    troubled = {key: pod["reason"] for key, pod in status["pods"].items() if pod["state"] in ("Degraded", "Rejected")}
-    if troubled:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in Counter(troubled.values()).most_common())
-        remedy = f"Start with `cachelet explain {next(iter(troubled))}`."
+    reason_by_pod = {
+        key: pod.reason for key, pod in status.pods.items() if pod.state in (State.DEGRADED, State.REJECTED)
+    }
+    if reason_by_pod:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in Counter(reason_by_pod.values()).most_common())
+        remedy = f"Start with `cachelet explain {next(iter(reason_by_pod))}`."
         yield Finding("pods", Level.WARNING, f"some are Degraded or Rejected: {reasons}", remedy)

@@ -1,4 +1,4 @@
-"""The host's files and processes, below a folder: a container sees them at /proc/1/root."""
+"""Reading the host's files and processes below a root folder, which in a container is /proc/1/root."""
 
 import os
 from functools import cached_property
@@ -19,7 +19,7 @@ class Host:
             return []
 
     def read(self, absolute: str) -> str:
-        """Empty if it cannot be read."""
+        """Returns an empty text if the file cannot be read."""
         try:
             return self.path(absolute).read_text(encoding="utf-8", errors="replace")
         except OSError:
@@ -32,7 +32,7 @@ class Host:
 
     @cached_property
     def rdt_options(self) -> frozenset[str]:
-        """From `rdt=l3cat,!mba` on the kernel's command line."""
+        """The options of `rdt=` on the kernel's command line, such as `l3cat` and `!mba`."""
         words = (word.removeprefix("rdt=") for word in self.read("/proc/cmdline").split() if word.startswith("rdt="))
         return frozenset(option for word in words for option in word.split(","))
 

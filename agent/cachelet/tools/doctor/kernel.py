@@ -1,17 +1,17 @@
-"""Checks of the CPU, the kernel and our place in it."""
+"""Checks of the CPU, the kernel, and this process's namespace and permissions."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cachelet.api.doctor import Finding, Level
 from cachelet.control.cgroups import Cgroups
 from cachelet.resctrl.hardware import Hardware, Unit
 from cachelet.resctrl.port import DEFAULT_ROOT
-from cachelet.tools.doctor.finding import Finding, Level
 from cachelet.tools.doctor.host import Host
 
-_FIRST_PID_NAMESPACE = "pid:[4026531836]"  # the kernel fixes this number
-_FEATURES = {  # a CPU flag: what it is, and its name in `rdt=`
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"  # This number is a constant of the kernel.
+_FEATURES = {  # by CPU flag, the feature's description and its name in `rdt=`
     "cat_l3": ("L3 cache allocation", "l3cat"),
     "cat_l2": ("L2 cache allocation", "l2cat"),
     "mba": ("memory bandwidth allocation", "mba"),
@@ -20,8 +20,8 @@ _FEATURES = {  # a CPU flag: what it is, and its name in `rdt=`
 }
 
 
-def absence(host: Host, root: Path, cause: str) -> Finding:
-    """Why there is no resctrl at `root`."""
+def missing_resctrl(host: Host, root: Path, cause: str) -> Finding:
+    """Finds out why there is no resctrl at `root`."""
     flags = ", ".join(sorted(host.cpu_flags & _FEATURES.keys()))
     mounts = (line.split() for line in host.read("/proc/mounts").splitlines())
     elsewhere = next((words[1] for words in mounts if words[2:3] == ["resctrl"]), None)
@@ -45,7 +45,7 @@ def absence(host: Host, root: Path, cause: str) -> Finding:
 
 
 def features(host: Host, hardware: Hardware) -> Iterator[Finding]:
-    """The CPU's flags against the mount. The kernel keeps the flag of a feature that it turns off."""
+    """Compares the CPU's flags with the mount. The kernel still shows the flag of a feature that it has turned off."""
     present = {
         "cat_l3": bool(hardware.level("L3")),
         "cat_l2": bool(hardware.level("L2")),
@@ -76,21 +76,21 @@ def features(host: Host, hardware: Hardware) -> Iterator[Finding]:
         yield Finding("cpu-flags", Level.OK, "the mount has all that the CPU offers")
 
 
-def pid_namespace(is_kernels: bool) -> Finding:
+def pid_namespace(is_kernel_mount: bool) -> Finding:
     if os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE:
         return Finding("pid-namespace", Level.OK, "this is the host's")
     return Finding(
         "pid-namespace",
-        Level.PROBLEM if is_kernels else Level.WARNING,
+        Level.PROBLEM if is_kernel_mount else Level.WARNING,
         "this is not the host's, so a daemon here cannot see or move other containers' threads",
         "Run on the host, or give the agent's pod hostPID: true.",
     )
 
 
-def permissions(root: Path, is_kernels: bool) -> Finding:
+def permissions(root: Path, is_kernel_mount: bool) -> Finding:
     if os.statvfs(root).f_flag & os.ST_RDONLY:
         return Finding("permissions", Level.PROBLEM, f"{root} is mounted read-only", "Mount it for writing.")
-    if not os.access(root, os.W_OK) or (is_kernels and os.geteuid() != 0):
+    if not os.access(root, os.W_OK) or (is_kernel_mount and os.geteuid() != 0):
         message = f"user {os.geteuid()} may not make groups in {root}, or move other users' threads"
         return Finding("permissions", Level.PROBLEM, message, "Run the daemon, and this check, as root.")
     return Finding("permissions", Level.OK, f"{root} can be written")

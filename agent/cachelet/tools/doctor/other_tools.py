@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from cachelet.api.doctor import Finding, Level
 from cachelet.resctrl.hardware import Hardware
 from cachelet.runtime import registration
-from cachelet.tools.doctor.finding import Finding, Level
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.doctor.runtimes import PROXY_FOLDER
 
-_MOST_NAMED = 8
+_MAX_NAMES = 8
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+    return ", ".join(names[:_MAX_NAMES]) + (", ..." if len(names) > _MAX_NAMES else "")
 
 
 def foreign_groups(foreign: Sequence[str], hardware: Hardware) -> Finding:
@@ -32,16 +32,16 @@ def koordlet(host: Host, foreign: Sequence[str]) -> Finding:
     servers = host.glob(f"{PROXY_FOLDER}/*json")
     others = [file for file in servers if not file.endswith(f"/{registration.FILE_NAME}")]
     running = host.command_of("koordlet") is not None
-    hand_over = "Turn off koordlet's resctrl features; `cachelet import koordinator` carries its classes over."
+    migrate = "Turn off koordlet's resctrl features; `cachelet import koordinator` carries its classes over."
     if others and others != servers:
         message = f"{others[0]} shares the runtime proxy's hooks, and each call goes to only one of us"
         return Finding("koordlet", Level.PROBLEM, message, "Use NRI for cachelet, and drop --register-proxy.")
     if running and groups:
         message = f"koordlet runs and has the groups {_listed(groups)}; cachelet leaves the threads in them alone"
-        return Finding("koordlet", Level.PROBLEM, message, f"{hand_over} Then remove those groups.")
+        return Finding("koordlet", Level.PROBLEM, message, f"{migrate} Then remove those groups.")
     if running:
         message = "koordlet runs, and may act on the same annotations, though it has no groups now"
-        return Finding("koordlet", Level.WARNING, message, hand_over)
+        return Finding("koordlet", Level.WARNING, message, migrate)
     if groups:
         message = f"no koordlet is seen to run, but its groups exist: {_listed(groups)}"
         return Finding("koordlet", Level.WARNING, message, "If it is gone, remove them: they keep their threads.")

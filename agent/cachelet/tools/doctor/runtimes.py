@@ -8,8 +8,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from cachelet.api.doctor import Finding, Level
+from cachelet.api.status import SourceStatus
 from cachelet.runtime import registration
-from cachelet.tools.doctor.finding import Finding, Level
 from cachelet.tools.doctor.host import Host
 
 PROXY_FOLDER = "/etc/runtime/hookserver.d"
@@ -25,7 +26,7 @@ _TURN_ON = {
     "Version 1.7 has NRI off unless told so.",
     "CRI-O": "In CRI-O's config, set enable_nri = true under [crio.nri], and restart it.",
 }
-_MOST_FILES = 100
+_MAX_FILES = 100
 
 
 @dataclass
@@ -33,11 +34,11 @@ class RuntimeConfig:
     name: str
     files: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
-    settings: dict[tuple[str, ...], tuple[object, str]] = field(default_factory=dict)  # each with its file
+    settings: dict[tuple[str, ...], tuple[object, str]] = field(default_factory=dict)  # each value, and its file
 
     def read(self, host: Host, file: str) -> None:
         """Later files win, and containerd's imports come after the file that names them."""
-        if file in self.files or len(self.files) >= _MOST_FILES:
+        if file in self.files or len(self.files) >= _MAX_FILES:
             return
         self.files.append(file)
         try:
@@ -52,7 +53,7 @@ class RuntimeConfig:
                 self.read(host, other)
 
     def turns_nri_off(self) -> str | None:
-        """The file that does."""
+        """Returns the file that turns NRI off, if one does."""
         for keys, (value, file) in self.settings.items():
             disabled = keys == ("disabled_plugins",) and isinstance(value, list) and _NRI[1] in value
             if disabled or (keys, value) in (((*_NRI, "disable"), True), (("crio", "nri", "enable_nri"), False)):
@@ -69,7 +70,7 @@ def _leaves(table: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[t
 
 
 def read_configs(host: Host) -> list[RuntimeConfig]:
-    """Of the runtimes that run or, if none is seen to, of all that have a config."""
+    """Reads the configs of the runtimes that are running. If none is seen to run, it reads every config it finds."""
     containerd, crio = host.command_of("containerd"), host.command_of("crio")
     files = {}
     if containerd or not crio:
@@ -92,11 +93,14 @@ def _named_config(command: list[str]) -> list[str]:
     return [value for flag, value in pairwise(words) if flag in ("-c", "--config", "-config")][-1:]
 
 
-def nri(host: Host, configs: list[RuntimeConfig], socket: Path, sources: Mapping[str, Any] | None) -> Finding:
-    """`sources` are a running daemon's. We do not connect: a runtime takes any caller for a plugin, and waits."""
+def nri(host: Host, configs: list[RuntimeConfig], socket: Path, sources: Mapping[str, SourceStatus] | None) -> Finding:
+    """`sources` is None if no daemon runs.
+
+    The check does not connect to the socket, because a runtime takes any caller for a plugin and waits for it.
+    """
     link = sources.get("nri") if sources else None
-    if link and link["connected"]:
-        return Finding("nri", Level.OK, f"the daemon is connected to {link['detail']}")
+    if link and link.connected:
+        return Finding("nri", Level.OK, f"the daemon is connected to {link.detail}")
     if host.glob(f"{PROXY_FOLDER}/{registration.FILE_NAME}"):
         return Finding("nri", Level.SKIPPED, "not needed: cachelet is registered with the runtime proxy")
     if sources is not None and link is None:
@@ -115,7 +119,7 @@ def nri(host: Host, configs: list[RuntimeConfig], socket: Path, sources: Mapping
         return Finding("nri", Level.PROBLEM, message, f"{remedy} If the socket is elsewhere, give --nri-socket.")
     if link:
         remedy = "Check the daemon's --nri-socket, and that the runtime is running."
-        return Finding("nri", Level.PROBLEM, f"the daemon is not connected: {link['detail']}", remedy)
+        return Finding("nri", Level.PROBLEM, f"the daemon is not connected: {link.detail}", remedy)
     return Finding("nri", Level.OK, f"the runtime has its socket at {socket}")
 
 

@@ -1,0 +1,22 @@
+"""What `cachelet explain -o json` prints."""
+
+from cachelet.api.document import Document
+from cachelet.api.node import SpelledSchemata
+from cachelet.api.pod import GrantedValue
+
+
+class ExplainedNote(Document, frozen=True):
+    reason: str
+    message: str
+    remedy: str
+
+
+class Explanation(Document, frozen=True):
+    """The keys that `explain` always prints. The rest of the pod's entry in the status is printed beside them."""
+
+    pod: str  # its key in the status
+    notes: tuple[ExplainedNote, ...]
+    schemata: SpelledSchemata  # of its group
+    values: tuple[GrantedValue, ...]
+    shares_with: tuple[str, ...]  # the other pods in its group
+    problems: tuple[str, ...]

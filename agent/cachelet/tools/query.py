@@ -1,0 +1,23 @@
+"""Asking a running daemon for its documents. It may be of an older or a newer release."""
+
+from typing import Any
+
+import msgspec
+
+from cachelet.api.document import D, from_json
+from cachelet.api.status import NodeStatus
+from cachelet.errors import OperationError
+from cachelet.runtime.client import AgentClient
+
+
+def decode(kind: type[D], reply: dict[str, Any]) -> D:
+    try:
+        return from_json(kind, reply)
+    except msgspec.ValidationError as error:
+        raise OperationError(
+            f"the daemon's answer cannot be read: {error}; use the `cachelet` command of the daemon's version"
+        ) from error
+
+
+def read_status(client: AgentClient) -> NodeStatus:
+    return decode(NodeStatus, client.status())
