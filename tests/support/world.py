@@ -151,14 +151,16 @@ class World:
                 continue
             group, limits = (
                 node.group_of(uid),
-                ceiling.bound.by_taken[min(layout.max_exclusive_ways_used, len(ceiling.bound.by_taken) - 1)],
+                ceiling.bound.by_exclusive_ways[
+                    min(layout.max_exclusive_ways_used, len(ceiling.bound.by_exclusive_ways) - 1)
+                ],
             )
             for name, line in node.tree()[group].schemata.items():
                 for domain, value in line.items():
                     if name == "MB":
                         assert value <= limits[name][domain]
                     elif name.startswith("L3") and names.kind_of(group) is names.Kind.EXCLUSIVE:
-                        assert value.bit_count() <= ceiling.bound.by_taken[0][name][domain].bit_count()
+                        assert value.bit_count() <= ceiling.bound.by_exclusive_ways[0][name][domain].bit_count()
                     else:
                         assert not value & ~limits[name][domain]
 

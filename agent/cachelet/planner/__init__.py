@@ -1,1 +1,1 @@
-"""The pure planner: pods, policy and what exists go in, a Layout comes out. Nothing here reads or writes."""
+"""The planner: Inputs go in, and a Layout comes out. Nothing here reads or writes. Start reading at plan.py."""

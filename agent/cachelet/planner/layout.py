@@ -1,19 +1,24 @@
-"""A Layout: the groups that a node should have, and where each pod belongs."""
+"""A Layout: the groups that a node should have, and where each workload belongs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cachelet.lifecycle import Phase
 from cachelet.outcome import APPLIED, Note, Outcome, Reason, State
-from cachelet.policy.allocation import Allocation
+from cachelet.policy.allocation import Allocation, WaysByDomain
 from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
+from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, Tree
 
 HELD = APPLIED.noting([Note(Reason.HELD, "kept as it was found, until its source reports it", State.APPLIED)])
+
+Domains = frozenset[int] | None
+"""Some L3 domains, or None for all of them."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,12 @@ class Group:
     name: str
     schemata: Schemata
     allocation: Allocation
-    exclusive_ways: int = 0
+    exclusive_ways: int = 0  # On each of `exclusive_domains`.
+    exclusive_domains: Domains = None
+    uncapped: Schemata | None = None  # If a run-time cap lowered `schemata`, this is what they were before.
+
+    def is_exclusive_on(self, domain: int) -> bool:
+        return self.exclusive_ways > 0 and includes(self.exclusive_domains, domain)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +40,11 @@ class Placement:
     outcome: Outcome
     phase: Phase = Phase.HELD
     monitored: bool = False
-    fallback_group: str = DEFAULT  # within its ceiling: where it waits while `group` cannot be had
-    waiting: bool = False  # `group` is a fallback
-    applied: bool = False  # it holds an Applied allocation, which a rejected edit does not take away
-    unmonitored: str = ""  # why it has no monitoring group although the config wants one
-    workload: Workload | None = None  # None for a pod known only by the name of its group
+    fallback_group: str = DEFAULT  # Where it waits while `group` cannot be made. It is within the pod's ceiling.
+    waiting: bool = False  # It holds no slot in `group`. A rejected workload can be waiting too.
+    applied: bool = False  # It holds an Applied allocation, which a rejected edit does not take away.
+    unmonitored: str = ""  # Why it has no monitoring group although the config wants one.
+    workload: Workload | None = None  # None for a pod that is known only by the name of its group.
 
     @property
     def request(self) -> ResolvedRequest | None:
@@ -45,24 +55,24 @@ class Placement:
 @dataclass(frozen=True)
 class Layout:
     policy: Policy
-    groups: Mapping[str, Group] = field(default_factory=dict)  # ours, in the order in which they get slots
-    placements: Mapping[str, Placement] = field(default_factory=dict)  # by uid
-    default: Schemata = field(default_factory=dict)  # only the default group's lines that are ours to write
-    foreign: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()  # of the node or the config, not of one pod
-    withheld_ways: int = 0  # reserved, but not used by the reservation's owner
-    unmet_reservations: frozenset[str] = frozenset()  # by uid: there is no room for these
+    groups: Mapping[str, Group] = field(default_factory=dict)  # Our groups, in the order in which they get slots.
+    placements: Mapping[str, Placement] = field(default_factory=dict)  # By workload id.
+    default: Schemata = field(default_factory=dict)  # Only those lines of the default group that we write.
+    foreign: tuple[str, ...] = ()  # Other tools' groups.
+    problems: tuple[str, ...] = ()  # They concern the node or the config, not one pod.
+    withheld_ways: int = 0  # Ways that are reserved, but that the reservation's owners do not use.
+    unmet_reservations: frozenset[str] = frozenset()  # The uids of those that there is no room for.
 
-    @property
-    def exclusive_ways(self) -> Mapping[int, int]:
+    @cached_property
+    def exclusive_ways(self) -> WaysByDomain:
         """How many ways are exclusive, by L3 domain."""
-        caches = self.policy.hardware.level("L3")
-        return dict.fromkeys(caches[0].domains if caches else (), self.max_exclusive_ways_used)
+        held = ((group.exclusive_ways, group.exclusive_domains) for group in self.groups.values())
+        return sum_by_domain(held, self.policy.hardware)
 
     @property
     def max_exclusive_ways_used(self) -> int:
         """How many ways are exclusive on the fullest L3 domain."""
-        return sum(group.exclusive_ways for group in self.groups.values())
+        return max(self.exclusive_ways.values(), default=0)
 
     @property
     def free_slots(self) -> int:
@@ -70,20 +80,34 @@ class Layout:
 
     @property
     def free_ways(self) -> int:
+        """How many more ways can become exclusive on every L3 domain."""
         return max(0, self.policy.machine.max_exclusive - self.max_exclusive_ways_used - self.withheld_ways)
 
-    def group_of(self, uid: str) -> Group | None:
+    def group_of(self, workload_id: str) -> Group | None:
         """None for the default group."""
-        return self.groups.get(self.placements[uid].group)
+        return self.groups.get(self.placements[workload_id].group)
+
+
+def includes(domains: Domains, domain: int) -> bool:
+    return domains is None or domain in domains
+
+
+def sum_by_domain(ways: Iterable[tuple[int, Domains]], hardware: Hardware) -> dict[int, int]:
+    """Adds up numbers of ways, each of which counts on some L3 domains."""
+    caches, counted = hardware.level("L3"), [(count, domains) for count, domains in ways if count]
+    return {
+        domain: sum(count for count, domains in counted if includes(domains, domain)) if counted else 0
+        for domain in (caches[0].domains if caches else ())
+    }
 
 
 def adopt(policy: Policy, tree: Tree) -> Layout:
-    """The layout that a tree shows, as the point to plan from after a start."""
+    """The layout that a tree shows. It is the one to plan from after a start."""
     groups: dict[str, Group] = {}
     placements: dict[str, Placement] = {}
     for name, found in tree.items():
         if names.is_ours(name):
-            ways = _exclusive_ways(name, tree, policy)
+            ways = _found_exclusive_ways(name, found.schemata, policy.hardware)
             groups[name] = Group(name, dict(found.schemata), Allocation((dict(found.schemata),), found=True), ways)
             if owner := names.owner_of(name):
                 placements.setdefault(owner, Placement(name, HELD, applied=True))
@@ -93,10 +117,11 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
     return Layout(policy, groups, placements)
 
 
-def _exclusive_ways(name: str, tree: Tree, policy: Policy) -> int:
-    caches, kind = policy.hardware.level("L3"), names.kind_of(name)
-    if not caches or kind not in (Kind.EXCLUSIVE, Kind.RESERVED):
+def _found_exclusive_ways(name: str, schemata: Schemata, hardware: Hardware) -> int:
+    """Masks do not tell on which domains they are exclusive, so a found group counts on all of them."""
+    caches = hardware.level("L3")
+    if not caches or names.kind_of(name) not in (Kind.EXCLUSIVE, Kind.RESERVED):
         return 0
-    mask = min(tree[name].schemata.get(caches[0].name, {}).values(), default=0)
-    # A group with the highest way holds nothing: it was made and never written, or it reserves only a slot.
+    mask = min(schemata.get(caches[0].name, {}).values(), default=0)
+    # A group that has the highest way holds nothing: it was made and never written, or it reserves only a slot.
     return 0 if mask >> (caches[0].ways - 1) else mask.bit_count()

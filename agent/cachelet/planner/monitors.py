@@ -1,7 +1,8 @@
-"""Which pods get a monitoring group while RMIDs last."""
+"""Which workloads get a monitoring group while RMIDs last."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 
+from cachelet.lifecycle import Phase
 from cachelet.outcome import State
 from cachelet.planner.layout import Layout, Placement
 from cachelet.policy.config import Monitoring
@@ -15,7 +16,7 @@ NO_MONITORING = "this node has no resctrl monitoring"
 
 
 def rmids_for_pods(hardware: Hardware, tree: Tree) -> int:
-    """Each slot keeps two RMIDs from monitoring: for its group, and for the one before it, which may be in limbo."""
+    """Two RMIDs are set aside for each slot: one for its group, and one for the last, which may still be in limbo."""
     foreign = sum(
         names.is_foreign(name) or names.is_foreign(monitor)
         for name, group in tree.items()
@@ -24,22 +25,22 @@ def rmids_for_pods(hardware: Hardware, tree: Tree) -> int:
     return max(0, hardware.rmids - 1 - 2 * hardware.slots - foreign)
 
 
-def assign(policy: Policy, placements: dict[str, Placement], fixed: set[str], tree: Tree, previous: Layout) -> None:
-    """Set `monitored` on placements, which come most deserving first. Those in `fixed` stay as they are."""
+def choose_monitored(
+    policy: Policy, placements: Mapping[str, Placement], tree: Tree, previous: Layout
+) -> dict[str, str]:
+    """For each workload that should have a monitoring group: why it gets none, or an empty string if it gets one.
 
-    def rank(uid: str) -> tuple[bool, bool]:
-        before = previous.placements.get(uid)
-        return placements[uid].outcome.state is State.UNMANAGED, not (before and before.monitored)
-
+    Held workloads keep what they have. Then come managed ones, those that had one, and the order of `placements`.
+    """
     mode = policy.config.monitoring
     if mode is Monitoring.NONE:
-        return
-    free = rmids_for_pods(policy.hardware, tree) - sum(placements[uid].monitored for uid in fixed)
-    wanted = [
-        uid
-        for uid, placement in placements.items()
-        if uid not in fixed and (mode is Monitoring.ALL or placement.outcome.state is not State.UNMANAGED)
-    ]
+        return {}
+    held = {workload_id for workload_id, placement in placements.items() if placement.phase is Phase.HELD}
+    unmanaged = {workload_id for workload_id, p in placements.items() if p.outcome.state is State.UNMANAGED}
+    had_one = {workload_id for workload_id, placement in previous.placements.items() if placement.monitored}
+    left_out = held if mode is Monitoring.ALL else held | unmanaged
+    queue = [workload_id for workload_id in placements if workload_id not in left_out]
+    queue.sort(key=lambda workload_id: (workload_id in unmanaged, workload_id not in had_one))
+    free = rmids_for_pods(policy.hardware, tree) - len(held & had_one)
     shortage = NO_RMID if policy.hardware.rmids else NO_MONITORING
-    for index, uid in enumerate(sorted(wanted, key=rank)):
-        placements[uid] = replace(placements[uid], monitored=index < free, unmonitored="" if index < free else shortage)
+    return {workload_id: "" if index < free else shortage for index, workload_id in enumerate(queue)}

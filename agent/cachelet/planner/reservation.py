@@ -1,4 +1,4 @@
-"""Capacity that is held for pods to come."""
+"""Capacity that is held for pods that have yet to start."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,10 @@ from cachelet.resctrl.names import Kind
 class Reservation:
     """A slot, and perhaps exclusive ways, held as an empty group until an owner takes them over."""
 
-    uid: str  # becomes part of a group's name, so it must pass `is_safe_uid`
+    uid: str  # It becomes part of a group's name, so it must pass `is_safe_uid`.
     ways: int = 0
-    owners: frozenset[str] = frozenset()  # the uids of the pods that its status names; nothing else admits a pod
-    spent: bool = False  # it takes no further owner, so what its owner does not use is free
+    owners: frozenset[str] = frozenset()  # The uids of the pods that its status names. No other pod may use it.
+    spent: bool = False  # It takes no further owner, so what its owners do not use is free.
 
     @property
     def group(self) -> str:

@@ -1,181 +1,196 @@
-"""Who gets the node's few control groups, and its exclusive ways."""
+"""Who gets the node's few control groups and its exclusive ways. `assign_slots` has the rules in their order."""
 
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field
-from itertools import count
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 
+from cachelet.lifecycle import ENFORCED, Enforced, Event, next_phase
 from cachelet.outcome import Reason
-from cachelet.planner.layout import Group, Layout
+from cachelet.planner import sharing
+from cachelet.planner.capacity import Capacity, Grant
+from cachelet.planner.inputs import Inputs
+from cachelet.planner.layout import Group, Layout, sum_by_domain
 from cachelet.planner.reservation import Reservation
-from cachelet.policy.allocation import Allocation, resolve
-from cachelet.policy.node import Policy
+from cachelet.planner.sharing import GroupRequest
+from cachelet.planner.ways import is_within_ceiling
+from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.policy.rounding import round_request
+from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
-from cachelet.resctrl.tree import Tree
+from cachelet.resctrl.tree import DEFAULT
 
 
-@dataclass
-class Grant:
-    allocation: Allocation
-    exclusive_ways: int = 0
-    succeeds: str = ""  # the group whose place among the exclusive ways it takes
-
-
-@dataclass
-class GroupRequest:
-    """The pods that want one group; or none, for a reservation that has no owner yet."""
-
-    allocation: Allocation
-    ways: int = 0
-    private: bool = False
-    uids: list[str] = field(default_factory=list)
-    reservation: Reservation | None = None
-    group: str = ""  # the name that it has, or would have
-    incumbent: bool = False  # it holds a slot already
-    denied: Reason | None = None
-
-
+@dataclass(frozen=True)
 class Slots:
-    """Hands out groups, first come first served. Callers come in the order that the rules give."""
+    """The result of `assign_slots`. Workloads are given by their ids."""
 
-    def __init__(self, policy: Policy, tree: Tree, previous: Layout) -> None:
-        self._policy, self._tree, self._previous = policy, tree, previous
-        self._previously_taken = previous.max_exclusive_ways_used
-        self._capacity = policy.hardware.slots - sum(map(names.is_foreign, tree))
-        self.grants: dict[str, Grant] = {}
-        self.withheld = 0  # reserved ways that the reservation's owner does not use
-        self.unmet: set[str] = set()  # the reservations that there is no room for
+    capacity: Capacity
+    held: Set[str]  # They are unconfirmed, and stay as they were found.
+    kept: Set[str]  # Their edit is rejected, and their previous group is kept for them.
+    requests: Mapping[str, GroupRequest]  # For each workload that no static group serves.
+    unmet_reservations: frozenset[str]
+    problems: tuple[str, ...]
 
-    @property
-    def free_ways(self) -> int:
-        granted = sum(grant.exclusive_ways for grant in self.grants.values())
-        return self._policy.machine.max_exclusive - granted - self.withheld
 
-    def grant(self, name: str, allocation: Allocation, exclusive_ways: int = 0, succeeds: str = "") -> bool:
-        if name not in self.grants and len(self.grants) >= self._capacity:
-            return False
-        self.grants[name] = Grant(allocation, exclusive_ways, succeeds)
-        return True
+def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]) -> Slots:
+    """`workloads` are sorted by priority and age. Even so, none loses the slot that it has to another."""
+    policy, capacity = inputs.policy, Capacity(inputs.policy, inputs.tree)
 
-    def keep(self, name: str) -> bool:
-        """Leave a group of the previous layout as it is."""
-        group = self._previous.groups.get(name)
-        return name in self.grants or bool(group and self.grant(name, group.allocation, group.exclusive_ways))
+    held = inputs.unconfirmed.pods & previous.placements.keys()
+    _keep_unconfirmed_groups(inputs, previous, held, capacity)
+    problems = _grant_static_groups(inputs, capacity)
+    rejected = (workload for workload in workloads if workload.request.rejection and workload.id not in held)
+    kept = {workload.id for workload in rejected if _keep_last_valid_group(policy, previous, workload, capacity)}
 
-    def admit(self, cohorts: Sequence[GroupRequest], reservations: Iterable[Reservation], present: Set[str]) -> None:
-        """Cohorts come most deserving first, but one that has a slot is never evicted for another."""
-        needy = self._with_reservations([cohort for cohort in cohorts if not self._join(cohort)], reservations, present)
-        self._name(needy)
-        incumbents = [cohort for cohort in needy if cohort.incumbent]
-        incumbents.sort(key=lambda cohort: (not self._ways_held(cohort), cohort.group not in self._tree))
-        for cohort in incumbents:
-            self._seat(cohort, min(cohort.ways, self._ways_held(cohort) or cohort.ways))
-        for cohort in needy:
-            if cohort.reservation and not cohort.incumbent:
-                self._seat(cohort, cohort.ways)
-        met: set[str] = set()
-        for cohort in needy:
-            grant = self.grants[cohort.group] if cohort.incumbent and not cohort.denied else None
-            if grant and cohort.ways - grant.exclusive_ways <= self.free_ways:
-                grant.exclusive_ways = cohort.ways
-            if (reservation := cohort.reservation) and not cohort.denied and reservation.uid not in met:
-                met.add(reservation.uid)
-                used = sum(other.ways for other in needy if other.reservation is reservation and not other.denied)
-                self.withheld += 0 if reservation.spent else max(0, min(reservation.ways - used, self.free_ways))
-        for cohort in needy:
-            if not cohort.incumbent and not cohort.reservation:
-                self._seat(cohort, cohort.ways)
-        self.unmet = {cohort.reservation.uid for cohort in needy if cohort.reservation} - met
+    settled = held | kept
+    reservations = _open_reservations(inputs, previous, settled, capacity)
+    served = {DEFAULT, *capacity.grants}
+    unserved = (w for w in workloads if w.request.static_group not in served and w.id not in settled)
+    requests = sharing.group_requests(policy, unserved, reservations, previous)
+    queue = [r for r in requests if not sharing.join_granted_group(r, capacity, previous, policy.hardware)]
+    queue = _reservations_first(inputs, queue, reservations)
+    sharing.choose_names(queue, capacity, previous, inputs.tree, policy.hardware)
 
-    def equal_to(self, allocation: Allocation) -> str | None:
-        for name, grant in self.grants.items():
-            if not grant.exclusive_ways and names.kind_of(name) is not Kind.RESERVED and grant.allocation == allocation:
-                return name
-        return None
+    _renew_slots(inputs, previous, [request for request in queue if request.had_slot], capacity)
+    for request in queue:
+        if request.reservation and not request.had_slot:
+            _grant(request, request.exclusive_ways, previous, capacity)
+    met = _grow_and_withhold(policy, queue, capacity)
+    for request in queue:
+        if not request.reservation and not request.had_slot:
+            _grant(request, request.exclusive_ways, previous, capacity)
 
-    def _with_reservations(
-        self, cohorts: list[GroupRequest], reservations: Iterable[Reservation], present: Set[str]
-    ) -> list[GroupRequest]:
-        """Reservations come first, each as its owners' cohorts or else as an empty one."""
-        first = []
-        for reservation in reservations:
-            owners = [c for c in cohorts if not c.reservation and not reservation.owners.isdisjoint(c.uids)]
-            if not owners:
-                if reservation.spent and not reservation.owners.isdisjoint(present):
-                    continue  # its owner came, and needs no slot
-                unrestricted = resolve((), self._policy.machine).allocation
-                owners = [GroupRequest(unrestricted, reservation.ways, private=True, group=reservation.group)]
-            for cohort in owners:
-                cohort.reservation = reservation
-            first += owners
-        return first + [cohort for cohort in cohorts if not cohort.reservation]
+    by_workload = {workload.id: request for request in requests for workload in request.workloads}
+    unmet = frozenset(request.reservation.uid for request in queue if request.reservation) - met
+    return Slots(capacity, held, kept, by_workload, unmet, problems)
 
-    def _seat(self, cohort: GroupRequest, ways: int) -> None:
-        if ways and ways > self.free_ways:
-            cohort.denied = Reason.NO_FREE_WAYS
-        elif not self.grant(cohort.group, cohort.allocation, ways, self._predecessor(cohort)):
-            cohort.denied = Reason.NO_FREE_SLOT
 
-    def _predecessor(self, cohort: GroupRequest) -> str:
-        reservation = cohort.reservation
-        return reservation.group if reservation and cohort.group not in self._previous.groups else cohort.group
+def _keep_unconfirmed_groups(inputs: Inputs, previous: Layout, held: Set[str], capacity: Capacity) -> None:
+    """After a start, a group stays until the pods, the reservations or the config that explain it are known."""
+    in_use = inputs.unconfirmed.groups | {previous.placements[workload_id].group for workload_id in held}
+    for name, group in previous.groups.items():
+        awaits_reservations = inputs.reservations is None and names.kind_of(name) is Kind.RESERVED
+        awaits_config = inputs.unconfirmed.config and group.allocation.found
+        if name in in_use or awaits_reservations or awaits_config:
+            capacity.keep(group)
 
-    def _ways_held(self, cohort: GroupRequest) -> int:
-        group = self._previous.groups.get(self._predecessor(cohort))
-        return group.exclusive_ways if group else 0
 
-    def _join(self, cohort: GroupRequest) -> bool:
-        """Put a cohort in an equal group that has its slot for another reason: a standing one, or a kept one."""
-        if cohort.private:
-            return False
-        seats = self._seats(cohort)
-        for name in sorted(self.grants, key=lambda name: name not in seats):
-            grant = self.grants[name]
-            found = self._previous.groups[name] if grant.allocation.found else None
-            if found and name not in seats and any(self._matches(group, cohort) for group in seats.values()):
-                continue  # it may only look equal for now, and the cohort is right where it is
-            equal = self._matches(found, cohort) if found else grant.allocation == cohort.allocation
-            if equal and names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED):
-                cohort.group, grant.allocation = name, cohort.allocation
-                return True
+def _grant_static_groups(inputs: Inputs, capacity: Capacity) -> tuple[str, ...]:
+    """Every ceiling and every class has a group, with or without pods. Returns a problem for each that does not fit."""
+    problems = []
+    for name, allocation in inputs.policy.static_groups.items():
+        if inputs.unconfirmed.config and name in capacity.grants:
+            continue
+        if not capacity.grant(name, Grant(allocation)) and not inputs.policy.unavailable:
+            problems.append(f"{name} is not made: {capacity.why_no_slot()}")
+    return tuple(problems)
+
+
+def _keep_last_valid_group(policy: Policy, previous: Layout, workload: Workload, capacity: Capacity) -> bool:
+    """A workload whose edit is rejected keeps its group, as far as the config still allows. False if it does not."""
+    request, before = workload.request, previous.placements.get(workload.id)
+    if not before or ENFORCED[next_phase(before.phase, Event.INVALID)] is not Enforced.LAST_VALID:
         return False
+    if (group := previous.groups.get(before.group)) is None:
+        return False
+    if names.kind_of(group.name) in (Kind.CLASS, Kind.CEILING):
+        return group.name in policy.static_groups and group.name in capacity.grants and _may_use(request, group)
+    if group.exclusive_ways and not request.rule.exclusive:
+        return False
+    if group.exclusive_ways and group.exclusive_ways > capacity.free_ways(group.exclusive_domains):
+        return False
+    return is_within_ceiling(group, request.ceiling, previous.exclusive_ways, policy.hardware) and capacity.keep(group)
 
-    def _matches(self, group: Group, cohort: GroupRequest) -> bool:
-        if group.allocation.found:
-            return group.schemata == cohort.allocation.at(self._previously_taken, self._policy.hardware)
-        return group.allocation == cohort.allocation
 
-    def _seats(self, cohort: GroupRequest) -> dict[str, Group]:
-        """The groups that a cohort's pods held a slot in."""
-        placements = (self._previous.placements.get(uid) for uid in cohort.uids)
-        held = (placement.group for placement in placements if placement and not placement.waiting)
-        return {name: self._previous.groups[name] for name in held if name in self._previous.groups}
+def _may_use(request: ResolvedRequest, static_group: Group) -> bool:
+    name = static_group.name
+    return names.kind_of(name) is Kind.CEILING or request.rule.allows(name.removeprefix(Kind.CLASS.named("")))
 
-    def _name(self, cohorts: Sequence[GroupRequest]) -> None:
-        """Keep pods in the groups that they are in, rewritten if need be, so that as few as possible move."""
-        spare = {name: group for name, group in self._previous.groups.items() if name not in self.grants}
 
-        def reuse(cohort: GroupRequest, candidates: Iterable[Group]) -> bool:
-            shared = (g.name for g in candidates if g.name in spare and names.kind_of(g.name) is Kind.SHARED)
-            if cohort.group or (name := next(shared, None)) is None:
-                return False
-            cohort.group = spare.pop(name).name
-            return True
+def _open_reservations(inputs: Inputs, previous: Layout, settled: Set[str], capacity: Capacity) -> list[Reservation]:
+    """Leaves out those with an owner that stays in its group as it is, since that group has taken them over."""
+    staying = {workload_id for workload_id in settled if previous.placements[workload_id].group in capacity.grants}
+    return [reservation for reservation in inputs.reservations or () if reservation.owners.isdisjoint(staying)]
 
-        for cohort in cohorts:
-            if cohort.private:
-                cohort.group = cohort.group or (Kind.EXCLUSIVE if cohort.ways else Kind.POD).named(cohort.uids[0])
-                cohort.incumbent = spare.pop(cohort.group, None) is not None
-            else:
-                cohort.incumbent = reuse(cohort, (g for g in self._seats(cohort).values() if self._matches(g, cohort)))
-        for cohort in cohorts:
-            cohort.incumbent |= reuse(cohort, self._seats(cohort).values())
-        for cohort in cohorts:  # an edit that changes the kind of group inherits the slot that it frees
-            freed = [*self._seats(cohort), *([cohort.reservation.group] if cohort.reservation else [])]
-            cohort.incumbent = cohort.incumbent or any(spare.pop(name, None) for name in freed)
-        for cohort in cohorts:
-            reuse(cohort, (group for group in spare.values() if self._matches(group, cohort)))
-        numbered = (Kind.SHARED.named(str(number)) for number in count(1))
-        unused = (name for name in numbered if name not in self._previous.groups and name not in self._tree)
-        for cohort in cohorts:
-            cohort.group = cohort.group or next(unused)
+
+def _reservations_first(
+    inputs: Inputs, requests: Sequence[GroupRequest], reservations: Sequence[Reservation]
+) -> list[GroupRequest]:
+    """Each reservation goes to the front of the queue, as its owners' requests or else as one for an empty group."""
+    first = []
+    for reservation in reservations:
+        owned = [r for r in requests if not r.reservation and _has_owner(reservation, r.workloads)]
+        if not owned:
+            if reservation.spent and _has_owner(reservation, inputs.workloads):
+                continue  # Its owner has come, and needs no slot.
+            unrestricted = round_request((), inputs.policy.machine).allocation
+            owned = [GroupRequest(unrestricted, reservation.ways, private=True, name=reservation.group)]
+        for request in owned:
+            request.reservation = reservation
+        first += owned
+    return first + [request for request in requests if not request.reservation]
+
+
+def _has_owner(reservation: Reservation, workloads: Sequence[Workload]) -> bool:
+    return not reservation.owners.isdisjoint(workload.pod.uid for workload in workloads)
+
+
+def _renew_slots(inputs: Inputs, previous: Layout, requests: Sequence[GroupRequest], capacity: Capacity) -> None:
+    """Requests that had a slot get it again, with no more exclusive ways than they had, so that none takes another's.
+
+    If the room has shrunk, those with exclusive ways come first, and then those whose group exists.
+    """
+    for request in sorted(requests, key=lambda r: (not _previous_ways(r, previous), r.name not in inputs.tree)):
+        ways = min(request.exclusive_ways, _previous_ways(request, previous) or request.exclusive_ways)
+        _grant(request, ways, previous, capacity)
+
+
+def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: Capacity) -> set[str]:
+    """Free ways go to groups that asked to grow, and to reservations that their owners do not fill, in queue order.
+
+    Returns the uids of the reservations that have a slot.
+    """
+    granted = [request for request in queue if not request.denied]
+    met: set[str] = set()
+    for request in granted:
+        if request.had_slot:
+            _grow(request, capacity)
+        if (reservation := request.reservation) and reservation.uid not in met:
+            met.add(reservation.uid)
+            if not reservation.spent:
+                _withhold(policy, reservation, [r for r in granted if r.reservation == reservation], capacity)
+    return met
+
+
+def _grow(request: GroupRequest, capacity: Capacity) -> None:
+    grant = capacity.grants[request.name]
+    missing = request.exclusive_ways - grant.exclusive_ways
+    if missing and missing <= capacity.free_ways(request.exclusive_domains):
+        capacity.grant(request.name, replace(grant, exclusive_ways=request.exclusive_ways))
+
+
+def _withhold(policy: Policy, reservation: Reservation, owners: Sequence[GroupRequest], capacity: Capacity) -> None:
+    used = sum_by_domain(((owner.exclusive_ways, owner.exclusive_domains) for owner in owners), policy.hardware)
+    for domain, free in capacity.free_ways_by_domain().items():
+        capacity.withheld[domain] += max(0, min(reservation.ways - used[domain], free))
+
+
+def _grant(request: GroupRequest, ways: int, previous: Layout, capacity: Capacity) -> None:
+    grant = Grant(request.allocation, ways, request.exclusive_domains, _predecessor(request, previous))
+    if ways and ways > capacity.free_ways(request.exclusive_domains):
+        request.denied = Reason.NO_FREE_WAYS
+    elif not capacity.grant(request.name, grant):
+        request.denied = Reason.NO_FREE_SLOT
+
+
+def _predecessor(request: GroupRequest, previous: Layout) -> str:
+    """The group whose exclusive ways a request takes over: its own, or else that of its reservation."""
+    return request.reservation.group if request.reservation and request.name not in previous.groups else request.name
+
+
+def _previous_ways(request: GroupRequest, previous: Layout) -> int:
+    """How many exclusive ways it had on every domain that it asks for."""
+    group, asked = previous.groups.get(_predecessor(request, previous)), request.exclusive_domains
+    if group and all(map(group.is_exclusive_on, previous.exclusive_ways if asked is None else asked)):
+        return group.exclusive_ways
+    return 0

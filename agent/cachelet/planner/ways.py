@@ -1,70 +1,95 @@
-"""Where exclusive ways lie, and what that leaves of every other group."""
+"""Turns grants into masks. On each L3 domain the exclusive ways come first, and the rest is the shared pool."""
 
+import math
 from collections.abc import Mapping
 
-from cachelet.planner.layout import Group, Layout
-from cachelet.planner.slots import Grant
+from cachelet.planner.capacity import Capacity, Grant
+from cachelet.planner.layout import Group, Layout, includes
 from cachelet.policy import convert
-from cachelet.policy.node import Policy
+from cachelet.policy.allocation import WaysByDomain, is_within
+from cachelet.policy.node import Ceiling, Policy
 from cachelet.resctrl import masks
+from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.schemata import Schemata
 
 
-def lay_out(policy: Policy, grants: Mapping[str, Grant], previous: Layout) -> dict[str, Group]:
-    """Pack exclusive ways from way 0.
-
-    Groups keep their order. A repack can then always be written one group at a time without an overlap.
-    """
-    hardware = policy.hardware
-    exclusive = [name for name, grant in grants.items() if grant.exclusive_ways]
-    exclusive.sort(key=lambda name: _first_way(previous.groups.get(grants[name].succeeds or name)))
-    spans, taken = {}, 0
-    for name in exclusive:
-        spans[name] = masks.span(taken, taken := taken + grants[name].exclusive_ways)
+def assign_masks(capacity: Capacity, previous: Layout, hardware: Hardware) -> dict[str, Group]:
+    exclusive_ways, caches = capacity.exclusive_ways(), hardware.level("L3")
+    packed = {domain: _pack(capacity.grants, domain, previous) for domain, count in exclusive_ways.items() if count}
     groups = {}
-    for name, grant in grants.items():
-        if name in spans:
-            own = {cache.name: dict.fromkeys(cache.domains, spans[name]) for cache in hardware.level("L3")}
-            schemata: Schemata = {**grant.allocation.by_taken[0], **own}
-        else:
-            schemata = grant.allocation.at(taken, hardware)
-        groups[name] = Group(name, schemata, grant.allocation, grant.exclusive_ways)
+    for name, grant in capacity.grants.items():
+        schemata = dict(grant.allocation.at(exclusive_ways, hardware))
+        if own := {domain: by_group[name] for domain, by_group in packed.items() if name in by_group}:
+            schemata |= {cache.name: {**schemata[cache.name], **own} for cache in caches}
+        groups[name] = Group(name, schemata, grant.allocation, grant.exclusive_ways, grant.exclusive_domains)
     return groups
 
 
-def _first_way(group: Group | None) -> float:
-    if group is None or not group.exclusive_ways:
-        return float("inf")
-    return min(
-        masks.lowest(mask) for name, line in group.schemata.items() if name[:2] == "L3" for mask in line.values()
-    )
+def _pack(grants: Mapping[str, Grant], domain: int, previous: Layout) -> dict[str, int]:
+    """The exclusive masks of one domain, by group. They are packed from way 0, and groups keep their order.
+
+    A change can then always be written one group at a time without an overlap.
+    """
+    names = [name for name, g in grants.items() if g.exclusive_ways and includes(g.exclusive_domains, domain)]
+    names.sort(key=lambda name: _first_way(previous.groups.get(grants[name].predecessor or name), domain))
+    packed, start = {}, 0
+    for name in names:
+        end = start + grants[name].exclusive_ways
+        packed[name], start = masks.span(start, end), end
+    return packed
 
 
-def default_lines(policy: Policy, original: Schemata, taken: int) -> Schemata:
-    """The default group's lines that the config makes ours. `original` is the group as it was before us."""
+def _first_way(group: Group | None, domain: int) -> float:
+    if group is None or not group.is_exclusive_on(domain):
+        return math.inf
+    by_domain = _l3_masks(group.schemata)
+    if group.allocation.found or domain not in by_domain:
+        # Another tool may have changed some of its domains. Its position must still be the same on all of them.
+        return min(map(masks.lowest, by_domain.values()))
+    return masks.lowest(by_domain[domain])
+
+
+def default_group_lines(policy: Policy, original: Schemata, exclusive_ways: WaysByDomain) -> Schemata:
+    """The lines of the default group that we write: those that the config sets, and L3 while ways are exclusive."""
     lines = {}
-    if taken:
+    if any(exclusive_ways.values()):
         for cache in policy.hardware.level("L3"):
             before = original.get(cache.name, {})
             lines[cache.name] = {
-                domain: convert.into_pool(before.get(domain) or cache.full, False, cache, taken)
+                domain: convert.into_pool(before.get(domain) or cache.full, False, cache, exclusive_ways[domain])
                 for domain in cache.domains
             }
     configured = {setting.key.resource for setting in policy.default.effective}
-    wanted = policy.default.allocation.at(taken, policy.hardware)
+    wanted = policy.default.allocation.at(exclusive_ways, policy.hardware) if configured else {}
     return lines | {name: dict(line) for name, line in wanted.items() if name[:2] in configured}
 
 
+def is_within_ceiling(group: Group, ceiling: Ceiling | None, exclusive_ways: WaysByDomain, hardware: Hardware) -> bool:
+    """Of a group's own exclusive ways, the ceiling limits only the number."""
+    if ceiling is None:
+        return True
+    limits = dict(ceiling.bound.at(exclusive_ways, hardware))
+    for cache in hardware.level("L3"):
+        limits[cache.name] = {d: mask for d, mask in limits[cache.name].items() if not group.is_exclusive_on(d)}
+    return group.exclusive_ways <= ceiling.max_exclusive_ways and is_within(group.schemata, limits)
+
+
 def overlap(one: Schemata, other: Schemata) -> bool:
-    """Whether two groups can fill a common L3 way. Under CDP code and data lie in the same ways."""
-    first, second = _l3_ways(one), _l3_ways(other)
+    """Whether two groups can fill a common L3 way."""
+    first, second = _l3_masks(one), _l3_masks(other)
     return any(mask & second.get(domain, 0) for domain, mask in first.items())
 
 
-def _l3_ways(schemata: Schemata) -> dict[int, int]:
-    ways: dict[int, int] = {}
+def exclusive_lines(group: Group) -> Schemata:
+    """A group's L3 masks on the domains where they are exclusive."""
+    return {"L3": {domain: mask for domain, mask in _l3_masks(group.schemata).items() if group.is_exclusive_on(domain)}}
+
+
+def _l3_masks(schemata: Schemata) -> dict[int, int]:
+    """By domain. Under CDP, code and data lie in the same ways, so their masks are joined."""
+    joined: dict[int, int] = {}
     for name, line in schemata.items():
         if name.startswith("L3"):
             for domain, mask in line.items():
-                ways[domain] = ways.get(domain, 0) | mask
-    return ways
+                joined[domain] = joined.get(domain, 0) | mask
+    return joined

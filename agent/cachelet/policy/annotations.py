@@ -28,14 +28,14 @@ _MAX_NOTES = 5
 @dataclass(frozen=True)
 class ParsedAnnotations:
     class_name: str = ""
-    koordinator: Request | None = None  # replaces the class
+    koordinator: Request | None = None  # It replaces the class's settings.
     overrides: Request = ()
     exclusive: bool = False
     notes: tuple[Note, ...] = ()
 
 
 def relevant(annotations: Mapping[str, str]) -> dict[str, str]:
-    """Templates render an unset value as an empty one, so that counts as absent."""
+    """The annotations that make up a request. An empty one counts as absent, as templates render an unset value so."""
     return {
         key: value
         for key, value in annotations.items()

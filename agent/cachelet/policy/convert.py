@@ -1,4 +1,4 @@
-"""One amount in the terms of one machine: a mask, or a bandwidth in the kernel's unit."""
+"""Converts one amount for one machine: to a mask, or to a bandwidth in the kernel's unit."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _AMD_CAPACITY = units.Rate(20_000_000_000)
 
 
 class Converted(NamedTuple):
-    value: int | None  # None: the amount cannot be used here at all
+    value: int | None  # None if the amount cannot be used on this machine at all.
     note: Note | None = None
 
 
@@ -29,7 +29,7 @@ def to_mask(amount: units.CacheAmount, cache: Cache, domain: int) -> Converted:
         count = amount.count
     elif way := cache.way_bytes.get(domain):
         count = masks.ceil_div(amount.count, way)
-        if amount.count < (way + 1) * cache.ways:  # the kernel rounds a way's size down
+        if amount.count < (way + 1) * cache.ways:  # The kernel rounds a way's size down.
             count = min(count, cache.ways)
     else:
         problem = f"{amount} cannot be turned into ways, as this node shows no cache size; use a percentage or ways"
@@ -75,25 +75,30 @@ def to_bandwidth(amount: units.BandwidthAmount, bandwidth: Bandwidth, capacity: 
     else:
         problem = f"{amount} cannot be converted to this node's unit ({bandwidth.unit}); set bandwidthCapacity"
         return Converted(None, Note(Reason.UNCONVERTIBLE_UNIT, problem))
+    return Converted(round_bandwidth(value, bandwidth))
+
+
+def round_bandwidth(value: int, bandwidth: Bandwidth) -> int:
+    """Rounds up to a value that the kernel stores unchanged. That is never 0."""
     stepped = masks.ceil_div(max(value, bandwidth.minimum), bandwidth.step) * bandwidth.step
-    return Converted(min(stepped, bandwidth.maximum))
+    return min(stepped, bandwidth.maximum)
 
 
-def into_pool(mask: int, sized: bool, cache: Cache, taken: int) -> int:
-    """Where a mask lies while the lowest `taken` ways are exclusive.
+def into_pool(mask: int, sized: bool, cache: Cache, exclusive_ways: int) -> int:
+    """Moves a mask into the shared pool, which is the ways above the lowest `exclusive_ways`.
 
-    A size keeps its count. A position scales, so that disjoint positions stay disjoint.
+    A size keeps its number of ways. A range or a literal mask is scaled, so that disjoint ones stay disjoint.
     """
-    if not taken:
+    if not exclusive_ways:
         return mask
-    pool = cache.ways - taken
+    pool = cache.ways - exclusive_ways
     if sized:
-        return masks.span(0, min(mask.bit_count(), pool)) << taken
+        return masks.span(0, min(mask.bit_count(), pool)) << exclusive_ways
     scaled = 0
     for run in masks.runs(mask):
         start, end = (masks.ceil_div(edge * pool, cache.ways) for edge in run)
         scaled |= masks.widen(start, end, cache.min_ways, pool)
-    return scaled << taken
+    return scaled << exclusive_ways
 
 
 def clamp(mask: int, limit: int, cache: Cache) -> int:

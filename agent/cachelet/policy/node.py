@@ -1,42 +1,47 @@
-"""One config on one machine: its standing groups, and what each pod may demand there."""
+"""One config on one machine: the groups that always exist there, and what each pod's request comes to."""
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
 from cachelet.policy import annotations, convert, koordinator
-from cachelet.policy.allocation import Allocation, Machine, Resolution, is_within, resolve
-from cachelet.policy.classes import CheckedRequest, check_request
+from cachelet.policy.allocation import Allocation
+from cachelet.policy.classes import CheckedRequest, check_request, has_group
 from cachelet.policy.config import Config, NamespaceRule
 from cachelet.policy.request import Key, Request, override
+from cachelet.policy.rounding import Machine, Resolution, round_request
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
-from cachelet.resctrl.schemata import BANDWIDTH, Schemata
+from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import DEFAULT
 
 
 @dataclass(frozen=True)
 class Ceiling:
-    group: str  # where the namespace's pods that ask for nothing go
+    """The most that a pod of a namespace may have."""
+
+    group: str  # The namespace's pods that ask for nothing go here.
     bound: Allocation
-    unenforced: tuple[Note, ...]
+    max_exclusive_ways: int  # The planner chooses where exclusive ways lie, so only their number is limited.
+    unenforced: tuple[Note, ...]  # The parts of it that this machine cannot enforce.
 
 
 @dataclass(frozen=True)
 class ResolvedRequest:
-    """What a pod gets if the node has room. A rejected pod's is that of a pod without annotations."""
+    """What a workload gets if the node has room. If `rejection` is set, the rest is as without annotations."""
 
     settings: Request
     resolution: Resolution
     rule: NamespaceRule
     ceiling: Ceiling | None
     class_name: str
-    home: str | None  # the standing or default group that gives it just this
+    static_group: str | None = None  # The class's, the ceiling's or the default group, if that gives exactly this.
     exclusive_ways: int = 0
-    private: bool = False  # needs a group to itself
+    exclusive_domains: frozenset[int] | None = None  # The L3 domains that it needs them on. None means all.
+    private: bool = False  # It needs a group to itself.
     annotated: bool = False
     notes: tuple[Note, ...] = ()
     rejection: Note | None = None
@@ -45,48 +50,38 @@ class ResolvedRequest:
     def allocation(self) -> Allocation:
         return self.resolution.allocation
 
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.settings, self.rule, self.class_name, self.notes, self.rejection))
 
-def _extent(allocation: Allocation) -> int:
-    """Smaller for an allocation that lies within another."""
-    lines = allocation.by_taken[0].items()
-    return sum(value if name == BANDWIDTH else value.bit_count() for name, line in lines for value in line.values())
+    def __hash__(self) -> int:
+        """Remembered, because every plan looks up the request of every workload."""
+        return self._hash
 
 
 class Policy:
     def __init__(self, config: Config, hardware: Hardware, unavailable: str = "") -> None:
         """`unavailable` says why the node has no resctrl, if it has none."""
         self.config, self.hardware, self.unavailable = config, hardware, unavailable
-        self.problems: list[str] = []  # where the config asks for what this node cannot do
+        self.problems: list[str] = []  # The config asks for these things, and this node cannot do them.
         self.machine = Machine(hardware, config.bandwidth_capacity, self._max_exclusive())
-        self.default = self._checked(config.default)
-        self.static_groups: dict[str, Allocation] = {}  # in the order in which they get slots
-        self._ceilings = {rule: self._ceiling(rule) for rule in config.namespaces if rule.ceiling}
+        self.default = self._round_config(config.default)
+        self.static_groups: dict[str, Allocation] = {}  # They get their slots in this order.
+        self._ceilings = {rule: self._add_ceiling(rule) for rule in config.namespaces if rule.ceiling}
         # If slots run out, the pods of a wider ceiling can wait in a narrower one's group, but not the reverse.
-        self.static_groups = dict(sorted(self.static_groups.items(), key=lambda item: _extent(item[1])))
+        self.static_groups = dict(sorted(self.static_groups.items(), key=lambda item: _size(item[1])))
         for name, request in config.classes.items():
-            if request or name not in config.networks:  # network limits alone need no slot
-                self.static_groups[Kind.CLASS.named(name)] = self._checked(request).allocation
-        self._demand = lru_cache(maxsize=256)(self._new_demand)
+            if has_group(config, name):
+                self.static_groups[Kind.CLASS.named(name)] = self._round_config(request).allocation
+        self._resolve_cached = lru_cache(maxsize=256)(self._resolve)
 
     def resolve(self, pod: Pod) -> ResolvedRequest:
         given = tuple(sorted(annotations.relevant(pod.annotations).items()))
-        return self._demand(self.config.rule_for(pod.namespace), koordinator.qos_class(pod), given)
-
-    def admits(self, ceiling: Ceiling | None, schemata: Schemata, taken: int, exclusive_ways: int = 0) -> bool:
-        """Whether a group with these schemata is within a ceiling while `taken` ways are exclusive."""
-        if ceiling is None:
-            return True
-        if exclusive_ways:
-            rest = self._without_l3(ceiling).by_taken[0]
-            return exclusive_ways <= self._ways_allowed(ceiling) and is_within(schemata, rest)
-        return is_within(schemata, ceiling.bound.at(taken, self.hardware))
-
-    def _checked(self, request: Request) -> Resolution:
-        resolution = resolve(request, self.machine)
-        self.problems += [note.message for note in resolution.notes(0)]
-        return resolution
+        qos = koordinator.qos_class(pod)
+        return self._resolve_cached(self.config.rule_for(pod.namespace), qos if qos in self.config.qos else "", given)
 
     def _max_exclusive(self) -> int:
+        """Exclusive ways stay below those that devices fill, and leave the others a pool that the kernel accepts."""
         size, caches = self.config.exclusive_max, self.hardware.level("L3")
         if size is None:
             return 0
@@ -100,67 +95,83 @@ class Policy:
         below_devices = masks.lowest(cache.shareable) if cache.shareable not in (0, cache.full) else cache.ways
         return min((mask or 0).bit_count(), below_devices, cache.ways - cache.min_ways)
 
-    def _ceiling(self, rule: NamespaceRule) -> Ceiling:
-        bound = self._checked(rule.ceiling)
-        allocation = resolve(override(self.config.default, rule.ceiling), self.machine).allocation
+    def _round_config(self, request: Request) -> Resolution:
+        resolution = round_request(request, self.machine)
+        self.problems += [note.message for note in resolution.notes(0)]
+        return resolution
+
+    def _add_ceiling(self, rule: NamespaceRule) -> Ceiling:
+        bound = self._round_config(rule.ceiling)
+        allocation = round_request(override(self.config.default, rule.ceiling), self.machine).allocation
         group = next((name for name, other in self.static_groups.items() if other == allocation), None)
         if group is None:
-            # Named after its namespaces, so that it is still theirs when the config is edited or reordered.
+            # It is named after its namespaces, so that it is still theirs when the config is edited or reordered.
             group = Kind.CEILING.named(hashlib.sha256(" ".join(sorted(rule.patterns)).encode()).hexdigest()[:8])
-            self.static_groups.setdefault(group, allocation)  # a repeated `match` is never reached
-        idle = resolve(tuple(setting for setting in rule.ceiling if setting not in bound.effective), self.machine)
-        unenforced = (note for note in idle.notes(0) if note in bound.notes(0) and note.reason != Reason.UNKNOWN_DOMAIN)
-        return Ceiling(group, bound.allocation, tuple(unenforced))
+            self.static_groups.setdefault(group, allocation)  # No pod reaches an entry that repeats a `match`.
+        unused = round_request(tuple(s for s in rule.ceiling if s not in bound.effective), self.machine)
+        unenforced = (n for n in unused.notes(0) if n in bound.notes(0) and n.reason != Reason.UNKNOWN_DOMAIN)
+        return Ceiling(group, bound.allocation, min(self._l3_ways(bound.allocation), default=0), tuple(unenforced))
 
-    def _new_demand(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> ResolvedRequest:
-        checked = check_request(self.config, rule, qos, dict(given))
-        return replace(self._granted(rule, checked), annotated=bool(given), rejection=checked.rejection)
+    def _resolve(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> ResolvedRequest:
+        checked, ceiling = check_request(self.config, rule, qos, dict(given)), self._ceilings.get(rule)
+        parsed = checked.parsed
+        # An override that this node cannot apply must not cost the pod the setting that it would have replaced.
+        usable = tuple(setting for setting in parsed.overrides if round_request((setting,), self.machine).effective)
+        unusable = round_request(tuple(setting for setting in parsed.overrides if setting not in usable), self.machine)
+        settings = override(checked.base, usable)
+        resolution = round_request(settings, self.machine, ceiling.bound if ceiling else None, checked.inherited)
+        request = ResolvedRequest(
+            checked.settings,
+            resolution,
+            rule,
+            ceiling,
+            checked.class_name,
+            annotated=bool(given),
+            notes=(*unusable.notes(0), *parsed.notes, *(ceiling.unenforced if ceiling else ())),
+            rejection=checked.rejection,
+        )
+        if parsed.exclusive and any(s.key is Key.CACHE and s in resolution.effective for s in checked.settings):
+            return self._with_exclusive_ways(request, settings, checked.inherited)
+        if not usable and (group := self._static_group(checked, request)) is not None:
+            return replace(request, static_group=group)
+        return replace(request, private=self._limits_whole_group(resolution.allocation))
 
-    def _granted(self, rule: NamespaceRule, checked: CheckedRequest) -> ResolvedRequest:
-        ceiling, wishes, class_name = self._ceilings.get(rule), checked.parsed, checked.class_name
-        base, inherited, request = checked.base, checked.inherited, checked.settings
-        home = Kind.CLASS.named(class_name) if checked.from_class else ceiling.group if ceiling else DEFAULT
-        # An override that this node cannot apply must not cost the pod what it would have replaced.
-        usable = tuple(setting for setting in wishes.overrides if resolve((setting,), self.machine).effective)
-        unusable = resolve(tuple(setting for setting in wishes.overrides if setting not in usable), self.machine)
-        resolution = resolve(override(base, usable), self.machine, ceiling.bound if ceiling else None, inherited)
-        notes = (*unusable.notes(0), *wishes.notes, *(ceiling.unenforced if ceiling else ()))
-        demand = ResolvedRequest(request, resolution, rule, ceiling, class_name, None, notes=notes)
-        if wishes.exclusive and any(s.key is Key.CACHE for s in resolution.effective.intersection(request)):
-            return self._exclusive(demand, override(base, usable), inherited)
-        if not usable and resolution.effective.isdisjoint(wishes.koordinator or ()):
-            if home == DEFAULT or wishes.koordinator:
-                return replace(demand, home=home)
-            for name in (home, ceiling.group if ceiling else home):
-                if self.static_groups[name] == resolution.allocation:
-                    return replace(demand, home=name)
-        return replace(demand, private=self._is_metered(resolution.allocation))
+    def _static_group(self, checked: CheckedRequest, request: ResolvedRequest) -> str | None:
+        """The group for a pod that overrides nothing, unless it needs another one."""
+        unannotated = request.ceiling.group if request.ceiling else DEFAULT
+        if checked.parsed.koordinator:
+            return unannotated if request.resolution.effective.isdisjoint(checked.parsed.koordinator) else None
+        if not checked.from_class and not request.ceiling:
+            return DEFAULT
+        candidates = (Kind.CLASS.named(checked.class_name), unannotated) if checked.from_class else (unannotated,)
+        return next((name for name in candidates if self.static_groups.get(name) == request.allocation), None)
 
-    def _exclusive(self, demand: ResolvedRequest, request: Request, inherited: Request) -> ResolvedRequest:
-        """The planner chooses where exclusive ways lie, so a ceiling limits only their count."""
-        machine = replace(self.machine, max_exclusive=0)
-        bound = self._without_l3(demand.ceiling) if demand.ceiling else None
-        resolution = resolve(request, machine, bound, inherited)
-        lines, notes = resolution.allocation.by_taken[0], demand.notes
-        ways = max(mask.bit_count() for cache in self.hardware.level("L3") for mask in lines[cache.name].values())
-        if ways > (allowed := self._ways_allowed(demand.ceiling)):
+    def _with_exclusive_ways(self, request: ResolvedRequest, settings: Request, inherited: Request) -> ResolvedRequest:
+        ceiling, notes, bound = request.ceiling, request.notes, None
+        if ceiling:
+            whole_l3 = {cache.name: dict.fromkeys(cache.domains, cache.full) for cache in self.hardware.level("L3")}
+            bound = Allocation(({**ceiling.bound.nominal, **whole_l3},))
+        resolution = round_request(settings, replace(self.machine, max_exclusive=0), bound, inherited)
+        ways = max(self._l3_ways(resolution.allocation))
+        if ceiling and ways > (allowed := ceiling.max_exclusive_ways):
             problem = f"{annotations.EXCLUSIVE}: {ways} ways are cut to the {allowed} of the namespace's ceiling"
             ways, notes = allowed, (Note(Reason.CEILING, problem), *notes)
-        return replace(demand, resolution=resolution, exclusive_ways=ways, private=True, notes=notes)
+        return replace(request, resolution=resolution, exclusive_ways=ways, private=True, notes=notes)
 
-    def _without_l3(self, ceiling: Ceiling) -> Allocation:
-        full = self.hardware.unrestricted()
-        return Allocation(({**ceiling.bound.by_taken[0], **{c.name: full[c.name] for c in self.hardware.level("L3")}},))
+    def _l3_ways(self, allocation: Allocation) -> list[int]:
+        """The number of ways in each L3 mask."""
+        lines = (allocation.nominal[cache.name] for cache in self.hardware.level("L3"))
+        return [mask.bit_count() for line in lines for mask in line.values()]
 
-    def _ways_allowed(self, ceiling: Ceiling | None) -> int:
-        lines = ceiling.bound.by_taken[0] if ceiling else self.hardware.unrestricted()
-        return min(
-            (mask.bit_count() for cache in self.hardware.level("L3") for mask in lines[cache.name].values()), default=0
-        )
-
-    def _is_metered(self, allocation: Allocation) -> bool:
+    def _limits_whole_group(self, allocation: Allocation) -> bool:
         """Whether the pods of one group would have to divide its bandwidth limit among them."""
         bandwidth = self.hardware.bandwidth
         if bandwidth is None or bandwidth.per_core:
             return False
-        return any(value < bandwidth.maximum for value in allocation.by_taken[0][BANDWIDTH].values())
+        return any(value < bandwidth.maximum for value in allocation.nominal[BANDWIDTH].values())
+
+
+def _size(allocation: Allocation) -> int:
+    """A measure that is smaller for an allocation that lies within another."""
+    lines = allocation.nominal.items()
+    return sum(value if name == BANDWIDTH else value.bit_count() for name, line in lines for value in line.values())

@@ -17,7 +17,7 @@ class Key(StrEnum):
 
     @property
     def line(self) -> str:
-        """The schemata line that has this name."""
+        """The name of the schemata line that this key sets."""
         return _LINES[self]
 
     @property
@@ -33,8 +33,8 @@ _LINES = dict(zip(Key, ("L3", "L3CODE", "L3DATA", "L2", "L2CODE", "L2DATA", "MB"
 class Setting:
     key: Key
     amount: CacheAmount | BandwidthAmount
-    origin: str  # the annotation or config key that it was read from
-    domain: int | None = None  # None: every domain that has no setting of its own
+    origin: str  # The annotation or config key that it was read from.
+    domain: int | None = None  # None means every domain that has no setting of its own.
 
 
 Request = tuple[Setting, ...]
@@ -47,6 +47,9 @@ def override(base: Request, over: Request) -> Request:
 
 
 def setting_for(request: Request, line: str, domain: int) -> Setting | None:
-    """The setting that decides one value: a CDP half beats the whole cache, a domain beats `all`, and the last wins."""
+    """The setting that decides one value of the schemata.
+
+    A CDP half takes precedence over the whole cache, then a domain over `all`, and then a later setting.
+    """
     candidates = [s for s in reversed(request) if line.startswith(s.key.line) and s.domain in (domain, None)]
     return max(candidates, key=lambda s: (s.key.line == line, s.domain is not None), default=None)

@@ -79,7 +79,7 @@ def _without_namespaces(policy: Policy) -> Policy:
 
 def amounts(policy: Policy, demand: ResolvedRequest) -> dict[str, int]:
     """What a group for this demand takes: a slot, exclusive ways, and the bytes that it may fill of an L3 domain."""
-    lines, ways = demand.allocation.by_taken[0], demand.exclusive_ways
+    lines, ways = demand.allocation.nominal, demand.exclusive_ways
     sizes = (
         (ways or mask.bit_count()) * cache.way_bytes.get(domain, 0)
         for cache in policy.hardware.level("L3")
@@ -202,6 +202,6 @@ def _explained(what: str, note: Note) -> Refusal:
 
 
 def _tolerance(demand: ResolvedRequest) -> float:
-    by_taken = enumerate(demand.resolution.notes_by_taken)
+    by_taken = enumerate(demand.resolution.notes_by_exclusive_ways)
     too_many = (taken for taken, notes in by_taken if any(note.reason is Reason.POOL_TOO_SMALL for note in notes))
     return next(too_many, float("inf")) - 1

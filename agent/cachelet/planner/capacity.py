@@ -1,0 +1,67 @@
+"""Counts the two things that a node runs out of: slots for control groups, and exclusive ways."""
+
+from dataclasses import dataclass
+
+from cachelet.planner.layout import Domains, Group, includes, sum_by_domain
+from cachelet.policy.allocation import Allocation
+from cachelet.policy.node import Policy
+from cachelet.resctrl import names
+from cachelet.resctrl.tree import Tree
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A group that has its slot and its number of exclusive ways, but no masks yet."""
+
+    allocation: Allocation
+    exclusive_ways: int = 0
+    exclusive_domains: Domains = None
+    predecessor: str = ""  # The group of the previous layout whose position among the exclusive ways it takes.
+
+
+class Capacity:
+    """Grants are first come, first served. slots.py decides who comes first."""
+
+    def __init__(self, policy: Policy, tree: Tree) -> None:
+        self._policy = policy
+        self._foreign = tuple(filter(names.is_foreign, tree))
+        self.grants: dict[str, Grant] = {}
+        self.withheld = sum_by_domain((), policy.hardware)  # Reserved ways that no owner uses, by L3 domain.
+
+    def grant(self, name: str, grant: Grant) -> bool:
+        """False if no slot is free. Granting a name again replaces its grant."""
+        if name not in self.grants and len(self.grants) + len(self._foreign) >= self._policy.hardware.slots:
+            return False
+        self.grants[name] = grant
+        return True
+
+    def keep(self, group: Group) -> bool:
+        """Grants a group of the previous layout what it had. False if no slot is free."""
+        grant = Grant(group.allocation, group.exclusive_ways, group.exclusive_domains)
+        return group.name in self.grants or self.grant(group.name, grant)
+
+    def exclusive_ways(self) -> dict[int, int]:
+        granted = ((grant.exclusive_ways, grant.exclusive_domains) for grant in self.grants.values())
+        return sum_by_domain(granted, self._policy.hardware)
+
+    def free_ways_by_domain(self) -> dict[int, int]:
+        """A number is negative if groups were kept from a config that allowed more."""
+        limit = self._policy.machine.max_exclusive
+        return {domain: limit - used - self.withheld[domain] for domain, used in self.exclusive_ways().items()}
+
+    def free_ways(self, domains: Domains) -> int:
+        """How many ways are free on each of these domains."""
+        return min((free for d, free in self.free_ways_by_domain().items() if includes(domains, d)), default=0)
+
+    def withheld_ways(self) -> int:
+        """How many more ways the fullest domain would have if reservations were used in full."""
+        used = self.exclusive_ways()
+        promised = (count + self.withheld[domain] for domain, count in used.items())
+        return max(promised, default=0) - max(used.values(), default=0)
+
+    def why_no_slot(self) -> str:
+        slots = self._policy.hardware.slots
+        if not slots:
+            return "this node has no control groups"
+        others = f" (other tools hold {', '.join(self._foreign)})" if self._foreign else ""
+        return f"all {slots} control groups of this node are in use{others}"

@@ -1,0 +1,149 @@
+"""Puts each workload in its group, and gives it its outcome and its phase. The phases follow lifecycle.py."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cachelet.lifecycle import ENFORCED, Enforced, Event, Phase, next_phase
+from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
+from cachelet.planner import ways
+from cachelet.planner.layout import HELD, Group, Layout, Placement
+from cachelet.planner.sharing import GroupRequest
+from cachelet.planner.slots import Slots
+from cachelet.policy.allocation import is_within
+from cachelet.policy.node import ResolvedRequest
+from cachelet.policy.workloads import Workload
+from cachelet.resctrl import names
+from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, Tree, label
+
+
+@dataclass(frozen=True)
+class Placer:
+    layout: Layout  # It has its groups, but no placements yet.
+    previous: Layout
+    slots: Slots
+    tree: Tree
+    default_schemata: Schemata  # All the lines that the default group will have.
+
+    def place_all(self, workloads: Sequence[Workload]) -> dict[str, Placement]:
+        """Held workloads come first, and then the others in the order given. `workload` is not filled in yet."""
+        placements = {held: self._hold(held) for held in sorted(self.slots.held)}
+        # Most workloads have the same request and group as many others, so each such pair is worked out once.
+        known: dict[tuple[ResolvedRequest, str | None], Placement] = {}
+        for workload in workloads:
+            if workload.id not in self.slots.held:
+                wanted = self.slots.requests.get(workload.id)
+                key = (workload.request, wanted.name if wanted else None)
+                if (placement := known.get(key)) is None:
+                    placement = known[key] = self._place(workload.request, wanted)
+                placements[workload.id] = self._advance(workload, placement)
+        return placements
+
+    def _hold(self, workload_id: str) -> Placement:
+        before = self.previous.placements[workload_id]
+        group = before.group if before.group in self.layout.groups else DEFAULT
+        phase = next_phase(before.phase, Event.UNCONFIRMED)
+        return replace(before, group=group, outcome=HELD, phase=phase)
+
+    def _advance(self, workload: Workload, placement: Placement) -> Placement:
+        """Moves a workload to its next phase. If it is rejected, `placement` is what it gets without annotations."""
+        before, rejection = self.previous.placements.get(workload.id), workload.request.rejection
+        if not rejection:
+            event = Event.NO_ROOM if placement.waiting else Event.GRANTED
+        else:
+            event = Event.INVALID_AND_UNCHANGED if before and before.group == placement.group else Event.INVALID
+        phase = next_phase(before.phase if before else Phase.NEW, event)
+        if rejection and before and ENFORCED[phase] is Enforced.LAST_VALID:
+            placement = self._last_valid(workload, rejection, before, placement)
+        elif rejection:
+            placement = replace(placement, outcome=placement.outcome.noting([rejection]), applied=False)
+        return placement if placement.phase is phase else replace(placement, phase=phase)
+
+    def _last_valid(self, workload: Workload, rejection: Note, before: Placement, unannotated: Placement) -> Placement:
+        # The ceiling is checked again, because exclusive ways may have moved it since the group was kept.
+        if workload.id in self.slots.kept and self._is_within_ceiling(before.group, workload.request):
+            placement = replace(unannotated, group=before.group, waiting=before.waiting, applied=before.applied)
+        else:
+            placement = replace(unannotated, applied=before.applied and before.group == unannotated.group)
+        where = f"it {'stays in' if placement.group == before.group else 'moves to'} {label(placement.group)}"
+        note = Note(Reason.EDIT_REJECTED, f"{rejection.message}; {where}", State.REJECTED)
+        return replace(placement, outcome=Outcome(State.REJECTED, (note,)))
+
+    def _place(self, request: ResolvedRequest, wanted: GroupRequest | None) -> Placement:
+        fallback_group = self._fallback_group(request)
+        notes = [*request.resolution.notes_at(self.layout.exclusive_ways), *request.notes]
+        if wanted is None:
+            static = request.static_group
+            group = static if static is not None and static in (DEFAULT, *self.layout.groups) else fallback_group
+        elif wanted.denied:
+            group, shortage = self._without_slot(request, wanted.denied, fallback_group)
+            notes = [*shortage, *(note for note in notes if note.state is not State.APPLIED)]
+        else:
+            group = wanted.name
+            notes += self._exclusive_notes(request, self.layout.groups[group])
+        outcome = (APPLIED if wanted or group != DEFAULT else UNMANAGED).noting(notes)
+        if self.layout.policy.unavailable and outcome.state is not State.UNMANAGED:
+            outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.layout.policy.unavailable)])
+        waiting, applied = bool(wanted and wanted.denied), outcome.state is State.APPLIED
+        return Placement(group, outcome, Phase.PLACED, fallback_group=fallback_group, waiting=waiting, applied=applied)
+
+    def _fallback_group(self, request: ResolvedRequest) -> str:
+        """The first that is within its ceiling of: its class's group, its ceiling's, and any other static group."""
+        static_groups = self.layout.policy.static_groups
+        candidates = [Kind.CLASS.named(request.class_name)]
+        if request.ceiling:
+            candidates += [request.ceiling.group, *static_groups]
+        existing = (name for name in candidates if name in self.layout.groups and name in static_groups)
+        return next((name for name in existing if self._is_within_ceiling(name, request)), DEFAULT)
+
+    def _is_within_ceiling(self, name: str, request: ResolvedRequest) -> bool:
+        layout = self.layout
+        return ways.is_within_ceiling(
+            layout.groups[name], request.ceiling, layout.exclusive_ways, layout.policy.hardware
+        )
+
+    def _without_slot(self, request: ResolvedRequest, denied: Reason, fallback_group: str) -> tuple[str, list[Note]]:
+        """Where a workload goes whose group is denied, and what it is told."""
+        capacity, policy = self.slots.capacity, self.layout.policy
+        waits = self._where_it_waits(request, fallback_group)
+        if denied is Reason.NO_FREE_WAYS:
+            free, limit = max(0, capacity.free_ways(request.exclusive_domains)), policy.machine.max_exclusive
+            problem = f"needs {request.exclusive_ways} exclusive ways, and {free} of this node's {limit} are free"
+            return fallback_group, [Note(denied, f"{problem}; {waits}")]
+        if not request.exclusive_ways and (equal := self._equal_group(request)):
+            problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
+            return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
+        schemata = request.allocation.at(self.layout.exclusive_ways, policy.hardware)
+        if not request.private and schemata == self.default_schemata:
+            return DEFAULT, []
+        return fallback_group, [Note(denied, f"{capacity.why_no_slot()}; {waits}")]
+
+    def _where_it_waits(self, request: ResolvedRequest, fallback_group: str) -> str:
+        if fallback_group != DEFAULT:
+            return f"it waits in the group {fallback_group}"
+        ceiling, layout = request.ceiling, self.layout
+        limits = ceiling.bound.at(layout.exclusive_ways, layout.policy.hardware) if ceiling else {}
+        if is_within(self.default_schemata, limits):
+            return "it waits in the default group"
+        return "it waits in the default group, where its namespace's ceiling does not hold"
+
+    def _equal_group(self, request: ResolvedRequest) -> str | None:
+        for name, group in self.layout.groups.items():
+            is_open = not group.exclusive_ways and names.kind_of(name) is not Kind.RESERVED
+            if is_open and group.allocation == request.allocation:
+                return name
+        return None
+
+    def _exclusive_notes(self, request: ResolvedRequest, group: Group) -> list[Note]:
+        if not request.exclusive_ways:
+            return []
+        notes = []
+        if group.exclusive_ways < request.exclusive_ways:
+            problem = f"keeps its {group.exclusive_ways} exclusive ways, as {request.exclusive_ways} are not free"
+            notes.append(Note(Reason.NO_FREE_WAYS, problem))
+        own = ways.exclusive_lines(group)
+        if others := ", ".join(name for name in self.layout.foreign if ways.overlap(own, self.tree[name].schemata)):
+            problem = f"{others}, made by another tool, can also fill its exclusive ways; move or remove that"
+            notes.append(Note(Reason.FOREIGN_OVERLAP, problem))
+        return notes
