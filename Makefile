@@ -28,6 +28,7 @@ lint: venv
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(abspath $(BIN)):$$PATH" hack/generate-proto --check
+	$(BIN)/python hack/generate-schemas --check
 
 format: venv
 	$(BIN)/ruff check --fix-only .

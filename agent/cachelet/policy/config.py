@@ -1,53 +1,43 @@
-"""The agent's config. docs/config.md describes it, and docs/config.schema.json holds editors to the same rules."""
+"""What the agent's config means. `api/config.py` declares its keys, and docs/config.md describes them."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from dataclasses import fields as dataclass_fields
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from cachelet.api.config import (
+    DOMAIN_PATTERN,
+    MAX_CLASS_NAME_BYTES,
+    NAMESPACE_PATTERN,
+    AgentConfig,
+    OnFailure,
+    Settings,
+)
+from cachelet.api.config import Monitoring as Monitoring
 from cachelet.errors import InputError
-from cachelet.policy import document, koordinator, units
+from cachelet.policy import document, units
 from cachelet.policy.document import Value
-from cachelet.policy.fields import Field
+from cachelet.policy.fields import Field, FieldError
 from cachelet.policy.network import NO_LIMITS, Limits, parse_limits
 from cachelet.policy.request import Key, Request, Setting
 from cachelet.policy.selector import Selector, parse_selector
+from cachelet.policy.shape import check_keys, keys_of, known_part, shape_of
 
 API_VERSION = "cachelet.io/v1alpha1"
 KIND = "AgentConfig"
-
-_KEYS = (
-    "classes",
-    "qos",
-    "default",
-    "exclusive",
-    "bandwidthCapacity",
-    "namespaces",
-    "monitoring",
-    "onFailure",
-    "hooks",
-)
-_OPTIONAL_HOOKS = ("network",)
-_MAX_CLASS_NAME_BYTES = 200  # a folder's name has at most 255
-_MAX_ENTRIES = {"classes": 1024, "namespaces": 1024, "nodes": 256}  # each costs time on every reload
-
-
-class Monitoring(StrEnum):
-    ALL = "all"
-    MANAGED = "managed"
-    NONE = "none"
 
 
 @dataclass(frozen=True)
 class NamespaceRule:
     patterns: tuple[str, ...] = ()
-    classes: frozenset[str] | None = None  # None: every class
+    classes: frozenset[str] | None = None  # None allows every class.
     ceiling: Request = ()
     exclusive: bool = False
-    network: Limits = NO_LIMITS  # the rest of the ceiling
+    network: Limits = NO_LIMITS  # This is the network's part of the ceiling.
 
     def allows(self, class_name: str) -> bool:
         return self.classes is None or class_name in self.classes
@@ -56,10 +46,12 @@ class NamespaceRule:
 _UNRESTRICTED = NamespaceRule(exclusive=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Config:
+    """Two configs are equal only if nothing that reads one, a hook or the scheduler included, could tell them apart."""
+
     classes: Mapping[str, Request] = field(default_factory=dict)
-    networks: Mapping[str, Limits] = field(default_factory=dict)  # of the classes that have `network`
+    networks: Mapping[str, Limits] = field(default_factory=dict)  # Only classes with `network` are here.
     qos: Mapping[str, str] = field(default_factory=dict)
     default: Request = ()
     exclusive_max: units.Size | None = None
@@ -69,7 +61,16 @@ class Config:
     fail: bool = False
     disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
-    document: Mapping[str, Value] = field(default_factory=dict, compare=False)  # as typed, without `nodes`
+    document: Mapping[str, Value] = field(default_factory=dict)  # These are the settings as typed, without `nodes`.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and self._compared == other._compared
+
+    @cached_property
+    def _compared(self) -> tuple[object, ...]:
+        """Maps are equal in any order, but the order of the classes decides which of them get a slot."""
+        values = [getattr(self, each.name) for each in dataclass_fields(self)]
+        return *values, list(self.classes), json.dumps(self.document)
 
     @cached_property
     def classes_in_rules(self) -> frozenset[str]:
@@ -94,33 +95,35 @@ def parse_text(text: str, name: str = "config") -> Config:
         raise InputError(f"{name}: {error}") from None
 
 
+def parse_peer_config(text: str) -> Config:
+    """Reads the config that an agent has published. A newer agent's may have keys and choices that are ignored here."""
+    try:
+        return parse_config(known_part(document.load_one(text), shape_of(Settings)))
+    except InputError as error:
+        raise InputError(f"config: {error}") from None
+
+
 def parse_config(value: Value) -> Config:
     root = Field(value)
     for key, wanted in (("kind", KIND), ("apiVersion", API_VERSION)):
         if root[key] and root[key].text() != wanted:
             raise root[key].expected(wanted)
-    _check_sizes(root.only("apiVersion", "kind", *_KEYS, "nodes"))
-    fields = {key: root[key] for key in _KEYS}
+    check_keys(root, shape_of(AgentConfig))
+    fields = {key: root[key] for key in keys_of(Settings)}
     base = _config(fields, Config())
     return replace(base, nodes=tuple(_node_override(entry, fields, base) for entry in root["nodes"].items()))
 
 
-def _check_sizes(level: Field) -> None:
-    for key, limit in _MAX_ENTRIES.items():
-        entries = level[key].value
-        if isinstance(entries, dict | list) and len(entries) > limit:
-            raise level[key].error(f"has {len(entries)} entries; the limit is {limit}")
-
-
 def _node_override(entry: Field, fields: dict[str, Field], base: Config) -> tuple[Selector, Config]:
-    _check_sizes(entry.only("selector", *_KEYS))
     own = entry.entries()
     if not own.pop("selector", None):
         raise entry["selector"].error("is required; write {} to match every node")
+    selector = parse_selector(entry["selector"])
     try:
-        return parse_selector(entry["selector"]), _config(fields | own, base)
-    except InputError as error:
-        raise error if str(error).startswith(entry.path) else InputError(f"with {entry.path}: {error}") from None
+        return selector, _config(fields | own, base)
+    except FieldError as error:
+        # A key outside the entry can be wrong only together with it, as when `qos` names a class that it removes.
+        raise error if error.path.startswith(entry.path) else InputError(f"with {entry.path}: {error}") from None
 
 
 def _config(fields: Mapping[str, Field], base: Config) -> Config:
@@ -131,27 +134,26 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         namespaces = base.namespaces
     else:
         namespaces = tuple(_namespace_rule(item, classes) for item in fields["namespaces"].items())
-    exclusive, capacity = fields["exclusive"].only("max"), fields["bandwidthCapacity"]
+    exclusive, capacity = fields["exclusive"], fields["bandwidthCapacity"]
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
-    qos = fields["qos"].only(*koordinator.QOS_CLASSES).entries()
-    hooks = fields["hooks"].only(*_OPTIONAL_HOOKS).entries()
+    hooks = fields["hooks"].entries()
     return Config(
         classes=classes,
         networks=base.networks if "classes" in same else _networks(fields["classes"]),
-        qos={name: _known_class(entry, classes) for name, entry in qos.items() if entry},
+        qos={name: _known_class(entry, classes) for name, entry in fields["qos"].entries().items() if entry},
         default=base.default if "default" in same else _allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
         bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
         namespaces=namespaces,
-        monitoring=Monitoring(monitoring.choice([*map(str, Monitoring)])) if monitoring else Monitoring.ALL,
-        fail=bool(on_failure) and on_failure.choice(("Ignore", "Fail")) == "Fail",
+        monitoring=monitoring.member_of(Monitoring) if monitoring else Monitoring.ALL,
+        fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL,
         disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )
 
 
 def _classes(entries: Field) -> dict[str, Request]:
-    return {_class_name(name, entry): _allocation(entry, "network") for name, entry in entries.entries().items()}
+    return {_class_name(name, entry): _allocation(entry) for name, entry in entries.entries().items()}
 
 
 def _networks(classes: Field) -> dict[str, Limits]:
@@ -159,14 +161,14 @@ def _networks(classes: Field) -> dict[str, Limits]:
 
 
 def is_class_name(name: str) -> bool:
-    fits = name.isprintable() and 0 < len(name.encode()) <= _MAX_CLASS_NAME_BYTES
+    fits = name.isprintable() and 0 < len(name.encode()) <= MAX_CLASS_NAME_BYTES
     return fits and "/" not in name and name == name.strip()
 
 
 def _class_name(name: str, entry: Field) -> str:
     if not is_class_name(name):
         raise entry.error(
-            f"a class's name becomes a folder's: use 1 to {_MAX_CLASS_NAME_BYTES} printable characters, "
+            f"a class's name becomes a folder's: use 1 to {MAX_CLASS_NAME_BYTES} printable characters, "
             "with no slash and no space at either end"
         )
     return name
@@ -180,13 +182,12 @@ def _known_class(entry: Field, classes: Mapping[str, Request]) -> str:
 
 
 def _namespace_rule(entry: Field, classes: Mapping[str, Request]) -> NamespaceRule:
-    entry.only("match", "classes", "ceiling", "exclusive")
     patterns = tuple(item.text("a namespace or a pattern") for item in entry["match"].items())
     if not patterns:
         raise entry["match"].error('is required: a list of namespaces or patterns, such as ["ci-*"]')
     for pattern in patterns:
         # A pattern that can match nothing would leave its namespaces without their ceiling, silently.
-        if not re.fullmatch(r"(?:[a-z0-9*?-]|\[!?[a-z0-9-]+\]){1,253}", pattern):
+        if not re.fullmatch(NAMESPACE_PATTERN, pattern):
             raise entry["match"].error(
                 f"{document.quote(pattern)} can match no namespace; use lower-case letters, digits, '-', and "
                 "the wildcards * and ?, with one pattern in each item of the list"
@@ -195,21 +196,20 @@ def _namespace_rule(entry: Field, classes: Mapping[str, Request]) -> NamespaceRu
     return NamespaceRule(
         patterns=patterns,
         classes=frozenset(_known_class(item, classes) for item in allowed.items()) if allowed else None,
-        ceiling=_allocation(entry["ceiling"], "network"),
+        ceiling=_allocation(entry["ceiling"]),
         network=parse_limits(entry["ceiling"]["network"]),
         exclusive=bool(entry["exclusive"]) and entry["exclusive"].boolean(),
     )
 
 
-def _allocation(entry: Field, *other_keys: str) -> Request:
-    entry.only(*map(str, Key), *other_keys)
+def _allocation(entry: Field) -> Request:
     return tuple(setting for key in Key for setting in _settings(key, entry[key]))
 
 
 def _settings(key: Key, entry: Field) -> list[Setting]:
     by_domain: dict[int | None, Field] = {}
     for name, item in (entry.entries() if isinstance(entry.value, dict) else {"all": entry}).items():
-        if name != "all" and not re.fullmatch(r"[0-9]{1,10}", name):
+        if not re.fullmatch(DOMAIN_PATTERN, name):
             raise item.error("expected `all` or a domain's id, such as 0")
         domain = None if name == "all" else int(name)
         if domain in by_domain:

@@ -21,8 +21,8 @@ Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
 
 MIB = 1 << 20
 _MAX_DEPTH = 64
-_MAX_REPEATED = 100_000  # values that aliases may add to a file
-_CHARACTERS_PER_VALUE = 64  # so that a long text counts as many values
+_MAX_REPEATED = 100_000  # Aliases may add this many values to a file.
+_CHARACTERS_PER_VALUE = 64  # A long text counts as many values.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PASTED = (
     (re.compile("[^#]*\u00a0"), "a no-break space; type a plain one"),
@@ -34,13 +34,13 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),  # what `>` writes in Windows PowerShell
+    (codecs.BOM_UTF16_LE, "utf-16"),  # Windows PowerShell writes this for `>`.
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
 
 def read_file(path: Path, limit: int = MIB) -> str:
-    """The text of a file, or of standard input for `-`. An error starts with the file's name."""
+    """Returns the text of a file, or of standard input for `-`. An error starts with the file's name."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(limit + 1)
@@ -63,11 +63,11 @@ def name_of(path: Path) -> str:
 
 
 def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
-    """The documents of a text, without the empty ones. A scalar that has no quotes is of the type `unquoted`."""
-    text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # files joined by `cat` keep their marks
+    """Returns the documents of a text that are not empty. A scalar without quotes is of the type `unquoted`."""
+    text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # Files joined by `cat` each keep their BOM.
     if text.lstrip()[:1] in ("{", "["):
         try:
-            # JSON is nearly YAML, but for tabs, long keys and surrogate pairs.
+            # The YAML parser would misread JSON that has tabs, long keys or surrogate pairs.
             parsed = json.loads(
                 text, parse_int=unquoted, parse_float=unquoted, parse_constant=unquoted, object_pairs_hook=_unique
             )
@@ -86,7 +86,7 @@ def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
 
 
 def _hint(lines: list[str], context: str) -> str:
-    """The likely cause of a syntax error in the last of these lines. The parser often notices one only later."""
+    """Names the likely cause of a syntax error in the last line. The cause is often on an earlier one."""
     if "alias" in context:
         return "; quote a value that starts with *"
     if lines and "\t" in lines[-1]:
@@ -127,7 +127,7 @@ def _from_json(value: object, depth: int, unquoted: type[str]) -> Value:
 
 
 def _text(text: str) -> str:
-    """Escapes can spell what neither a file's name nor UTF-8 can hold."""
+    """Refuses the characters that an escape can spell, but that a file's name or UTF-8 cannot hold."""
     if _NOT_TEXT.search(text):
         raise InputError(f"{quote(text)} holds a NUL or half of a surrogate pair")
     return text
@@ -202,12 +202,12 @@ def _at(event: yaml.Event, problem: str) -> InputError:
 
 
 def quote(text: str) -> str:
-    """A person's text for a message: short, and with nothing in it that a terminal would act on."""
+    """Shortens a person's text for a message, and escapes whatever a terminal would act on."""
     return repr(text if len(text) <= 48 else text[:45] + "...")
 
 
 def nearest(word: str, choices: Collection[str]) -> str:
-    """The end of a message about an unknown word."""
+    """Returns the end of a message about an unknown word: the closest choice, or else a list of them."""
     by_spelling = {re.sub(r"[-_ ]", "", choice.lower()): choice for choice in choices}
     if close := difflib.get_close_matches(re.sub(r"[-_ ]", "", word[:100].lower()), by_spelling, n=1):
         return f"did you mean {by_spelling[close[0]]!r}?"

@@ -1,16 +1,26 @@
-"""Taking a document apart, with errors that name the key and what was expected there."""
+"""Reads the values of a document, with errors that name the key and what was expected there."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import TypeVar
 
 from cachelet.errors import InputError
 from cachelet.policy.document import Value, nearest, quote
 
 T = TypeVar("T")
+E = TypeVar("E", bound=StrEnum)
 
 _TRUE = ("true", "yes", "y", "on", "1")
 _FALSE = ("false", "no", "n", "off", "0")
+
+
+class FieldError(InputError):
+    """A problem with the value at a path of keys."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}" if path else problem)
+        self.path = path
 
 
 @dataclass(frozen=True)
@@ -24,12 +34,12 @@ class Field:
         return self.value is not None
 
     def __getitem__(self, key: str) -> "Field":
-        """An entry of a map. It is false if absent."""
+        """Returns an entry of a map, which is false if it is absent."""
         shown = key if key.isprintable() and 0 < len(key) <= 64 else quote(key)
         return Field(self._map().get(key), f"{self.path}.{shown}" if self.path else shown)
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.path}: {problem}" if self.path else problem)
+        return FieldError(self.path, problem)
 
     def expected(self, what: str) -> InputError:
         kinds: dict[type, str] = {dict: "a map", list: "a list", type(None): "nothing"}
@@ -45,7 +55,7 @@ class Field:
         return {key: self[key] for key in self._map()}
 
     def only(self, *known: str) -> "Field":
-        """Check that a map has no other keys."""
+        """Checks that a map has no other keys."""
         if self and not isinstance(self.value, dict):
             raise self.expected(f"a map with the key{'s' * (len(known) > 1)} {', '.join(known)}")
         for key in self._map():
@@ -54,7 +64,7 @@ class Field:
         return self
 
     def any_case(self, *known: str) -> tuple[dict[str, "Field"], dict[str, "Field"]]:
-        """A map as Go's JSON decoder reads it: an entry for each known key, in any letter case; and the others."""
+        """Reads a map as Go's JSON decoder does, in any letter case. Returns the known entries, and the others."""
         spelling = {name.lower(): name for name in known}
         found: dict[str, Field] = {}
         others: dict[str, Field] = {}
@@ -69,7 +79,7 @@ class Field:
         return {name: found.get(name, self[name]) for name in known}, others
 
     def items(self) -> list["Field"]:
-        """The items of a list. People write a list of one without the brackets."""
+        """Returns the items of a list. People may write a list of one without the brackets."""
         if isinstance(self.value, dict):
             raise self.expected("a list")
         if isinstance(self.value, str):
@@ -107,3 +117,6 @@ class Field:
             if choice.lower() == text.lower():
                 return choice
         raise self.error(f"{quote(text)} is unknown; {nearest(text, choices)}")
+
+    def member_of(self, choices: type[E]) -> E:
+        return choices(self.choice([member.value for member in choices]))

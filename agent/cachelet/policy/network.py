@@ -71,8 +71,7 @@ def format_rate(bytes_per_second: int) -> str:
 
 
 def parse_limits(entry: Field) -> Limits:
-    """Reads the `network` of a class or a ceiling."""
-    entry.only("ingress", "egress")
+    """Reads the `network` of a class or a ceiling, whose keys have been checked."""
     return Limits(_rate(entry["ingress"]), _rate(entry["egress"]))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from cachelet.api.config import LabelSelector, Operator
 from cachelet.policy.fields import Field
-
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+from cachelet.policy.shape import check_keys, shape_of
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,14 @@ class Selector:
 
 
 def parse_selector(field: Field) -> Selector:
-    field.only("matchLabels", "matchExpressions")
+    check_keys(field, shape_of(LabelSelector))
     labels = field["matchLabels"].entries()
     equal = (Requirement(key, "In", frozenset([value.text() if value else ""])) for key, value in labels.items())
     return Selector((*equal, *map(_expression, field["matchExpressions"].items())))
 
 
 def _expression(field: Field) -> Requirement:
-    field.only("key", "operator", "values")
-    operator = field["operator"].choice(_OPERATORS)
+    operator = field["operator"].member_of(Operator).value
     values = frozenset(item.text() for item in field["values"].items())
     if bool(values) != operator.endswith("In"):
         raise field["values"].error(f"{operator} takes {'no values' if values else 'at least one value'}")
