@@ -17,7 +17,7 @@ NOW = 1_800_000_000
 
 
 def published(node, running=True):
-    """As it comes back from the API server, which sorts keys."""
+    """Returns the node's object as it comes back from the API server, which sorts keys."""
     view = node.hook.manager.node
     status = resctrlnode.describe(view.layout, view.schemata) | {"agent": resctrlnode.describe_agent("1", running, NOW)}
     return json.loads(json.dumps({"metadata": {"name": "n1"}, "status": status}, sort_keys=True))
@@ -79,8 +79,89 @@ def test_an_agent_is_alive_until_it_stops_or_misses_three_heartbeats():
     assert not resctrlnode.read_node(published(node, running=False)).alive(NOW)
 
 
-@pytest.mark.parametrize("change", [{"config": '{"clases": {}}'}, {"hardware": {}}, {"groups": [{}]}, None])
-def test_a_status_that_cannot_be_read_names_its_node(change):
-    found = published(Node())
-    with pytest.raises(InputError, match="ResctrlNode n1: "):
-        resctrlnode.read_node(found | {"status": change and found["status"] | change})
+def with_status(found, **changes):
+    return found | {"status": found["status"] | changes}
+
+
+KNOWN = {
+    "classes": {"zinc": {"cache": {"all": "50%"}, "network": {"egress": "1M"}}, "batch": {"bandwidth": "30%"}},
+    "qos": {"BE": "batch"},
+    "default": {"cache": "80%"},
+    "exclusive": {"max": "50%"},
+    "namespaces": [{"match": ["ci"], "ceiling": {"cache": "30%", "network": {"ingress": "1M"}}}],
+    "hooks": {"network": "false"},
+}
+
+
+def maps_in(value):
+    if isinstance(value, dict):
+        yield value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from maps_in(item)
+
+
+def test_keys_of_a_newer_config_are_ignored_at_every_depth():
+    node, newer = Node("skx", json.dumps(KNOWN)), json.loads(json.dumps(KNOWN))
+    for each in list(maps_in(newer)):
+        if each is not newer["classes"]:  # A key there is a class's name.
+            each["future"] = {"limit": ["5 slices"]}
+    state = resctrlnode.read_node(with_status(published(node), config=json.dumps(newer)))
+    assert state.policy.config == node.config
+
+
+def test_a_choice_of_a_newer_config_counts_as_the_default():
+    newer = json.dumps({"monitoring": "sampled", "onFailure": "fail", "classes": {"gold": {"cache": "50%"}}})
+    config = resctrlnode.read_node(with_status(published(Node()), config=newer)).policy.config
+    assert (config.monitoring, config.fail, list(config.classes)) == ("all", True, ["gold"])
+
+
+def test_the_fields_groups_and_states_of_a_newer_agent_do_not_stop_a_plan():
+    node = Node("skx", CONFIG)
+    found = published(node)
+    status = found["status"]
+    for each in (found, status, status["agent"], status["hardware"], status["hardware"]["caches"]["L3"]):
+        each["future"] = {"a": [1]}
+    status["agent"]["state"], status["placement"] = "Draining", "Early"
+    status["hardware"]["caches"]["L4"] = status["hardware"]["caches"]["L3"]
+    lines = {"L3": {"0": "3", "1": "3"}, "L4": {"0": "on"}}
+    status["groups"].append({"name": "cachelet-quota-1", "kind": "quota", "schemata": lines, "pods": ["q"], "x": 1})
+
+    state = resctrlnode.read_node(found)
+    assert state.alive(NOW)
+    assert state.policy.hardware == node.layout.policy.hardware
+    assert state.layout.free_slots == node.layout.free_slots - 1
+    foreseen = plan(
+        Inputs(state.policy, all_workloads(state.policy, [pod("new", cache="2ways")]), state.tree, state.layout)
+    )
+    assert foreseen.placements["new"].outcome.state == "Applied"
+
+
+def test_bandwidth_in_an_unknown_unit_is_left_out_and_the_cache_still_counts():
+    found = published(Node("skx", CONFIG))
+    found["status"]["hardware"]["bandwidth"]["unit"] = "tokens"
+    found["status"]["groups"][0]["schemata"]["MB"] = {"0": "0.5", "1": "0.5"}
+    state = resctrlnode.read_node(found)
+    assert state.policy.hardware.bandwidth is None
+    assert state.tree["cachelet-class-zinc"].schemata == {"L3": {0: 0x3C, 1: 0x3C}}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"config": '{"default": {"cache": "3slices"}}'}, "config: default.cache: expected a size"),
+        ({"config": "{"}, "config: line 2, column 1: not valid YAML or JSON"),
+        ({"hardware": {"caches": {"L3": {}}}}, "missing required field `domains`"),
+        ({"groups": [{}]}, "missing required field `name`"),
+        ({"agent": {"version": "1", "state": "Running", "heartbeatTime": "noon", "heartbeatSeconds": 60}}, "noon"),
+    ],
+)
+def test_a_status_that_cannot_be_read_names_its_node_the_agents_version_and_the_cause(change, cause):
+    with pytest.raises(InputError, match="ResctrlNode n1: cannot read the status from an agent of version '1': ") as e:
+        resctrlnode.read_node(with_status(published(Node()), **change))
+    assert cause in str(e.value)
+
+
+@pytest.mark.parametrize(("status", "says"), [(None, "has not reported yet"), ({"config": "{}"}, "unknown version")])
+def test_a_status_that_no_agent_wrote_is_refused(status, says):
+    with pytest.raises(InputError, match=f"ResctrlNode n1: .*{says}"):
+        resctrlnode.read_node({"metadata": {"name": "n1"}, "status": status})

@@ -3,13 +3,14 @@
 import codecs
 import json
 import os
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from cachelet.daemon.reload import LiveConfig
 from cachelet.errors import InputError
-from cachelet.policy.config import load_config, parse_text
+from cachelet.policy.config import Config, load_config, parse_text
 from cachelet.policy.units import Mask
 from tests.support.paths import ROOT
 
@@ -30,10 +31,15 @@ SAVED = {
 }
 
 
+def meaning(config):
+    """The config without the record of how its values were spelled."""
+    return replace(config, document={}, nodes=tuple((selector, meaning(each)) for selector, each in config.nodes))
+
+
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_means_the_same_however_it_was_saved(tmp_path, form):
     (tmp_path / "config.yaml").write_bytes(SAVED[form])
-    assert load_config(tmp_path / "config.yaml") == parse_text(EXAMPLE)
+    assert meaning(load_config(tmp_path / "config.yaml")) == meaning(parse_text(EXAMPLE))
 
 
 def test_what_yaml_would_make_a_number_or_a_boolean_keeps_its_spelling():
@@ -64,6 +70,10 @@ MISTAKES = [
     ("classes: {../a: {}}", "classes.../a: a class's name becomes a folder's"),
     ('classes: {"a\\e[2J": {}}', "classes.'a\\x1b[2J': a class's name becomes a folder's"),
     ("classes: {batch: {}}\nqos: {BE: bacth}", "qos.BE: there is no class 'bacth'; did you mean 'batch'?"),
+    ("classes: {a: {network: {egres: 1M}}}", "classes.a.network.egres: unknown key; did you mean 'egress'?"),
+    ("default: {network: {egress: 1M}}", "default.network: unknown key"),
+    ("hooks: {netwrk: no}", "hooks.netwrk: unknown key; did you mean 'network'?"),
+    ("nodes: [{selector: {matchLabel: {}}}]", "nodes[0].selector.matchLabel: unknown key; did you mean 'matchLabels'?"),
     ("qos: {Guaranteed: a}", "qos.Guaranteed: unknown key; expected one of BE, LS, LSR"),
     ("exclusive: true", "exclusive: expected a map with the key max, found 'true'"),
     ("exclusive: {max: 0-50%}", "exclusive.max: expected a size (25%, 8Mi, 3ways), found the position '0-50%'"),
@@ -133,6 +143,37 @@ def test_a_matching_nodes_entry_replaces_whole_keys(selector, matches):
     config = parse_text(f"classes: {{a: }}\nonFailure: Fail\nnodes: [{{selector: {selector}, classes: {{b: }}}}]")
     here = config.for_node({"pool": "amd", "gen": "4"})
     assert (list(here.classes), here.fail) == (["b" if matches else "a"], True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("classes: {a: {cache: 25%}, b: {cache: 50%}}", "classes: {b: {cache: 50%}, a: {cache: 25%}}"),
+        ("nodes: [{selector: {}, classes: {a: , b: }}]", "nodes: [{selector: {}, classes: {b: , a: }}]"),
+        ("namespaces: [{match: a}, {match: '*'}]", "namespaces: [{match: '*'}, {match: a}]"),
+        ("default: {cache: 8Mi}", "default: {cache: 8192Ki}"),
+        ("default: {cache: 25%, l2: 50%}", "default: {l2: 50%, cache: 25%}"),
+        ("{}", "hooks: {network: true}"),
+    ],
+)
+def test_a_reload_gives_what_a_restart_would(tmp_path, before, after):
+    path = tmp_path / "config.yaml"
+    path.write_text(before)
+    live = LiveConfig(path, {})
+    path.write_text(after)
+    live.reload()
+    restarted = LiveConfig(path, {}).config
+    assert list(live.config.classes) == list(restarted.classes)
+    assert json.dumps(live.config.document) == json.dumps(restarted.document)
+    assert live.generation == 2
+
+
+def test_comments_and_layout_do_not_make_another_config():
+    assert parse_text("{qos: {BE: a}, classes: {a: {}}}") == parse_text("# ours\nclasses:\n  a: {}\nqos:\n  BE: 'a'")
+
+
+def test_the_order_of_classes_counts_in_a_config_made_by_a_program():
+    assert Config(classes={"a": (), "b": ()}) != Config(classes={"b": (), "a": ()})
 
 
 def test_a_file_left_empty_is_taken_only_on_a_signal(tmp_path):

@@ -1,6 +1,9 @@
-"""docs/config.schema.json and the parser agree, so that an editor neither cries wolf nor misses a mistake."""
+"""docs/config.schema.json and the parser agree, so that an editor marks each mistake and nothing else."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -8,6 +11,7 @@ from jsonschema import Draft7Validator
 
 from cachelet.errors import InputError
 from cachelet.policy.config import parse_text
+from cachelet.policy.koordinator import QOS_CLASSES
 from cachelet.policy.request import Key
 from tests.support.paths import ROOT
 
@@ -29,6 +33,8 @@ GOOD = [
     "{classes: {gold: {}, Two words: , 1: {}}, qos: {LSR: gold, LS: 1, BE: }}",
     *each("exclusive: {max: VALUE}", "50%|4ways|8Mi"),
     "bandwidthCapacity: 20GB/s",
+    *each("classes: {a: {network: {egress: VALUE}}}", "100M|1e9|20000|0|''|"),
+    *each("hooks: {network: VALUE}", "false|'No'|1|"),
     *each("namespaces: [{match: VALUE}]", "ci|[ci-*, 'team-[a-c]?']|['*']"),
     *each("namespaces: [{match: a, exclusive: VALUE}]", "true|True|'yes'|off"),
     *each("{classes: {b: }, namespaces: [{match: a, classes: VALUE, ceiling: {cache: 30%}}]}", "b|[b]|[]"),
@@ -52,6 +58,9 @@ BAD = [
     "bandwidthCapacity: 50%",
     *each("namespaces: VALUE", "{match: a}|[a]|[{}]|[{match: []}]|[{match: [CI]}]|[{match: 'a,b'}]"),
     *each("namespaces: [{match: a, VALUE}]", "exclusive: maybe|ceiling: 30%|cieling: {}|classes: {a: b}"),
+    *each("classes: {a: {network: VALUE}}", "1M|{egress: 1Mbit}|{egress: 5}|{upload: 1M}"),
+    "default: {network: {egress: 1M}}",
+    *each("hooks: VALUE", "{network: maybe}|{resctrl: false}"),
     "monitoring: some",
     "onFailure: true",
     *each("nodes: [VALUE]", "{}|{selector: }|{selector: {pool: amd}}|{selector: {}, nodes: []}"),
@@ -65,7 +74,7 @@ BAD = [
 BEYOND_A_SCHEMA = [
     "qos: {BE: undefined}",
     "default: {cache: 80-20%}",
-    "default: {cache: 30}",  # an editor cannot tell this from 0x1e
+    "default: {cache: 30}",  # An editor cannot tell this from 0x1e.
 ]
 
 
@@ -102,3 +111,25 @@ def test_both_know_the_same_top_level_keys():
     with pytest.raises(InputError, match="expected one of") as refusal:
         parse_text("zzz: 1")
     assert str(refusal.value).partition("expected one of ")[2].split(", ") == sorted(SCHEMA["properties"])
+
+
+def test_each_declared_resource_and_qos_class_has_a_meaning():
+    definitions = SCHEMA["definitions"]
+    assert list(definitions["Resources"]["properties"]) == list(Key)
+    assert tuple(definitions["QosClasses"]["properties"]) == QOS_CLASSES
+
+
+def test_the_check_of_generated_files_passes_until_one_is_edited(tmp_path):
+    shutil.copytree(ROOT / "deploy/crds", tmp_path / "deploy/crds")
+    for name in ("hack/generate-schemas", "docs/config.schema.json"):
+        (tmp_path / name).parent.mkdir()
+        shutil.copy(ROOT / name, tmp_path / name)
+    command = [sys.executable, tmp_path / "hack/generate-schemas", "--check"]
+    subprocess.run(command, check=True)
+
+    crd = tmp_path / "deploy/crds/cachereservations.yaml"
+    crd.write_text(crd.read_text().replace("24h", "12h"))
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "out of date: deploy/crds/cachereservations.yaml;" in result.stderr
+    assert "12h" in crd.read_text()

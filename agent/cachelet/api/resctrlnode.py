@@ -39,3 +39,13 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
     hardware: HardwareInfo
     groups: Annotated[tuple[PlannedGroup, ...], doc('Every control group. The default group is named "/".')]
+
+
+class AgentVersion(Document, frozen=True):
+    version: str
+
+
+class AgentVersionOnly(Document, frozen=True):
+    """The part of a status that is read when the rest cannot be, to tell which version wrote it."""
+
+    agent: AgentVersion

@@ -6,11 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import msgspec
+
+from cachelet.api.document import from_json
+from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
+from cachelet.api.node import SpelledSchemata
+from cachelet.api.resctrlnode import STOPPED, AgentVersionOnly, ResctrlNodeStatus
+from cachelet.api.resource import CustomResource
 from cachelet.errors import InputError
 from cachelet.kube.api import Json, format_time, parse_time, path_of
 from cachelet.planner.document import describe_node
 from cachelet.planner.layout import HELD, Layout, Placement, adopt
-from cachelet.policy.config import API_VERSION, parse_text
+from cachelet.policy.config import API_VERSION, parse_peer_config
+from cachelet.policy.document import quote
 from cachelet.policy.node import Policy
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware, Unit
@@ -73,93 +81,103 @@ class NodeState:
     """`plan(Inputs(state.policy, workloads, state.tree, state.layout))` decides as the node's agent would."""
 
     name: str
-    policy: Policy  # has `hardware`, `config` and `unavailable`; equal nodes share one object
-    tree: Tree  # the default group, ours and other tools', without monitoring groups
-    layout: Layout  # who holds which slot. `layout.foreign` names other tools' groups
-    expires: float  # when its agent counts as gone, in seconds since the epoch; 0 if the agent has stopped
+    policy: Policy  # Nodes with the same hardware and config share one object.
+    tree: Tree  # It has every control group, also other tools', and no monitoring groups.
+    layout: Layout  # It says which pods hold each slot.
+    expires: float  # The agent counts as gone at this many seconds since the epoch. It is 0 if the agent has stopped.
 
     def alive(self, now: float) -> bool:
         return now < self.expires
 
 
 def read_node(found: Json) -> NodeState:
-    """Raises InputError if it has no status yet, or one that this version cannot read."""
-    name = found["metadata"]["name"]
-    if not (status := found.get("status")):
+    """Reads what this version knows, and ignores whatever a newer agent has added.
+
+    Raises InputError if the node has no status yet, or one that cannot be read even so.
+    """
+    node = from_json(CustomResource, found)
+    name = node.metadata.name
+    if not node.status:
         raise InputError(f"{KIND} {name}: its agent has not reported yet")
     try:
-        return _read(name, status)
-    except InputError as error:
-        raise InputError(f"{KIND} {name}: {error}") from None
-    except (LookupError, ValueError, TypeError, ArithmeticError) as error:
-        raise InputError(f"{KIND} {name}: its status cannot be read: {error!r}") from error
+        return _read(name, from_json(ResctrlNodeStatus, node.status))
+    except (InputError, msgspec.ValidationError, LookupError, ValueError, ArithmeticError) as error:
+        raise InputError(f"{KIND} {name}: cannot read the status from {_writer(node.status)}: {error}") from error
 
 
-def _read(name: str, status: Json) -> NodeState:
-    agent, resctrl = status["agent"], status["resctrl"]
-    unavailable = "" if resctrl["available"] else resctrl.get("message") or "this node has no resctrl"
-    policy = _policy(json.dumps(status["hardware"], sort_keys=True), status["config"], unavailable)
-    groups = {DEFAULT if group["name"] == label(DEFAULT) else group["name"]: group for group in status["groups"]}
-    tree = {key: ControlGroup(_read_schemata(group["schemata"])) for key, group in groups.items()}
+def _writer(status: Json) -> str:
+    try:
+        return f"an agent of version {quote(from_json(AgentVersionOnly, status).agent.version)}"
+    except msgspec.ValidationError:
+        return "an agent of unknown version"
+
+
+def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
+    agent, resctrl = status.agent, status.resctrl
+    unavailable = "" if resctrl.available else resctrl.message or "this node has no resctrl"
+    policy = _policy(msgspec.json.encode(status.hardware), status.config, unavailable)
+    groups = {DEFAULT if group.name == label(DEFAULT) else group.name: group for group in status.groups}
+    tree = {key: ControlGroup(_read_schemata(group.schemata, policy.hardware)) for key, group in groups.items()}
     adopted = adopt(policy, tree)
     layout = replace(
         adopted,
-        groups={key: replace(g, exclusive_ways=groups[key]["exclusiveWays"]) for key, g in adopted.groups.items()},
+        groups={key: replace(g, exclusive_ways=groups[key].exclusive_ways) for key, g in adopted.groups.items()},
         placements={
             uid: Placement(key, HELD, waiting=waiting, applied=not waiting)
             for key, group in groups.items()
-            for waiting in (False, True)
-            for uid in group["waiting" if waiting else "pods"]
+            for waiting, uids in ((False, group.pods), (True, group.waiting))
+            for uid in uids
         },
         foreign=tuple(filter(names.is_foreign, tree)),
     )
-    layout = replace(layout, withheld_ways=max(0, layout.free_ways - status["exclusiveWays"]["free"]))
-    expires = parse_time(agent["heartbeatTime"]) + agent["heartbeatSeconds"] * _MISSED_HEARTBEATS
-    return NodeState(name, policy, tree, layout, expires if agent["state"] == "Running" else 0.0)
+    layout = replace(layout, withheld_ways=max(0, layout.free_ways - status.exclusive_ways.free))
+    # In a state that this version does not know, the heartbeat alone tells whether the agent runs.
+    expires = parse_time(agent.heartbeat_time) + agent.heartbeat_seconds * _MISSED_HEARTBEATS
+    return NodeState(name, policy, tree, layout, 0.0 if agent.state == STOPPED else expires)
 
 
 @lru_cache(maxsize=256)
-def _policy(hardware: str, config: str, unavailable: str) -> Policy:
-    return Policy(parse_text(config), read_hardware(json.loads(hardware)), unavailable)
-
-
-def read_hardware(document: Json) -> Hardware:
-    """The reverse of `planner.document.describe_hardware`."""
-    caches, bandwidth = document["caches"], document.get("bandwidth")
-    return Hardware(
-        caches=tuple(_read_cache(name, caches[name]) for name in CACHES if name in caches),
-        bandwidth=_read_bandwidth(bandwidth) if bandwidth else None,
-        slots=document["slots"],
-        rmids=document["rmids"],
-        counters=tuple(document["counters"]),
+def _policy(hardware: bytes, config: str, unavailable: str) -> Policy:
+    """The hardware comes as JSON because its struct holds maps, and so cannot be the key of a cache."""
+    return Policy(
+        parse_peer_config(config), read_hardware(msgspec.json.decode(hardware, type=HardwareInfo)), unavailable
     )
 
 
-def _read_cache(name: str, cache: Json) -> Cache:
+def read_hardware(info: HardwareInfo) -> Hardware:
+    """Leaves out a cache that this version does not know, and bandwidth in a unit that it does not know."""
+    bandwidth = info.bandwidth
+    return Hardware(
+        caches=tuple(_read_cache(name, info.caches[name]) for name in CACHES if name in info.caches),
+        bandwidth=_read_bandwidth(bandwidth) if bandwidth and bandwidth.unit in list(Unit) else None,
+        slots=info.slots,
+        rmids=info.rmids,
+        counters=info.counters,
+    )
+
+
+def _read_cache(name: str, info: CacheInfo) -> Cache:
     return Cache(
         name=name,
-        domains=tuple(cache["domains"]),
-        ways=cache["ways"],
-        min_ways=cache["minWays"],
-        shareable=int(cache["shareableBits"], 16),
-        sparse=cache["sparseMasks"],
-        way_bytes={int(domain): size for domain, size in cache["wayBytes"].items()},
+        domains=info.domains,
+        ways=info.ways,
+        min_ways=info.min_ways,
+        shareable=int(info.shareable_bits, 16),
+        sparse=info.sparse_masks,
+        way_bytes=info.way_bytes,
     )
 
 
-def _read_bandwidth(found: Json) -> Bandwidth:
-    return Bandwidth(
-        tuple(found["domains"]),
-        Unit(found["unit"]),
-        found["minimum"],
-        found["step"],
-        found["maximum"],
-        found["perCore"],
-    )
+def _read_bandwidth(info: BandwidthInfo) -> Bandwidth:
+    return Bandwidth(info.domains, Unit(info.unit), info.minimum, info.step, info.maximum, info.per_core)
 
 
-def _read_schemata(spelled: Mapping[str, Mapping[str, str]]) -> dict[str, dict[int, int]]:
-    known = (resource for resource in (*CACHES, BANDWIDTH) if resource in spelled)
-    return schemata.parse(
-        "".join(f"{resource}:{';'.join(map('='.join, spelled[resource].items()))}\n" for resource in known)
+def _read_schemata(spelled: SpelledSchemata, hardware: Hardware) -> dict[str, dict[int, int]]:
+    """Leaves out the lines of the resources that `read_hardware` left out."""
+    known = (*CACHES, BANDWIDTH) if hardware.bandwidth else CACHES
+    lines = (
+        f"{resource}:{';'.join(f'{domain}={value}' for domain, value in spelled[resource].items())}\n"
+        for resource in known
+        if resource in spelled
     )
+    return schemata.parse("".join(lines))
