@@ -12,17 +12,17 @@ def imported(machine, text):
     return convert(text, read_hardware(simulate(machine)) if machine else None)
 
 
-def one(partition, member):
+def one_class(partition, rdt_class):
     """A partition with the class `a`."""
-    return f"partitions: {{p: {{{partition}{', ' * bool(partition)}classes: {{a: {{{member}}}}}}}}}"
+    return f"partitions: {{p: {{{partition}{', ' * bool(partition)}classes: {{a: {{{rdt_class}}}}}}}}}"
 
 
-def l3(partition, member):
-    return one(f"l3Allocation: {partition}", f"l3Allocation: {member}")
+def l3(partition, rdt_class):
+    return one_class(f"l3Allocation: {partition}", f"l3Allocation: {rdt_class}")
 
 
-def mb(partition, member):
-    return one(f"mbAllocation: {partition}", f"mbAllocation: {member}")
+def mb(partition, rdt_class):
+    return one_class(f"mbAllocation: {partition}", f"mbAllocation: {rdt_class}")
 
 
 def split(*shares):
@@ -33,7 +33,7 @@ def split(*shares):
     return f"partitions: {{{', '.join(entries)}}}"
 
 
-HALVES = "{all: {unified: 50%, code: 20%, data: 50-100%}}"
+WITH_CDP = "{all: {unified: 50%, code: 20%, data: 50-100%}}"
 OPTIONAL = "options: {l2: {optional: true}, l3: {optional: yes}}\n"
 
 # What goresctrl 0.3.0 wrote for each, as the kernel reads it back; the groups are in name order.
@@ -46,34 +46,38 @@ RESULTS = [
     ("skx", l3("4-7", '"1"'), "L3=20 MB=100"),
     ("skx", l3("100%", "{1: 30%}"), "L3:0=7ff;1=f MB=100"),
     ("skx", l3("100%", '{all: 50%, "0,8-11": 10%}'), "L3:0=1;1=3f MB=100"),
-    ("skx", one("L3Allocation: {all: {Unified: 50%}}", ""), "L3=1f MB=100"),
+    ("skx", one_class("L3Allocation: {all: {Unified: 50%}}", ""), "L3=1f MB=100"),
     ("hsw", l3("100%", "1%"), "L3=3"),
     ("hsw", l3("100%", "50-50%"), "L3=300"),
     ("skx", split("60%", "40%"), "L3=7f MB=100 | L3=780 MB=100"),
     ("skx", split("33%", "33%", "33%"), "L3=7 MB=100 | L3=38 MB=100 | L3=3c0 MB=100"),
     ("hsw", split("90%", "1%", "9%"), "L3=ffff | L3=30000 | L3=c0000"),
     ("amd", split("75%", "25%"), "L3=fff MB=2048 | L3=f000 MB=2048"),
-    ("skx", l3("100%", HALVES), "L3=3f MB=100"),
-    ("skx:cdp", l3("100%", HALVES), "L3CODE=7 L3DATA=7e0 MB=100"),
+    ("skx", l3("100%", WITH_CDP), "L3=3f MB=100"),
+    ("skx:cdp", l3("100%", WITH_CDP), "L3CODE=7 L3DATA=7e0 MB=100"),
     ("skx:cdp", l3("100%", "30%"), "L3CODE=f L3DATA=f MB=100"),
-    ("spr", one("l2Allocation: 50%", "l2Allocation: {2: 50%}"), "L2:0=ff;1=ff;2=f;3=ff L3=7fff MB=100"),
+    ("spr", one_class("l2Allocation: 50%", "l2Allocation: {2: 50%}"), "L2:0=ff;1=ff;2=f;3=ff L3=7fff MB=100"),
     ("skx", mb("[50%]", "[1000MBps, 50%, 90%]"), "L3=7ff MB=30"),
     ("skx", mb("[20%]", "{1: [5%]}"), "L3=7ff MB:0=20;1=10"),
     ("mpam", mb("[33%]", "[50%]"), "L3=fffffff MB=16"),
     ("skx:mba_MBps", mb("[50%, 1000MBps]", "{all: [1500MBps], 1: [700MBps]}"), "L3=7ff MB:0=1000;1=700"),
-    ("skx", OPTIONAL + one("l2Allocation: 50%", "l2Allocation: 50%"), "L3=7ff MB=100"),
+    ("skx", OPTIONAL + one_class("l2Allocation: 50%", "l2Allocation: 50%"), "L3=7ff MB=100"),
     ("skx-stock", OPTIONAL + l3("50%", "50%"), "MB=100"),
 ]
 
 # goresctrl 0.3.0 refuses each, when it reads its file strictly; or the kernel refuses what it writes.
 REFUSED = [
     ("skx", "partition: {}", "partition: unknown key; did you mean 'partitions'?"),
-    ("skx", one("", "l3Alocation: 5%"), "partitions.p.classes.a.l3Alocation: unknown key"),
+    ("skx", one_class("", "l3Alocation: 5%"), "partitions.p.classes.a.l3Alocation: unknown key"),
     ("skx", 'options: {l3: {optional: "true"}}', "expected true or false, without quotes"),
-    ("skx", one("l2Allocation: 50%", "l2Allocation: 50%"), "no L2 allocation; remove it, or set options.l2.optional"),
+    (
+        "skx",
+        one_class("l2Allocation: 50%", "l2Allocation: 50%"),
+        "no L2 allocation; remove it, or set options.l2.optional",
+    ),
     ("hsw", mb("[50%]", "[50%]"), "this node has no MB allocation"),
-    ("skx", one("", "l3Allocation: 50%"), "its partition has no L3 allocation"),
-    ("skx", one("", "mbAllocation: [50%]"), "its partition has no MB allocation"),
+    ("skx", one_class("", "l3Allocation: 50%"), "its partition has no L3 allocation"),
+    ("skx", one_class("", "mbAllocation: [50%]"), "its partition has no MB allocation"),
     ("skx", l3("20-80%", "50%"), "only a class may have a range"),
     *(("skx", l3("100%", bad), "percentages from 1 to 100") for bad in ("101%", "0%", "60-50%")),
     *(("skx", l3("100%", bad), "expected a percentage (60%)") for bad in ("30 %", "' 30%'", "2.5%", "3-3", "ff")),
@@ -128,10 +132,18 @@ def test_the_default_class_is_the_default_group_and_gets_its_full_values_too(nam
 @pytest.mark.parametrize(
     ("machine", "text", "says"),
     [
-        ("skx", one("", "kubernetes: {denyContainerAnnotation: true}"), "denyContainerAnnotation: not carried over"),
-        ("skx-stock", OPTIONAL + one("l3Allocation: 50%", ""), "not carried over; this node has no L3 allocation"),
+        (
+            "skx",
+            one_class("", "kubernetes: {denyContainerAnnotation: true}"),
+            "denyContainerAnnotation: not carried over",
+        ),
+        (
+            "skx-stock",
+            OPTIONAL + one_class("l3Allocation: 50%", ""),
+            "not carried over; this node has no L3 allocation",
+        ),
         ("skx", l3("100%", "{7: 50%}"), "ids that this node lacks are not carried over"),
-        ("skx", l3("100%", HALVES), "code and data are not carried over"),
+        ("skx", l3("100%", WITH_CDP), "code and data are not carried over"),
         ("skx", mb("[100%]", "[50%, 900MBps]"), "only 50% is carried over"),
         ("skx", l3("100%", "0xf"), "read as a mask, though goresctrl takes one only in quotes"),
         ("amd", mb("[100%]", "[48%]"), "which this node reads as 6GB/s"),

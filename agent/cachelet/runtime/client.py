@@ -32,6 +32,14 @@ class Refused(OperationError):
     """The daemon refused a container. The message is its reason."""
 
 
+class QueryFailed(OperationError):
+    """The daemon gave no usable answer."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem}; {remedy}")
+        self.problem, self.remedy = problem, remedy
+
+
 class AgentClient:
     """Every call raises OperationError if the daemon does not answer it within `timeout` seconds."""
 
@@ -86,29 +94,30 @@ class AgentClient:
         try:
             socket_file.check_connect(self._path)
         except FileNotFoundError:
-            cause = "there is no such socket; start `cachelet run`, or name its socket with --socket"
+            cause, remedy = "there is no such socket", "start `cachelet run`, or name its socket with --socket"
         except ConnectionRefusedError:
-            cause = "nothing listens there; start `cachelet run`, or name its socket with --socket"
+            cause, remedy = "nothing listens there", "start `cachelet run`, or name its socket with --socket"
         except PermissionError:
-            cause = "permission denied; only the daemon's user may open its socket, so try sudo"
+            cause, remedy = "permission denied", "only the daemon's user may open its socket, so try sudo"
         except (BlockingIOError, TimeoutError):
-            cause = "it accepts no connections; look at its log, and restart it"
+            cause, remedy = "it accepts no connections", "look at its log, and restart it"
         except OSError as error:
-            cause = f"{error.strerror}; check --socket"
+            cause, remedy = f"{error.strerror}", "check --socket"
         else:
             return
-        raise OperationError(f"cannot reach the daemon at {self._path}: {cause}")
+        raise QueryFailed(f"cannot reach the daemon at {self._path}: {cause}", remedy)
 
     def _explain(self, code: grpc.StatusCode, details: str) -> OperationError:
         if code is grpc.StatusCode.FAILED_PRECONDITION:
             return Refused(details)
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-            return OperationError(
-                f"the daemon at {self._path} did not answer within {self._timeout:g} s; look at its log, and restart it"
+            return QueryFailed(
+                f"the daemon at {self._path} did not answer within {self._timeout:g} s",
+                "look at its log, and restart it",
             )
         if code is grpc.StatusCode.UNIMPLEMENTED:
-            return OperationError(f"the program that listens on {self._path} is not cachelet; check --socket")
-        return OperationError(f"the call to the daemon at {self._path} failed: {details}; look at its log")
+            return QueryFailed(f"the program that listens on {self._path} is not cachelet", "check --socket")
+        return QueryFailed(f"the call to the daemon at {self._path} failed: {details}", "look at its log")
 
 
 def _metadata(pod: Pod) -> hooks_pb2.PodSandboxMetadata:

@@ -6,16 +6,15 @@ import msgspec
 
 from cachelet.api.document import D, from_json
 from cachelet.api.status import NodeStatus
-from cachelet.errors import OperationError
-from cachelet.runtime.client import AgentClient
+from cachelet.runtime.client import AgentClient, QueryFailed
 
 
 def decode(kind: type[D], reply: dict[str, Any]) -> D:
     try:
         return from_json(kind, reply)
     except msgspec.ValidationError as error:
-        raise OperationError(
-            f"the daemon's answer cannot be read: {error}; use the `cachelet` command of the daemon's version"
+        raise QueryFailed(
+            f"the daemon's answer cannot be read: {error}", "use the `cachelet` command of the daemon's version"
         ) from error
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from cachelet.api.doctor import Finding, Level
 from cachelet.api.status import NodeStatus
 from cachelet.daemon.options import DEFAULT_CGROUP_ROOT, DEFAULT_RESCTRL_ROOT
-from cachelet.errors import OperationError
 from cachelet.outcome import State
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
@@ -18,7 +17,7 @@ from cachelet.resctrl import names
 from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
-from cachelet.runtime.client import AgentClient
+from cachelet.runtime.client import AgentClient, QueryFailed
 from cachelet.tools.doctor import kernel, other_tools, runtimes
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.query import read_status
@@ -42,9 +41,10 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
         with AgentClient(options.socket, _DAEMON_TIMEOUT) as client:
             status = read_status(client)
         about_daemon = list(_daemon(status))
-    except OperationError as error:
-        message, _, remedy = str(error).rpartition("; ")
-        about_daemon = [Finding("daemon", Level.WARNING, message, f"{remedy[0].upper()}{remedy[1:]}.")]
+    except QueryFailed as error:
+        about_daemon = [
+            Finding("daemon", Level.WARNING, error.problem, f"{error.remedy[0].upper()}{error.remedy[1:]}.")
+        ]
     root = options.resctrl_root or Path((status and status.resctrl_root) or DEFAULT_RESCTRL_ROOT)
     fs, foreign = RealResctrl(root), []
     is_kernel_mount = fs.is_kernel_mount()

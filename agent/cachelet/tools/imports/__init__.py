@@ -1,1 +1,1 @@
-"""Configs made from the settings of other tools, which keep each tool's own rounding."""
+"""The work behind `cachelet import`, which turns another tool's settings into a config with the same schemata."""

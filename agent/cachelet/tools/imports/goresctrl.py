@@ -1,4 +1,4 @@
-"""goresctrl's classes as a config. It rounds in its own way, so the config holds the masks that it would write."""
+"""Converting goresctrl's classes. It rounds in its own way, so the config holds the masks that it would write."""
 
 import sys
 from collections.abc import Mapping
@@ -13,76 +13,80 @@ from cachelet.resctrl.hardware import UNLIMITED_MIBPS, Bandwidth, Cache, Hardwar
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.tools.imports import goresctrl_file, goresctrl_ways
-from cachelet.tools.imports.goresctrl_file import DEFAULT_CLASS, MBPS, PERCENT, UNIFIED, File, Holder
-from cachelet.tools.imports.result import Imported, finish
+from cachelet.tools.imports.goresctrl_file import DEFAULT_CLASS, MBPS, PERCENT, UNIFIED, RdtConfig, Section
+from cachelet.tools.imports.result import Imported, render_config
 
 _EVERYTHING = "100%"
 _KEY_OF_LINE = {key.line: key.value for key in Key}
 _HEADING = "Imported from goresctrl. Masks hold for one kind of hardware: import again for another."
-_ASSUMED = (
+_NO_HARDWARE_NOTE = (
     "no hardware was given, so it is not checked that the masks and the number of classes fit, and a percentage of "
     "bandwidth keeps goresctrl's value on Intel and Arm only; --profile or --resctrl-root settles both"
 )
 
 
 def read_hardware(fs: Resctrl) -> Hardware:
-    """As goresctrl sees it: it takes AMD's minimum of no ways at its word, which shifts its partitions."""
+    """Unlike cachelet, goresctrl accepts AMD's minimum of 0 ways, and that changes how it divides a cache."""
     hardware = discover(fs)
-    lenient = {c.name for c in hardware.caches if read_optional(fs, f"info/{c.name}/min_cbm_bits").strip() == "0"}
-    return replace(hardware, caches=tuple(replace(c, min_ways=0) if c.name in lenient else c for c in hardware.caches))
+    no_minimum = {c.name for c in hardware.caches if read_optional(fs, f"info/{c.name}/min_cbm_bits").strip() == "0"}
+    return replace(
+        hardware, caches=tuple(replace(c, min_ways=0) if c.name in no_minimum else c for c in hardware.caches)
+    )
 
 
 def convert(text: str, hardware: Hardware | None) -> Imported:
     notes: list[str] = []
     file = goresctrl_file.parse(text, notes)
     if hardware is None:
-        hardware = _any_hardware(file)
-        notes += [_ASSUMED] if file.classes else []
+        hardware = _placeholder_hardware(file)
+        notes += [_NO_HARDWARE_NOTE] if file.classes else []
     _check_resources(file, hardware, notes)
-    for holder in _holders(file):
-        _check_values(holder, hardware, notes)
-    grants = {
+    for section in _all_sections(file):
+        _check_values(section, hardware, notes)
+    partition_masks = {
         (cache.name, domain): goresctrl_ways.divide(file.partitions, cache, domain)
         for cache in hardware.caches
         for domain in cache.domains
     }
     classes: dict[str, Value] = {}
-    for member, partition in file.classes:
+    for rdt_class, partition in file.classes:
         lines: dict[str, dict[int, str]] = {}
         for cache in hardware.caches:
             for domain in cache.domains:
-                mask = goresctrl_ways.class_mask(member, partition, grants[cache.name, domain], cache, domain)
+                mask = goresctrl_ways.class_mask(
+                    rdt_class, partition, partition_masks[cache.name, domain], cache, domain
+                )
                 lines.setdefault(cache.name, {})[domain] = _EVERYTHING if mask == cache.full else hex(mask)
         if bandwidth := hardware.bandwidth:
-            lines[BANDWIDTH] = {d: _bandwidth(member, partition, bandwidth, d, notes) for d in bandwidth.domains}
-        if member.name == DEFAULT_CLASS or is_class_name(member.name):
-            classes[member.name] = _allocation(lines, explicit=member.name == DEFAULT_CLASS)
+            lines[BANDWIDTH] = {d: _bandwidth(rdt_class, partition, bandwidth, d, notes) for d in bandwidth.domains}
+        if rdt_class.name == DEFAULT_CLASS or is_class_name(rdt_class.name):
+            classes[rdt_class.name] = _allocation(lines, explicit=rdt_class.name == DEFAULT_CLASS)
         else:
-            notes.append(f"{member.field.path}: not carried over; give it a short, printable name")
+            notes.append(f"{rdt_class.field.path}: not carried over; give it a short, printable name")
     if not file.classes:
         notes.append("the file has no classes, so the config sets nothing")
     default = classes.pop(DEFAULT_CLASS, None)
-    return finish(_HEADING, {"classes": classes, "default": default}, notes)
+    return render_config(_HEADING, {"classes": classes, "default": default}, notes)
 
 
-def _holders(file: File) -> list[Holder]:
-    return [*file.partitions, *(member for member, _ in file.classes)]
+def _all_sections(file: RdtConfig) -> list[Section]:
+    return [*file.partitions, *(rdt_class for rdt_class, _ in file.classes)]
 
 
-def _any_hardware(file: File) -> Hardware:
-    """A stand-in, for a file of plain masks and one unit of bandwidth. Any other file's result depends on the node."""
+def _placeholder_hardware(file: RdtConfig) -> Hardware:
+    """Makes up hardware for a file of plain masks and one unit of bandwidth. Any other file needs the real one."""
     units = {PERCENT, MBPS}
     levels: set[str] = set()
-    for holder in _holders(file):
-        levels.update(holder.caches)
-        for allocation in holder.allocations().values():
+    for section in _all_sections(file):
+        levels.update(section.caches)
+        for allocation in section.allocations().values():
             if allocation.named or allocation.rest is None:
                 raise _needs_hardware(allocation.field, "its cache ids")
-        for shares in (shares for allocation in holder.caches.values() for shares in allocation.values()):
+        for shares in (shares for allocation in section.caches.values() for shares in allocation.values()):
             if len(shares) > 1 or not shares[UNIFIED].mask:
                 cause = "whether it has CDP" if len(shares) > 1 else "its number of ways"
                 raise _needs_hardware(shares[UNIFIED].field, cause)
-    lists = [values for holder in _holders(file) if holder.bandwidth for values in holder.bandwidth.values()]
+    lists = [values for section in _all_sections(file) if section.bandwidth for values in section.bandwidth.values()]
     for values in lists:
         units = {unit for unit in units if goresctrl_file.in_unit(values, unit)}
     if lists and len(units) > 1:
@@ -108,17 +112,17 @@ def _domains(hardware: Hardware, resource: str) -> tuple[int, ...]:
     return next((cache.domains for cache in hardware.level(resource)), ())
 
 
-def _check_resources(file: File, hardware: Hardware, notes: list[str]) -> None:
-    for member, _ in file.classes:
-        for resource, allocation in member.allocations().items():
+def _check_resources(file: RdtConfig, hardware: Hardware, notes: list[str]) -> None:
+    for rdt_class, _ in file.classes:
+        for resource, allocation in rdt_class.allocations().items():
             if not _domains(hardware, resource) and resource not in file.optional:
-                way_out = f"remove it, or set options.{resource.lower()}.optional"
-                raise allocation.field.error(f"this node has no {resource} allocation; {way_out}")
-    needed = sum(member.name != DEFAULT_CLASS for member, _ in file.classes)
+                remedy = f"remove it, or set options.{resource.lower()}.optional"
+                raise allocation.field.error(f"this node has no {resource} allocation; {remedy}")
+    needed = sum(rdt_class.name != DEFAULT_CLASS for rdt_class, _ in file.classes)
     if needed > hardware.slots:
         raise InputError(f"partitions: their classes need {needed} control groups, and this node has {hardware.slots}")
-    for holder in _holders(file):
-        for resource, allocation in holder.allocations().items():
+    for section in _all_sections(file):
+        for resource, allocation in section.allocations().items():
             if not (domains := _domains(hardware, resource)):
                 notes.append(f"{allocation.field.path}: not carried over; this node has no {resource} allocation")
                 continue
@@ -127,9 +131,9 @@ def _check_resources(file: File, hardware: Hardware, notes: list[str]) -> None:
                     notes.append(f"{field.path}: ids that this node lacks are not carried over")
 
 
-def _check_values(holder: Holder, hardware: Hardware, notes: list[str]) -> None:
+def _check_values(section: Section, hardware: Hardware, notes: list[str]) -> None:
     """goresctrl reads every value, also one for an id that the node lacks."""
-    for level, allocation in holder.caches.items():
+    for level, allocation in section.caches.items():
         caches = hardware.level(level)
         for shares in allocation.values():
             for share in shares.values():
@@ -139,7 +143,7 @@ def _check_values(holder: Holder, hardware: Hardware, notes: list[str]) -> None:
                     notes.append(f"{share.field.path}: read as a mask, though goresctrl takes one only in quotes")
             if len(shares) > 1 and len(caches) == 1:
                 notes.append(f"{allocation.field.path}: code and data are not carried over, as {level} has no CDP here")
-    for values in holder.bandwidth.values() if holder.bandwidth else ():
+    for values in section.bandwidth.values() if section.bandwidth else ():
         unit = _unit(hardware.bandwidth)
         used = f"{goresctrl_file.bandwidth(values, unit)}{unit}"
         if hardware.bandwidth and len(values.items()) > 1:
@@ -150,21 +154,21 @@ def _unit(bandwidth: Bandwidth | None) -> str:
     return MBPS if bandwidth and bandwidth.unit is Unit.MIBPS else PERCENT
 
 
-def _bandwidth(member: Holder, partition: Holder, bandwidth: Bandwidth, domain: int, notes: list[str]) -> str:
+def _bandwidth(rdt_class: Section, partition: Section, bandwidth: Bandwidth, domain: int, notes: list[str]) -> str:
     if partition.bandwidth is None:
         return _EVERYTHING
     unit = _unit(bandwidth)
     whole = UNLIMITED_MIBPS if unit == MBPS else 100
-    lists = (holder.bandwidth.at(domain) if holder.bandwidth else None for holder in (member, partition))
+    lists = (section.bandwidth.at(domain) if section.bandwidth else None for section in (rdt_class, partition))
     own, limit = (goresctrl_file.bandwidth(values, unit) if values else whole for values in lists)
     value = min(own, limit) if unit == MBPS else own * limit // 100
     if value == 0 and bandwidth.unit is not Unit.PERCENT:
-        notes.append(f"{member.field.path}: a bandwidth of 0 is not carried over; it gets the smallest above that")
+        notes.append(f"{rdt_class.field.path}: a bandwidth of 0 is not carried over; it gets the smallest above that")
     value = max(value, bandwidth.minimum)
     if bandwidth.unit is Unit.EIGHTHS:
         rate = f"{value / 8:g}GB/s"
         notes.append(
-            f"{member.field.path}: goresctrl writes {value}% as {value}, which this node reads as {rate}; "
+            f"{rdt_class.field.path}: goresctrl writes {value}% as {value}, which this node reads as {rate}; "
             f"the config keeps that limit, so write {value}% there if a share was meant"
         )
         return rate

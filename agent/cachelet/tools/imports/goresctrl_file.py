@@ -1,6 +1,6 @@
-"""goresctrl's config file, and the rules for it that hold on any hardware.
+"""Parsing goresctrl's config file, with those of its checks that do not depend on the hardware.
 
-Values are read as strictly as goresctrl reads them: a file that it refuses never had schemata to keep.
+Values are read as strictly as goresctrl reads them, because a file that it refuses has no schemata to reproduce.
 """
 
 import re
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 DEFAULT_CLASS = "system/default"
 UNIFIED = "unified"
-HALVES = ("code", "data")
+CDP_PARTS = ("code", "data")
 PERCENT, MBPS = "%", "MBps"
 
 _CACHE_KEYS = {"L3": "l3Allocation", "L2": "l2Allocation"}
@@ -28,7 +28,7 @@ _NOT_TEXT = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?|0x[0-9a-f]+|true|false|yes|no|
 
 
 class _Unquoted(str):
-    """goresctrl takes no number for a text, and no text for true or false."""
+    """A YAML scalar without quotes. goresctrl refuses a number in place of a text, and a text in place of a boolean."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ class Share:
         return _is_not_text(self.field)
 
 
-Shares = Mapping[str, Share]  # by UNIFIED and, if given, HALVES
+Shares = Mapping[str, Share]  # by UNIFIED and, if given, CDP_PARTS
 
 
 @dataclass(frozen=True)
 class ById(Generic[T]):
     field: Field
-    rest: T | None  # None: everything
+    rest: T | None  # the value under `all`, or None for the whole resource
     named: tuple[tuple[frozenset[int], Field, T], ...] = ()
 
     def values(self) -> list[T]:
@@ -66,42 +66,42 @@ class ById(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Holder:
+class Section:
     """A partition or a class."""
 
     name: str
     field: Field
     caches: Mapping[str, ById[Shares]]  # by level
-    bandwidth: ById[Field] | None  # lists, which only the mount mode can read
+    bandwidth: ById[Field] | None  # Each value is a list, from which the mount's unit selects one entry.
 
     def allocations(self) -> dict[str, ById[Shares] | ById[Field]]:
         return {**self.caches, **({"MB": self.bandwidth} if self.bandwidth else {})}
 
 
 @dataclass(frozen=True)
-class File:
+class RdtConfig:
     optional: frozenset[str]  # of L2, L3 and MB
-    partitions: tuple[Holder, ...]  # in name order
-    classes: tuple[tuple[Holder, Holder], ...]  # each with its partition
+    partitions: tuple[Section, ...]  # in name order
+    classes: tuple[tuple[Section, Section], ...]  # each with its partition
 
 
-def parse(text: str, notes: list[str]) -> File:
+def parse(text: str, notes: list[str]) -> RdtConfig:
     root = _keys(Field(document.load_one(text, _Unquoted)), "options", "partitions")
     options = _keys(root["options"], "l2", "l3", "mb")
     optional = frozenset(key.upper() for key, entry in options.items() if _flag(_keys(entry, "optional")["optional"]))
     partitions = []
-    classes: dict[str, tuple[Holder, Holder]] = {}
+    classes: dict[str, tuple[Section, Section]] = {}
     for name, entry in root["partitions"].entries().items():
-        partition, members = _partition(name, entry)
+        partition, class_entries = _partition(name, entry)
         partitions.append(partition)
-        for class_name, class_entry in members.entries().items():
-            member = _class(class_name or DEFAULT_CLASS, class_entry, partition, notes)
-            if member.name in classes:
+        for class_name, class_entry in class_entries.entries().items():
+            rdt_class = _class(class_name or DEFAULT_CLASS, class_entry, partition, notes)
+            if rdt_class.name in classes:
                 raise class_entry.error(
-                    f"this class is also {classes[member.name][0].field.path}; names must be unique"
+                    f"this class is also {classes[rdt_class.name][0].field.path}; names must be unique"
                 )
-            classes[member.name] = member, partition
-    return File(optional, tuple(sorted(partitions, key=lambda each: each.name)), tuple(classes.values()))
+            classes[rdt_class.name] = rdt_class, partition
+    return RdtConfig(optional, tuple(sorted(partitions, key=lambda each: each.name)), tuple(classes.values()))
 
 
 def _keys(field: Field, *known: str) -> dict[str, Field]:
@@ -116,7 +116,7 @@ def _is_not_text(field: Field) -> bool:
 
 
 def _text(field: Field, what: str) -> str:
-    """With the spaces around it, which goresctrl does not drop."""
+    """Keeps the spaces around the text, as goresctrl does."""
     if not isinstance(field.value, str):
         raise field.expected(what)
     return field.value
@@ -128,35 +128,35 @@ def _flag(field: Field) -> bool:
     return bool(field) and field.boolean()
 
 
-def _partition(name: str, field: Field) -> tuple[Holder, Field]:
-    partition, members = _holder(name, field, "classes")
+def _partition(name: str, field: Field) -> tuple[Section, Field]:
+    partition, class_entries = _section(name, field, "classes")
     for allocation in partition.caches.values():
         for share in (share for shares in allocation.values() for share in shares.values()):
             if not share.mask and "-" in share.field.text():
                 raise share.field.error("only a class may have a range; give a partition one percentage, or a mask")
-    return partition, members
+    return partition, class_entries
 
 
-def _class(name: str, field: Field, partition: Holder, notes: list[str]) -> Holder:
+def _class(name: str, field: Field, partition: Section, notes: list[str]) -> Section:
     if name != DEFAULT_CLASS and (name in (".", "..") or "/" in name or "\n" in name):
         raise field.error("a class's name may not be . or .., nor hold a slash or a newline")
-    member, kubernetes = _holder(name, field, "kubernetes")
-    for resource, allocation in member.allocations().items():
+    rdt_class, kubernetes = _section(name, field, "kubernetes")
+    for resource, allocation in rdt_class.allocations().items():
         if resource not in partition.allocations():
             raise allocation.field.error(f"its partition has no {resource} allocation; give the partition one")
     for key, entry in _keys(kubernetes, "denyPodAnnotation", "denyContainerAnnotation").items():
         if _flag(entry):
-            way_out = "limit who may name it with `namespaces`" if "Pod" in key else "a class is always the whole pod's"
-            notes.append(f"{entry.path}: not carried over; {way_out}")
-    return member
+            remedy = "limit who may name it with `namespaces`" if "Pod" in key else "a class is always the whole pod's"
+            notes.append(f"{entry.path}: not carried over; {remedy}")
+    return rdt_class
 
 
-def _holder(name: str, field: Field, own_key: str) -> tuple[Holder, Field]:
-    """Also gives the entry under `own_key`."""
+def _section(name: str, field: Field, own_key: str) -> tuple[Section, Field]:
+    """Also returns the entry under `own_key`."""
     given = _keys(field, *_CACHE_KEYS.values(), _BANDWIDTH_KEY, own_key)
     caches = {level: _by_id(given[key], _shares) for level, key in _CACHE_KEYS.items() if given[key]}
     lists = _by_id(given[_BANDWIDTH_KEY], _list) if given[_BANDWIDTH_KEY] else None
-    return Holder(name, field, caches, lists), given[own_key]
+    return Section(name, field, caches, lists), given[own_key]
 
 
 def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
@@ -167,14 +167,14 @@ def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
     named = []
     for key, entry in entries.items():
         if not (ids := _numbers(key, _HIGHEST_ID)):
-            hint = "; put unified, code and data under `all`" if key in (UNIFIED, *HALVES) else ""
+            hint = "; put unified, code and data under `all`" if key in (UNIFIED, *CDP_PARTS) else ""
             raise entry.error(f"expected `all` or ids up to {_HIGHEST_ID}, such as 0,2,8-11{hint}")
         named.append((ids, entry, parse(entry)))
     return ById(field, rest, tuple(named))
 
 
 def _numbers(text: str, highest: int) -> frozenset[int]:
-    """A list such as `0,2,8-11`. Empty if the text is none."""
+    """Parses a list such as `0,2,8-11`. Returns an empty set if the text is not such a list."""
     numbers: set[int] = set()
     for part in text.split(","):
         match = re.fullmatch(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
@@ -187,7 +187,7 @@ def _numbers(text: str, highest: int) -> frozenset[int]:
 def _shares(field: Field) -> Shares:
     if not isinstance(field.value, dict):
         return {UNIFIED: _share(field)}
-    given = {key: entry for key, entry in _keys(field, UNIFIED, *HALVES).items() if entry and entry.value != ""}
+    given = {key: entry for key, entry in _keys(field, UNIFIED, *CDP_PARTS).items() if entry and entry.value != ""}
     if UNIFIED not in given:
         raise field[UNIFIED].error("is required")
     if len(given) == 2:
@@ -229,7 +229,7 @@ def in_unit(values: Field, unit: str) -> list[Field]:
 
 
 def bandwidth(values: Field, unit: str) -> int:
-    """The first entry of a list that has the unit."""
+    """Returns the number of the list's first entry that has the unit."""
     if not (found := in_unit(values, unit)):
         mode = "with" if unit == MBPS else "without"
         raise values.error(f"has no value in {unit}, which a node mounted {mode} mba_MBps needs")

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from cachelet.errors import InputError
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Cache
-from cachelet.tools.imports.goresctrl_file import HALVES, UNIFIED, Holder, Share, Shares
+from cachelet.tools.imports.goresctrl_file import CDP_PARTS, UNIFIED, Section, Share, Shares
 
-Grants = Mapping[str, Mapping[str, int]]  # by UNIFIED or a half, then by partition, a mask
+PartitionMasks = Mapping[str, Mapping[str, int]]  # by unified, code or data, then by partition, a mask
 
 
-def divide(partitions: Sequence[Holder], cache: Cache, domain: int) -> Grants:
-    """The halves are checked also without CDP, where they count for nothing."""
+def divide(partitions: Sequence[Section], cache: Cache, domain: int) -> PartitionMasks:
+    """The values for code and data are checked even without CDP, where they have no effect."""
     asked = {partition.name: _shares(partition, cache, domain) for partition in partitions}
-    grants = {}
-    for part in (UNIFIED, *HALVES):
+    partition_masks = {}
+    for part in (UNIFIED, *CDP_PARTS):
         shares = {name: given[part] for name, given in asked.items() if part in given}
         if not shares:
             continue
@@ -28,19 +28,21 @@ def divide(partitions: Sequence[Holder], cache: Cache, domain: int) -> Grants:
                 raise share.field.error(
                     f"masks and percentages are mixed for {subject}; use one kind in all partitions"
                 )
-        grants[part] = _disjoint(shares, subject) if by_mask else _proportional(shares, cache, subject)
-    return grants
+        partition_masks[part] = _disjoint(shares, subject) if by_mask else _proportional(shares, cache, subject)
+    return partition_masks
 
 
-def class_mask(member: Holder, partition: Holder, grants: Grants, cache: Cache, domain: int) -> int:
+def class_mask(
+    rdt_class: Section, partition: Section, partition_masks: PartitionMasks, cache: Cache, domain: int
+) -> int:
     part = cache.name[2:].lower() or UNIFIED
-    granted = grants.get(part) or grants.get(UNIFIED)
+    granted = partition_masks.get(part) or partition_masks.get(UNIFIED)
     if not granted:
         return cache.full
     if not (base := granted[partition.name]):
-        raise member.field.error(f"its partition's share of {cache.name} id {domain} rounds to no way; give it more")
-    shares = _shares(member, cache, domain)
-    share, ways = shares.get(part) or shares.get(UNIFIED) or Share(member.field), base.bit_count()
+        raise rdt_class.field.error(f"its partition's share of {cache.name} id {domain} rounds to no way; give it more")
+    shares = _shares(rdt_class, cache, domain)
+    share, ways = shares.get(part) or shares.get(UNIFIED) or Share(rdt_class.field), base.bit_count()
     start, end = (share.low - 1) * ways // 100, (share.high - 1) * ways // 100 + 1
     mask = (share.mask or masks.widen(start, end, cache.min_ways, ways)) << masks.lowest(base)
     if mask & ~base:
@@ -51,8 +53,8 @@ def class_mask(member: Holder, partition: Holder, grants: Grants, cache: Cache, 
     return mask
 
 
-def _shares(holder: Holder, cache: Cache, domain: int) -> Shares:
-    allocation = holder.caches.get(cache.level)
+def _shares(section: Section, cache: Cache, domain: int) -> Shares:
+    allocation = section.caches.get(cache.level)
     return allocation.at(domain) or {UNIFIED: Share(allocation.field)} if allocation else {}
 
 
@@ -78,7 +80,7 @@ def _proportional(shares: Mapping[str, Share], cache: Cache, subject: str) -> di
         fair = shares[name].high * left // max(1, left * total // budget)
         counts[name] = left if len(counts) == len(shares) - 1 else min(max(fair, cache.min_ways), left)
         left -= counts[name]
-    grants, start = {}, 0
+    partition_masks, start = {}, 0
     for name in sorted(counts):
-        grants[name] = masks.span(start, start := start + counts[name])
-    return grants
+        partition_masks[name] = masks.span(start, start := start + counts[name])
+    return partition_masks

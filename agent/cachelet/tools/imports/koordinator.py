@@ -1,4 +1,4 @@
-"""Koordinator's class settings as a config. Our ranges and percentages round as its do, so no hardware is needed."""
+"""Converting Koordinator's class settings. It rounds just as cachelet does, so no hardware is needed."""
 
 from fractions import Fraction
 
@@ -8,7 +8,7 @@ from cachelet.policy.document import Value
 from cachelet.policy.fields import Field
 from cachelet.policy.koordinator import QOS_CLASSES
 from cachelet.policy.selector import parse_selector
-from cachelet.tools.imports.result import Imported, finish
+from cachelet.tools.imports.result import Imported, render_config
 
 _CONFIG_MAP = "slo-controller-config"
 _DATA_KEY = "resource-qos-config"
@@ -22,7 +22,7 @@ _Strategy = dict[str, dict[str, Field]]  # by class, the fields of its resctrlQO
 
 def convert(text: str) -> Imported:
     notes: list[str] = []
-    root = _choose(document.load_all(text), notes)
+    root = _find_settings(document.load_all(text), notes)
     entries: list[Field] = []
     if root["kind"].value == "NodeSLO":
         given = _read(root["spec"], notes, "resourceQOSStrategy")["resourceQOSStrategy"]
@@ -35,11 +35,11 @@ def convert(text: str) -> Imported:
     if not any(classes.values()) and not nodes:
         notes.append("no class has a resctrlQOS that is enabled and sets a limit, so every class is unrestricted")
     keys: dict[str, Value] = {"classes": classes, "qos": {name: name for name in QOS_CLASSES}, "nodes": [*nodes]}
-    return finish("Imported from Koordinator.", keys, notes)
+    return render_config("Imported from Koordinator.", keys, notes)
 
 
-def _choose(documents: list[Value], notes: list[str]) -> Field:
-    """The one object with the settings, also in a chart's output or in what `kubectl get` lists."""
+def _find_settings(documents: list[Value], notes: list[str]) -> Field:
+    """Finds the one object with the settings, which may be in a chart's output or in a list from `kubectl get`."""
     objects = [Field(value) for value in documents if isinstance(value, dict)]
     objects = [item for each in objects for item in (each["items"].items() if each["items"] else [each])]
     found = [each for each in objects if _has_settings(each)]
@@ -72,7 +72,7 @@ def _embedded(data: Field, notes: list[str]) -> Field:
 
 
 def _read(field: Field, notes: list[str], *known: str) -> dict[str, Field]:
-    """Koordinator passes over keys that it does not know, so a misspelt one is no error here either."""
+    """Koordinator ignores keys that it does not know, so a misspelt one is no error here either."""
     found, others = field.any_case(*known)
     notes += [f"{entry.path}: not carried over" for entry in others.values() if entry.value]
     return found
@@ -92,7 +92,7 @@ def _node(entry: Field, cluster: _Strategy, notes: list[str]) -> Value:
     if not selector:
         notes.append(f"{entry.path}: left out; without a nodeSelector it matches no node")
         return None
-    parse_selector(selector)  # so that a mistake is reported under its name in this file
+    parse_selector(selector)  # A mistake is then reported at its path in this file.
     own = _strategy(parts, notes)
     return {"selector": selector.value, "classes": _classes({n: cluster[n] | own[n] for n in cluster}, notes)}
 
@@ -102,7 +102,7 @@ def _classes(strategy: _Strategy, notes: list[str]) -> dict[str, Value]:
 
 
 def _allocation(name: str, fields: dict[str, Field], notes: list[str]) -> dict[str, Value]:
-    """A full value is left out, so that a node without that resource has nothing to report."""
+    """A value of 100% is left out, so that a node without that resource reports no problem."""
     numbers = {key: _percentage(field) for key, field in fields.items() if key != _ENABLE}
     if _ENABLE not in fields or not fields[_ENABLE].boolean():
         return {}

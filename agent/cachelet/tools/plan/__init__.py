@@ -1,1 +1,1 @@
-"""What manifests would get on a machine, before anything is deployed. It only reads."""
+"""The work behind `cachelet plan`, which shows what manifests would get on a machine. It only reads."""

@@ -1,4 +1,4 @@
-"""Kubernetes objects from files, folders and standard input, as kubectl's -f takes them."""
+"""Reading Kubernetes objects from files, folders and standard input, as kubectl's -f does."""
 
 import json
 import os
@@ -26,6 +26,7 @@ class Manifest(NamedTuple):
 
 @contextmanager
 def errors_from(origin: str) -> Iterator[None]:
+    """Puts `origin` in front of the message of an InputError."""
     try:
         yield
     except InputError as error:
@@ -42,8 +43,8 @@ def read_manifests(paths: Iterable[Path], recursive: bool, warnings: list[str]) 
             values = _documents(text)
         empty &= not values
         for number, value in enumerate(values, 1):
-            found += _unwrap(Field(value), f"{name}, document {number}" if len(values) > 1 else name)
-    if empty:  # or a failed `helm template |` would pass for a clean plan
+            found += _flatten_lists(Field(value), f"{name}, document {number}" if len(values) > 1 else name)
+    if empty:  # Otherwise a failed `helm template |` would look like a plan without problems.
         raise InputError(f"{', '.join(map(document.name_of, files.values()))}: empty; expected Kubernetes objects")
     return found
 
@@ -82,7 +83,7 @@ def _documents(text: str) -> list[document.Value]:
     return [value for piece in (pieces if start == len(text) else [text]) for value in document.load_all(piece)]
 
 
-def _unwrap(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
+def _flatten_lists(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
     """The items of a PodList, as the API server sends it, have no kind of their own."""
     with errors_from(origin):
         if isinstance(root.value, str):
@@ -100,4 +101,4 @@ def _unwrap(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manife
         yield Manifest(kind, root, origin)
         return
     for number, item in enumerate(items.value, 1):
-        yield from _unwrap(Field(item), f"{origin}, item {number}", re.sub("(?i)list$", "", kind))
+        yield from _flatten_lists(Field(item), f"{origin}, item {number}", re.sub("(?i)list$", "", kind))

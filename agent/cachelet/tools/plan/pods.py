@@ -16,18 +16,18 @@ from cachelet.tools.plan.manifests import Manifest, errors_from
 from cachelet.tools.plan.qos import qos_of
 
 MAX_PODS = 5000
-REPLICA_MARK = "#"  # no pod's name has one
+REPLICA_MARK = "#"  # A real pod's name cannot contain it.
 
-_READ = (*annotations.READ_PREFIXES, network.ANNOTATION)
-_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob")
-_KINDS = {kind.lower(): kind for kind in ("Pod", "PodTemplate", "PriorityClass", *_WORKLOADS)}
+_READ_PREFIXES = (*annotations.READ_PREFIXES, network.ANNOTATION)
+_CONTROLLERS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob")
+_KINDS = {kind.lower(): kind for kind in ("Pod", "PodTemplate", "PriorityClass", *_CONTROLLERS)}
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
 def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | None, warnings: list[str]) -> list[Pod]:
-    """In the order of the input. A workload's first pod has its name, and the others are `NAME#2` and so on."""
+    """Keeps the order of the input. An object's first pod has its name, and the others are `NAME#2` and so on."""
     objects = [each._replace(kind=_KINDS.get(each.kind.lower(), each.kind)) for each in objects]
-    reader = _Reader(objects, namespace, warnings)
+    reader = _PodReader(objects, namespace, warnings)
     pods: list[Pod] = []
     copies: Counter[str] = Counter()
     uids: set[str] = set()
@@ -41,15 +41,15 @@ def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | Non
             assert pod
             copies[pod.key] += 1
             name = pod.name if copies[pod.key] == 1 else f"{pod.name}{REPLICA_MARK}{copies[pod.key]}"
-            made_up = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{pod.namespace}/{name}"))
-            uids.add(uid := pod.uid if is_safe_uid(pod.uid) and pod.uid not in uids else made_up)
+            generated_uid = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{pod.namespace}/{name}"))
+            uids.add(uid := pod.uid if is_safe_uid(pod.uid) and pod.uid not in uids else generated_uid)
             pods.append(replace(pod, uid=uid, name=name))
     if objects and not pods:
         warnings.append("the manifests run no pods")
     return pods
 
 
-class _Reader:
+class _PodReader:
     def __init__(self, objects: Sequence[Manifest], namespace: str, warnings: list[str]) -> None:
         self._namespace, self._warnings = namespace, warnings
         self._priorities = {"": 0, **_SYSTEM_PRIORITIES}
@@ -57,15 +57,15 @@ class _Reader:
         self._seen: dict[tuple[str, str, str], str] = {}
         for each in objects:
             with errors_from(each.origin):
-                self._survey(each)
+                self._collect_priorities_and_owners(each)
 
-    def _survey(self, each: Manifest) -> None:
+    def _collect_priorities_and_owners(self, each: Manifest) -> None:
         root, metadata = each.root, each.root["metadata"]
         if each.kind == "PriorityClass":
             self._priorities[metadata["name"].text()] = root["value"].integer()
             if root["globalDefault"] and root["globalDefault"].boolean():
                 self._priorities[""] = root["value"].integer()
-        elif each.kind in ("Pod", *_WORKLOADS):
+        elif each.kind in ("Pod", *_CONTROLLERS):
             for owner in metadata["ownerReferences"].items():
                 self._owners.add((owner["kind"].text(), self._namespace_of(metadata), owner["name"].text()))
 
@@ -73,7 +73,7 @@ class _Reader:
         return _optional(metadata["namespace"]) or self._namespace
 
     def read(self, each: Manifest) -> tuple[Pod, int] | None:
-        """A pod, and how many of it there are."""
+        """Returns the object's pod and its number of replicas, or None if it adds no pod."""
         root, metadata = each.root, each.root["metadata"]
         if (found := _template(each)) is None:
             return None
@@ -103,7 +103,7 @@ class _Reader:
             annotations=own,
             qos=qos_of(template["spec"]),
             priority=self._priority(template["spec"]),
-            created=_age(metadata["creationTimestamp"]) if each.kind == "Pod" else math.inf,
+            created=_creation_time(metadata["creationTimestamp"]) if each.kind == "Pod" else math.inf,
         )
         if misplaced := sorted(annotations.relevant(pod.labels).keys() - own.keys()):
             self._warnings.append(f"{each.origin}: {misplaced[0]} is a label of {quote(name)}; make it an annotation")
@@ -120,14 +120,14 @@ class _Reader:
 
 
 def _template(each: Manifest) -> tuple[Field, int] | None:
-    """None for an object that runs no pods. Other projects' workloads are known by their shape."""
+    """Returns the pod template and the number of pods, or None. A custom kind counts if it has a pod template."""
     kind, root = each.kind, each.root
     if kind == config.KIND:
         raise InputError("this is the agent's config; give it with --config")
     if kind in ("Pod", "PodTemplate"):
         return (root if kind == "Pod" else root["template"]), 1
     spec = root["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else root["spec"]
-    if kind not in _WORKLOADS:
+    if kind not in _CONTROLLERS:
         api = root["apiVersion"].value
         # In these API groups nothing else has containers, so the kind is mistyped.
         if (api == "v1" and _has(spec.value, "containers")) or (api in ("apps/v1", "batch/v1") and spec):
@@ -141,8 +141,8 @@ def _template(each: Manifest) -> tuple[Field, int] | None:
     return spec["template"], min(counts)
 
 
-def _age(field: Field) -> float:
-    """A pod that is yet to be made is younger than any that runs."""
+def _creation_time(field: Field) -> float:
+    """A pod without a creation time does not exist yet, so it counts as younger than every running pod."""
     try:
         return datetime.fromisoformat(field.text()).timestamp() if field else math.inf
     except (ValueError, OverflowError):
@@ -166,10 +166,10 @@ def _optional(field: Field) -> str:
 
 
 def _texts(entries: Field) -> dict[str, str]:
-    """The labels or annotations that the agent reads, just as it would get them."""
+    """Returns the labels or annotations that the agent reads, as it would receive them."""
     found = {}
     for key, entry in entries.entries().items():
-        if key.startswith(_READ):
+        if key.startswith(_READ_PREFIXES):
             if entry and not isinstance(entry.value, str):
                 raise entry.expected("text; put the value in quotes")
             found[key] = str(entry.value or "")

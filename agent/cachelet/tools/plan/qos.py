@@ -5,12 +5,12 @@ from fractions import Fraction
 from cachelet.policy.fields import Field
 from cachelet.quantity import parse_quantity
 
-_COUNTED = ("cpu", "memory")
+_QOS_RESOURCES = ("cpu", "memory")
 
 
 def qos_of(spec: Field) -> str:
     containers = [*spec["containers"].items(), *spec["initContainers"].items()]
-    pairs = _requests_and_limits(spec)  # resources of the whole pod decide, if it has any
+    pairs = _requests_and_limits(spec)  # If the pod as a whole has resources, they decide.
     if not any(map(any, pairs)):
         pairs = [pair for container in containers for pair in _requests_and_limits(container)]
     if not any(map(any, pairs)):
@@ -19,9 +19,9 @@ def qos_of(spec: Field) -> str:
 
 
 def _requests_and_limits(owner: Field) -> list[tuple[Fraction, Fraction]]:
-    """A request that is left out is the limit."""
+    """A request that is left out equals the limit."""
     requests, limits = owner["resources"]["requests"], owner["resources"]["limits"]
-    return [(_quantity(requests[name] or limits[name]), _quantity(limits[name])) for name in _COUNTED]
+    return [(_quantity(requests[name] or limits[name]), _quantity(limits[name])) for name in _QOS_RESOURCES]
 
 
 def _quantity(field: Field) -> Fraction:
