@@ -101,7 +101,8 @@ def test_upgrade_roll_back_and_upgrade_again(cluster, release, recording, folder
                 node.wait_until_settled()
                 time.sleep(1)  # This gives a sweep the chance to write. A slow machine cannot fail by it.
                 assert_compatible(objects, published())
-                assert_compatible(status, node.client.status())
+                # The first agent's count of a pod's threads may include those of runc, which have ended since.
+                assert_compatible(status, node.client.status(), varying=["threads"])
                 released = json.loads((recording / "output/metrics-agent-in-cluster.json").read_text())
                 assert_compatible(released, metrics(node.metrics_address), varying=["labels"])
             assert (writes, tc_writes) == ([], []), version
