@@ -57,6 +57,12 @@ def network_writes():
         yield writes
         with suppress(BlockingIOError):
             while True:
-                kind, family, index = struct.unpack_from("4xH10xB3xi", events.recv(65536))
-                if family != socket.AF_BRIDGE:  # A bridge announces its ports when its own timers end.
-                    writes.append(f"{'deleted' if kind % 2 else 'set'} a {_MESSAGES.get(kind & ~1)} of link {index}")
+                writes += _describe(events.recv(65536))
+
+
+def _describe(datagram):
+    while datagram:
+        length, kind, family, index = struct.unpack_from("IH10xB3xi", datagram)
+        if family != socket.AF_BRIDGE:  # A bridge announces its ports when its own timers end.
+            yield f"{'deleted' if kind % 2 else 'set'} a {_MESSAGES.get(kind & ~1)} of link {index}"
+        datagram = datagram[(length + 3) & ~3 :]
