@@ -1,9 +1,45 @@
-"""What a simulated machine has, as it is before mount options apply."""
+"""A hardware profile: what a simulated machine has, before mount options apply.
+
+Each field is also a key of the profile's file, and its annotation says which values a person may give there.
+"""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
+from typing import Annotated
 
 OCCUPANCY, TOTAL_BYTES, LOCAL_BYTES = COUNTERS = ("llc_occupancy", "mbm_total_bytes", "mbm_local_bytes")
+
+
+@dataclass(frozen=True)
+class Range:
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class OneOf:
+    choices: tuple[str, ...]
+
+
+class Syntax(Enum):
+    """The values that have a syntax of their own in the file."""
+
+    DOMAINS = auto()
+    DOMAINS_OR_EMPTY = auto()
+    HEX_MASK = auto()
+    IDENTIFIER = auto()
+    SIZES_BY_DOMAIN = auto()
+
+
+DOMAIN_IDS, CACHE_SIZES = Range(0, 2**32 - 1), Range(1, 1 << 40)
+_OPTIONAL_FILES = ("size", "mode", "bit_usage", "sparse_masks", "shareable_bits", "thread_throttle_mode")
+
+Domains = Annotated[tuple[int, ...], Syntax.DOMAINS]
+Identifier = Annotated[str, Syntax.IDENTIFIER]
+CacheSize = Annotated[int, CACHE_SIZES]
+ClosidCount = Annotated[int, Range(1, 65536)]
+MountOption = Annotated[str, OneOf(("cdp", "cdpl2", "mba_MBps", "debug"))]
+OptionalFile = Annotated[str, OneOf(_OPTIONAL_FILES)]
 
 
 class Origin(StrEnum):
@@ -20,15 +56,16 @@ class Padding(StrEnum):
 
 @dataclass(frozen=True)
 class Cache:
-    domains: tuple[int, ...]
-    ways: int
-    size_bytes: int  # of one domain
-    closids: int
-    min_cbm_bits: int = 1
-    shareable_bits: int = 0
+    domains: Domains
+    ways: Annotated[int, Range(1, 64)]
+    size_bytes: CacheSize  # of one domain
+    closids: ClosidCount
+    min_cbm_bits: Annotated[int, Range(0, 64)] = 1
+    shareable_bits: Annotated[int, Syntax.HEX_MASK] = 0
     sparse_masks: bool = False
     cdp: bool = False  # whether it can be split into code and data
-    other_sizes: tuple[tuple[int, int], ...] = ()  # (domain, bytes) of the domains that differ from `size_bytes`
+    # These are the id and the bytes of each domain that differs from `size_bytes`.
+    other_sizes: Annotated[tuple[tuple[int, int], ...], Syntax.SIZES_BY_DOMAIN] = ()
 
     @property
     def full(self) -> int:
@@ -42,28 +79,30 @@ class Cache:
 class Bandwidth:
     """MB, or another schemata line of decimal numbers."""
 
-    domains: tuple[int, ...]
-    closids: int
-    minimum: int = 10
-    step: int = 10
-    maximum: int = 100  # above 100, the unit is AMD's 1/8 GB/s
+    domains: Domains
+    closids: ClosidCount
+    minimum: Annotated[int, Range(0, 2**32 - 1)] = 10
+    step: Annotated[int, Range(1, 2**32 - 1)] = 10
+    maximum: Annotated[int, Range(1, 2**32 - 1)] = 100  # above 100, the unit is AMD's 1/8 GB/s
     linear: bool = True
-    throttle_mode: str | None = None
-    name: str = "MB"
-    initial: int | None = None  # a new group's value, where that is not the maximum
+    throttle_mode: Annotated[str, OneOf(("max", "per-thread", "undefined"))] | None = None
+    name: Identifier = "MB"
+    initial: Annotated[int, Range(0, 2**32 - 1)] | None = None  # a new group's value, if not the maximum
 
 
 @dataclass(frozen=True)
 class Monitoring:
-    domains: tuple[int, ...]
-    rmids: int
-    features: tuple[str, ...] = COUNTERS
-    unit_bytes: int = 64  # every reading is a multiple of this
-    threshold_limit: int | None = None  # the largest `max_threshold_occupancy`, where that is not the L3's size
-    nodes_per_domain: int = 1  # above 1 with sub-NUMA clustering, which adds `mon_sub_L3_*`
+    domains: Domains
+    rmids: Annotated[int, Range(1, 1 << 24)]
+    features: tuple[Identifier, ...] = COUNTERS
+    unit_bytes: Annotated[int, Range(1, 1 << 30)] = 64  # every reading is a multiple of this
+    threshold_limit: CacheSize | None = None  # the largest `max_threshold_occupancy`, where that is not the L3's size
+    nodes_per_domain: Annotated[int, Range(1, 16)] = 1  # above 1 with sub-NUMA clustering, which adds `mon_sub_L3_*`
     idle_unavailable: bool = False  # byte counters read `Unavailable` in a domain where the group never ran
-    counted_groups: int | None = None  # with assignable counters, later groups read `Unassigned`
-    rate_domains: tuple[int, ...] = ()  # `mon_MB_*`, whose `mbm_total_bytes` is a rate in MB/s
+    # With assignable counters, only this many groups are counted, and later ones read `Unassigned`.
+    counted_groups: Annotated[int, Range(0, 1 << 24)] | None = None
+    # These have a folder `mon_MB_*`, whose `mbm_total_bytes` is a rate in MB/s.
+    rate_domains: Annotated[tuple[int, ...], Syntax.DOMAINS_OR_EMPTY] = ()
 
 
 @dataclass(frozen=True)
@@ -71,18 +110,18 @@ class Profile:
     name: str
     description: str
     origin: Origin
-    cpus: int = 4
+    cpus: Annotated[int, Range(1, 8192)] = 4
     l3: Cache | None = None
     l2: Cache | None = None
     mb: Bandwidth | None = None
     other_lines: tuple[Bandwidth, ...] = ()
     monitoring: Monitoring | None = None
-    options: tuple[str, ...] = ()  # always mounted with these: a captured node keeps its own
+    options: tuple[MountOption, ...] = ()  # always mounted with these: a captured node keeps its own
     padding: Padding = Padding.SPACES
     comma_lists: bool = True
     rename: bool = True
     cpu_resctrl_groups: bool = True
-    missing_files: tuple[str, ...] = ()  # by name, wherever they would be
+    missing_files: tuple[OptionalFile, ...] = ()  # by name, wherever they would be
     other_tasks: tuple[str, ...] = ()  # lines of the default group's `tasks` that are not thread ids
 
     @property

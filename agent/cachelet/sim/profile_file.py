@@ -1,10 +1,13 @@
-"""A profile as a file that people keep and edit. Its keys are the fields of `machine.Profile`, in camel case."""
+"""Reads and writes a profile's file, which people edit. Its keys are the fields of `machine.Profile`, in camel case."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, fields, is_dataclass
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -12,14 +15,23 @@ from cachelet.api.profile import HardwareProfile
 from cachelet.errors import InputError
 from cachelet.policy.document import load_one, name_of, quote, read_file
 from cachelet.policy.fields import Field
-from cachelet.sim.machine import Bandwidth, Cache, Monitoring, Origin, Padding, Profile
+from cachelet.sim.machine import (
+    CACHE_SIZES,
+    DOMAIN_IDS,
+    Bandwidth,
+    Cache,
+    Monitoring,
+    OneOf,
+    Origin,
+    Profile,
+    Range,
+    Syntax,
+)
 
 API_VERSION, KIND = "cachelet.io/v1alpha1", "HardwareProfile"
-OPTIONAL_FILES = ("size", "mode", "bit_usage", "sparse_masks", "shareable_bits", "thread_throttle_mode")
 _MAX_DOMAINS = 1024
 
 T = TypeVar("T")
-_Reader = Callable[[Field], object]
 
 
 def read_profile(path: Path) -> Profile:
@@ -37,27 +49,44 @@ def parse_profile(text: str, name: str) -> Profile:
     top["kind"].choice([KIND])
     top["apiVersion"].choice([API_VERSION])
     body = Field({key: value for key, value in top.value.items() if key not in ("apiVersion", "kind")})
-    readers: dict[str, _Reader] = {
-        "name": Field.text,
-        "description": Field.text,
-        "origin": lambda field: Origin(field.choice(list(Origin))),
-        "cpus": _number(1, 8192),
-        "l3": _cache,
-        "l2": _cache,
-        "mb": _bandwidth,
-        "other_lines": _each(_bandwidth),
-        "monitoring": _monitoring,
-        "options": _each(lambda field: field.choice(["cdp", "cdpl2", "mba_MBps", "debug"])),
-        "padding": lambda field: Padding(field.choice(list(Padding))),
-        "comma_lists": Field.boolean,
-        "rename": Field.boolean,
-        "cpu_resctrl_groups": Field.boolean,
-        "missing_files": _each(lambda field: field.choice(OPTIONAL_FILES)),
-        "other_tasks": _each(Field.text),
-    }
-    profile = _build(Profile, body, readers, name=name, description="", origin=Origin.MODELLED)
+    profile = _build(Profile, body, name=name, description="", origin=Origin.MODELLED)
     _check(profile, body)
     return profile
+
+
+def _build(kind: type[T], field: Field, **defaults: object) -> T:
+    declared = fields(kind)  # type: ignore[arg-type]
+    field.only(*(_key(each.name) for each in declared))
+    given = {each.name: _read(each.type, entry) for each in declared if (entry := field[_key(each.name)])}
+    values = defaults | given
+    for each in declared:
+        if each.default is MISSING and each.name not in values:
+            raise field[_key(each.name)].error("this key is required")
+    return kind(**values)
+
+
+def _read(annotation: Any, field: Field) -> object:
+    """Reads a value as its annotation in `machine` describes it."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _read_constrained(arguments[1], field)
+    if origin is tuple:
+        return tuple(_read(arguments[0], item) for item in field.items())
+    if origin in (Union, UnionType):  # The other member is None, which the file expresses by leaving the key out.
+        return _read(arguments[0], field)
+    if issubclass(annotation, StrEnum):
+        return annotation(field.choice(list(annotation)))
+    return _READERS[annotation](field)
+
+
+def _read_constrained(constraint: Range | OneOf | Syntax, field: Field) -> object:
+    match constraint:
+        case Range():
+            return _number(constraint, field)
+        case OneOf():
+            return field.choice(constraint.choices)
+        case Syntax():
+            return _READERS[constraint](field)
 
 
 def _check(profile: Profile, top: Field) -> None:
@@ -78,21 +107,7 @@ def _check(profile: Profile, top: Field) -> None:
 
 
 def _cache(field: Field) -> Cache:
-    size = _number(1, 1 << 40)
-    readers: dict[str, _Reader] = {
-        "domains": _domains,
-        "ways": _number(1, 64),
-        "size_bytes": size,
-        "closids": _number(1, 65536),
-        "min_cbm_bits": _number(0, 64),
-        "shareable_bits": _mask,
-        "sparse_masks": Field.boolean,
-        "cdp": Field.boolean,
-        "other_sizes": lambda sizes: tuple(
-            (_domain(Field(key, value.path)), size(value)) for key, value in sizes.entries().items()
-        ),
-    }
-    cache = _build(Cache, field, readers)
+    cache = _build(Cache, field)
     if cache.min_cbm_bits > cache.ways:
         raise field["minCbmBits"].expected(f"at most the {cache.ways} ways")
     if cache.shareable_bits > cache.full:
@@ -107,72 +122,30 @@ def _cache(field: Field) -> Cache:
 
 
 def _bandwidth(field: Field) -> Bandwidth:
-    value = _number(0, 2**32 - 1)
-    readers: dict[str, _Reader] = {
-        "domains": _domains,
-        "closids": _number(1, 65536),
-        "minimum": value,
-        "step": _number(1, 2**32 - 1),
-        "maximum": _number(1, 2**32 - 1),
-        "linear": Field.boolean,
-        "throttle_mode": lambda mode: mode.choice(["max", "per-thread", "undefined"]),
-        "name": _word,
-        "initial": value,
-    }
-    line = _build(Bandwidth, field, readers)
+    line = _build(Bandwidth, field)
     for key, number in ("minimum", line.minimum), ("step", line.step), ("initial", line.initial or 0):
         if number > line.maximum:
             raise field[key].error(f"{number} is above the maximum, {line.maximum}")
     return line
 
 
-def _monitoring(field: Field) -> Monitoring:
-    readers: dict[str, _Reader] = {
-        "domains": _domains,
-        "rmids": _number(1, 1 << 24),
-        "features": _each(_word),
-        "unit_bytes": _number(1, 1 << 30),
-        "threshold_limit": _number(1, 1 << 40),
-        "nodes_per_domain": _number(1, 16),
-        "idle_unavailable": Field.boolean,
-        "counted_groups": _number(0, 1 << 24),
-        "rate_domains": lambda ids: _domains(ids) if ids.value else (),
-    }
-    return _build(Monitoring, field, readers)
-
-
-def _build(kind: type[T], field: Field, readers: Mapping[str, _Reader], **defaults: object) -> T:
-    field.only(*map(_key, readers))
-    values = defaults | {name: read(field[_key(name)]) for name, read in readers.items() if field[_key(name)]}
-    for known in fields(kind):  # type: ignore[arg-type]
-        if known.default is MISSING and known.name not in values:
-            raise field[_key(known.name)].error("this key is required")
-    return kind(**values)
-
-
 def _key(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
 
-def _each(read: _Reader) -> _Reader:
-    return lambda field: tuple(read(item) for item in field.items())
+def _number(allowed: Range, field: Field) -> int:
+    if not allowed.low <= field.integer() <= allowed.high:
+        raise field.expected(f"a number from {allowed.low} to {allowed.high}")
+    return field.integer()
 
 
-def _number(low: int, high: int) -> Callable[[Field], int]:
-    def read(field: Field) -> int:
-        if not low <= field.integer() <= high:
-            raise field.expected(f"a number from {low} to {high}")
-        return field.integer()
-
-    return read
-
-
-def _domain(field: Field) -> int:
-    return _number(0, 2**32 - 1)(field)
+def _sizes(field: Field) -> tuple[tuple[int, int], ...]:
+    entries = field.entries().items()
+    return tuple((_number(DOMAIN_IDS, Field(key, size.path)), _number(CACHE_SIZES, size)) for key, size in entries)
 
 
 def _domains(field: Field) -> tuple[int, ...]:
-    ids = [_domain(item) for item in field.items()]
+    ids = [_number(DOMAIN_IDS, item) for item in field.items()]
     if not 1 <= len(ids) <= _MAX_DOMAINS:
         raise field.error(f"expected 1 to {_MAX_DOMAINS} domain ids, found {len(ids)}")
     if len(set(ids)) < len(ids):
@@ -187,10 +160,24 @@ def _mask(field: Field) -> int:
     return int(text, 16)
 
 
-def _word(field: Field) -> str:
+def _identifier(field: Field) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", text := field.text()):
         raise field.error(f"{quote(text)} is not a name of letters, digits and underscores")
     return text
+
+
+_READERS: dict[type | Syntax, Callable[[Field], object]] = {
+    str: Field.text,
+    bool: Field.boolean,
+    Cache: _cache,
+    Bandwidth: _bandwidth,
+    Monitoring: partial(_build, Monitoring),
+    Syntax.DOMAINS: _domains,
+    Syntax.DOMAINS_OR_EMPTY: lambda field: _domains(field) if field.value else (),
+    Syntax.HEX_MASK: _mask,
+    Syntax.IDENTIFIER: _identifier,
+    Syntax.SIZES_BY_DOMAIN: _sizes,
+}
 
 
 def document_of(profile: Profile) -> HardwareProfile:
