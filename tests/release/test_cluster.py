@@ -104,7 +104,7 @@ def test_upgrade_roll_back_and_upgrade_again(cluster, release, recording, folder
                 # The first agent's count of a pod's threads may include those of runc, which have ended since.
                 assert_compatible(status, node.client.status(), varying=["threads"])
                 released = json.loads((recording / "output/metrics-agent-in-cluster.json").read_text())
-                assert_compatible(released, metrics(node.metrics_address), varying=["labels"])
+                assert_compatible(released, metrics(node.metrics_address))
             assert (writes, tc_writes) == ([], []), version
             assert (resctrl_state(RESCTRL), token_buckets()) == (before, buckets), version
             assert node.default_group_file.read_bytes() == saved, version
