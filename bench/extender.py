@@ -84,10 +84,10 @@ def measure(scale: float) -> Iterator[Row]:
     times: dict[tuple[str, _Extender], list[float]] = defaultdict(list)
     with ExitStack() as stack:
         ours, baseline = (_Extender(stack, f"bench.extender_{name}") for name in ("fleet", "baseline"))
-        for wishes in (*SHARED, *EXCLUSIVE):
+        for annotations in (*SHARED, *EXCLUSIVE):
             for extender in (ours, baseline):
                 for namespace in NAMESPACES[:2]:  # one with a ceiling, and one without
-                    extender.schedule(pod(rng, wishes, namespace), NODES)
+                    extender.schedule(pod(rng, annotations, namespace), NODES)
         for _ in range(max(1, int(200 * scale))):
             for kind in rng.sample(list(kinds), len(kinds)):
                 manifest, best = kinds[kind](), {}

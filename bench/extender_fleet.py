@@ -52,7 +52,9 @@ _CONFIGS = {
 }
 
 
-def pod(rng: random.Random, wishes: dict[str, str], namespace: str = "", app: str = "web", claim: str = "") -> Json:
+def pod(
+    rng: random.Random, annotations: dict[str, str], namespace: str = "", app: str = "web", claim: str = ""
+) -> Json:
     """A Deployment's pod, with what the API server adds to it."""
     uid, owner = (str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(2))
     fields = {"f:spec": {f"f:field{number}": {".": {}, "f:name": {}} for number in range(30)}}
@@ -66,7 +68,7 @@ def pod(rng: random.Random, wishes: dict[str, str], namespace: str = "", app: st
             "uid": uid,
             "creationTimestamp": format_time(time.time()),
             "labels": {"app": app, "pod-template-hash": owner[:8]},
-            "annotations": {f"cachelet.io/{key}": value for key, value in wishes.items()},
+            "annotations": {f"cachelet.io/{key}": value for key, value in annotations.items()},
             "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": owner}],
             "managedFields": [{"manager": "kube-controller-manager", "operation": "Update", "fieldsV1": fields}],
         },
@@ -113,8 +115,10 @@ class Fleet:
         for claim in CLAIMS:
             self.api.put(objects.claim(claim), objects.volume(claim, objects.LONGHORN), objects.longhorn_volume(claim))
             self.api.put(*(objects.replica(claim, node) for node in self._rng.sample(NODES, 3)))
-        roomy = (n for n, a in self._agents.items() if a.layout and a.layout.free_ways > 1 and a.layout.free_slots)
-        self.api.put(*map(_reservation, range(RESERVATIONS), roomy))
+        with_capacity = (
+            n for n, a in self._agents.items() if a.layout and a.layout.free_ways > 1 and a.layout.free_slots
+        )
+        self.api.put(*map(_reservation, range(RESERVATIONS), with_capacity))
 
     def _add_node(self, number: int, node: str) -> None:
         rng, rack = self._rng, number // 40
@@ -128,8 +132,8 @@ class Fleet:
         profile, config = (rng.choices(list(table), list(table.values()))[0] for table in (_MACHINES, _CONFIGS))
         agent = _Agent(node, profile, config) if profile else None
         self._pods[node] = pods = []
-        for wishes in rng.choices([[{}], SHARED, EXCLUSIVE], [55, 40, 5], k=_PODS_PER_NODE):
-            found = pod(rng, rng.choice(wishes))
+        for annotations in rng.choices([[{}], SHARED, EXCLUSIVE], [55, 40, 5], k=_PODS_PER_NODE):
+            found = pod(rng, rng.choice(annotations))
             if not (agent and agent.takes(to_pod(found))):
                 found["metadata"]["annotations"] = {}
             del found["metadata"]["managedFields"]  # the scheduler keeps none of it, but this API server would

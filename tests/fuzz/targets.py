@@ -1,7 +1,6 @@
 """What we parse ourselves. Each target takes any bytes, and may fail only in its parser's own way."""
 
 import contextlib
-import json
 from unittest.mock import Mock
 
 from cachelet.errors import InputError
@@ -22,15 +21,15 @@ from cachelet.runtime.sandboxes import SandboxIds
 from cachelet.scheduler import protocol
 from cachelet.sim.spec import simulate
 from cachelet.sim.threads import FakeThreads
-from tests.scheduler.stage import Stage
+from tests.scheduler.offline import OfflineScheduler
 
 _KERNEL = simulate("skx", FakeThreads())
 _HARDWARE, _TREE = discover(_KERNEL), read_tree(_KERNEL)
 _POLICY = Policy(parse_text("{classes: {gold: {cache: 50%}}, exclusive: {max: 2ways}}"), _HARDWARE)
 _KEYS = [koordinator.ANNOTATION, annotations.CACHE, annotations.BANDWIDTH, annotations.EXCLUSIVE, annotations.CLASS]
-_STAGE = Stage()
-_STAGE.add_node("n", "skx", "exclusive: {max: 4ways}")
-_STAGE.reserve("r", "n", 2, owners=[], allocatePolicy="Restricted")
+_SCHEDULER = OfflineScheduler()
+_SCHEDULER.add_node("n", "skx", "exclusive: {max: 4ways}")
+_SCHEDULER.reserve("r", "n", 2, owners=[], allocatePolicy="Restricted")
 
 
 def _text(data):
@@ -68,12 +67,12 @@ def config(data):
 
 def extender(data):
     """Every verb gets it. `bind` would go on to the API server, so it is only read."""
-    verbs = _STAGE.scheduler.extender
+    verbs = _SCHEDULER.extender
     for verb in (verbs.filter, verbs.prioritize, verbs.preempt, protocol.read_binding):
         with contextlib.suppress(InputError):
-            reply = json.dumps(verb(data))
+            reply = str(verb(data))
             assert "the plugin" not in reply or b"the plugin" in data, reply
-    _STAGE.failures.clear()
+    _SCHEDULER.failures.clear()
 
 
 TARGETS = {target.__name__: target for target in (nri, schemata_text, pod_annotations, config, extender)}

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.scheduler.stage import Stage
+from tests.scheduler.offline import OfflineScheduler
 
 
 @pytest.fixture
-def stage():
-    return Stage()
+def scheduler():
+    return OfflineScheduler()

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachelet.kube.pods import to_pod
-from cachelet.scheduler.records import PodRecord
-from tests.scheduler.stage import Stage, manifest
+from cachelet.scheduler.records import PodRecord, read_agent_record
+from tests.scheduler.offline import OfflineScheduler, manifest, resctrl_node
 from tests.support import workloads
 
 THREE_SLOTS = "spr:cdp,cdpl2"
@@ -17,7 +17,7 @@ NO_SLOT = "no free control group"
 
 
 @pytest.mark.parametrize(
-    ("profile", "config", "asks", "reason"),
+    ("profile", "config", "wanted", "reason"),
     [
         ("", "", {}, ""),
         ("", "", {"cahce": "25%"}, ""),
@@ -34,87 +34,129 @@ NO_SLOT = "no free control group"
         ("skx", EXCLUSIVE, {"cache": "9ways", "exclusive": "true"}, "exclusive.max"),
     ],
 )
-def test_an_empty_node(stage, profile, config, asks, reason):
-    stage.add_node("n", profile, config)
-    found = stage.filter(manifest("web", **asks))["n"]
+def test_an_empty_node(scheduler, profile, config, wanted, reason):
+    scheduler.add_node("n", profile, config)
+    found = scheduler.filter(manifest("web", **wanted))["n"]
     assert reason in found if reason else found == ""
 
 
-def test_a_full_node_takes_only_a_pod_that_shares(stage):
-    stage.add_node("full", THREE_SLOTS, foreign=["COS1"])
-    stage.add_node("empty", THREE_SLOTS)
-    stage.bind("a", "full", cache="1way")
-    stage.bind("b", "full", cache="2ways")
-    assert stage.filter(manifest("web", cache="3ways")) == {"full": NO_SLOT, "empty": ""}
-    assert stage.filter(manifest("web", cache="2ways")) == {"full": "", "empty": ""}
-    assert stage.scores(manifest("web", cache="2ways"))["full"] > stage.scores(manifest("web", cache="2ways"))["empty"]
-    stage.cluster.set_pod("a", None)
-    assert stage.filter(manifest("web", cache="3ways")) == {"full": "", "empty": ""}
+def test_a_full_node_takes_only_a_pod_that_shares(scheduler):
+    scheduler.add_node("full", THREE_SLOTS, foreign=["COS1"])
+    scheduler.add_node("empty", THREE_SLOTS)
+    scheduler.bind("a", "full", cache="1way")
+    scheduler.bind("b", "full", cache="2ways")
+    assert scheduler.filter(manifest("web", cache="3ways")) == {"full": NO_SLOT, "empty": ""}
+    assert scheduler.filter(manifest("web", cache="2ways")) == {"full": "", "empty": ""}
+    assert (
+        scheduler.scores(manifest("web", cache="2ways"))["full"]
+        > scheduler.scores(manifest("web", cache="2ways"))["empty"]
+    )
+    scheduler.cluster.set_pod("a", None)
+    assert scheduler.filter(manifest("web", cache="3ways")) == {"full": "", "empty": ""}
 
 
-def test_namespaces_share_verdicts_only_while_no_config_tells_them_apart(stage):
+def test_namespaces_share_results_only_while_no_config_tells_them_apart(scheduler):
     def reasons(namespace):
-        return stage.filter(manifest("web", namespace, cache="2ways", exclusive="true"))
+        return scheduler.filter(manifest("web", namespace, cache="2ways", exclusive="true"))
 
-    stage.add_node("open", "skx", EXCLUSIVE)
+    scheduler.add_node("open", "skx", EXCLUSIVE)
     assert reasons("prod") == reasons("dev-1") == {"open": ""}
-    stage.add_node("ruled", "skx", EXCLUSIVE + "\nnamespaces: [{match: [dev-*], exclusive: false}]")
+    scheduler.add_node("ruled", "skx", EXCLUSIVE + "\nnamespaces: [{match: [dev-*], exclusive: false}]")
     assert "may not have exclusive ways" in reasons("dev-1")["ruled"]
     assert reasons("prod") == {"open": "", "ruled": ""}
 
 
-def test_a_metered_limit_is_never_shared(stage):
-    stage.add_node("n", "amd:cdp")
-    stage.add_node("other")
+def test_a_metered_limit_is_never_shared(scheduler):
+    scheduler.add_node("n", "amd:cdp")
+    scheduler.add_node("other")
     for number in range(7):
-        stage.bind(f"p{number}", "n", bandwidth="4GB/s")
-    assert stage.filter(manifest("web", bandwidth="4GB/s"))["n"] == NO_SLOT
+        scheduler.bind(f"p{number}", "n", bandwidth="4GB/s")
+    assert scheduler.filter(manifest("web", bandwidth="4GB/s"))["n"] == NO_SLOT
 
 
-def test_a_pod_that_only_the_agent_still_has_keeps_its_slot(stage):
-    lingering = [to_pod(manifest(f"p{ways}", cache=f"{ways}ways")) for ways in (1, 2, 3)]
-    stage.add_node("n", THREE_SLOTS, pods=lingering)
-    assert stage.filter(manifest("web", cache="4ways")) == {"n": NO_SLOT}
-    stage.add_node("n", THREE_SLOTS, pods=lingering[1:])
-    assert stage.filter(manifest("web", cache="4ways")) == {"n": ""}
+def test_a_pod_that_only_the_agent_still_has_keeps_its_slot(scheduler):
+    terminating = [to_pod(manifest(f"p{ways}", cache=f"{ways}ways")) for ways in (1, 2, 3)]
+    scheduler.add_node("n", THREE_SLOTS, pods=terminating)
+    assert scheduler.filter(manifest("web", cache="4ways")) == {"n": NO_SLOT}
+    scheduler.add_node("n", THREE_SLOTS, pods=terminating[1:])
+    assert scheduler.filter(manifest("web", cache="4ways")) == {"n": ""}
 
 
-def test_exclusive_ways_do_not_squeeze_a_pod_that_has_its_size(stage):
-    stage.add_node("n", "skx", EXCLUSIVE)
-    stage.bind("wide", "n", cache="9ways")
-    assert stage.filter(manifest("web", cache="2ways", exclusive="true")) == {"n": ""}
-    assert "too few shared ways" in stage.filter(manifest("web", cache="3ways", exclusive="true"))["n"]
+def test_exclusive_ways_do_not_shrink_the_pool_below_a_running_pods_size(scheduler):
+    scheduler.add_node("n", "skx", EXCLUSIVE)
+    scheduler.bind("wide", "n", cache="9ways")
+    assert scheduler.filter(manifest("web", cache="2ways", exclusive="true")) == {"n": ""}
+    assert "too few shared ways" in scheduler.filter(manifest("web", cache="3ways", exclusive="true"))["n"]
 
 
-def test_an_agent_that_misses_its_heartbeats_is_gone(stage):
-    stage.add_node("n", "skx")
-    stage.cluster.expire_agents(time.time() + 170)
-    assert stage.filter(manifest("web", cache="25%")) == {"n": ""}
-    stage.cluster.expire_agents(time.time() + 190)
-    assert "no agent" in stage.filter(manifest("web", cache="25%"))["n"]
+def test_an_agent_that_misses_its_heartbeats_is_gone(scheduler):
+    scheduler.add_node("n", "skx")
+    scheduler.cluster.expire_agents(time.time() + 170)
+    assert scheduler.filter(manifest("web", cache="25%")) == {"n": ""}
+    scheduler.cluster.expire_agents(time.time() + 190)
+    assert "no agent" in scheduler.filter(manifest("web", cache="25%"))["n"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"config": '{"classes": {"gold": {"cache": "3 furlongs"}}}'}, "furlongs"),
+        ({"hardware": {"caches": "in a later form"}}, "hardware.caches"),
+    ],
+)
+def test_an_unreadable_resctrl_node_is_a_version_mismatch_and_not_a_missing_agent(scheduler, caplog, change, cause):
+    def report(name, **change):
+        found = resctrl_node(name, "skx")
+        found["status"] |= change
+        scheduler.cluster.set_agent(name, read_agent_record(found), time.time())
+
+    pod = manifest("web", cache="25%")
+    for name in ("a", "b"):
+        scheduler.add_node(name, "skx")
+    assert scheduler.filter(pod) == {"a": "", "b": ""}
+    for name in ("a", "b", "a"):
+        report(name, **change)
+    (reason,) = set(scheduler.filter(pod).values())
+    assert reason.startswith("version mismatch: the node's ResctrlNode is unreadable (")
+    assert cause in reason
+    assert [message.split(": ")[:2] for message in caplog.messages] == [[f"node {n}", "version mismatch"] for n in "ab"]
+    assert scheduler.ask("filter", Pod=pod, NodeNames=["a"])["FailedAndUnresolvableNodes"] == {
+        "a": f"cachelet: {reason}"
+    }
+    assert scheduler.filter(manifest("plain")) == {"a": "", "b": ""}
+    report("a")
+    assert scheduler.filter(pod) == {"a": "", "b": reason}
+
+
+def test_a_resctrl_node_without_a_status_has_no_agent_yet(scheduler):
+    scheduler.add_node("n")
+    scheduler.cluster.set_agent("n", read_agent_record({"metadata": {"name": "n"}}), time.time())
+    assert scheduler.filter(manifest("web", cache="25%")) == {"n": "no agent is running on the node"}
 
 
 @pytest.mark.parametrize(("kind", "scores"), [("pack-ways", [8, 3]), ("spread-ways", [1, 6])])
-def test_packing_and_spreading(stage, kind, scores):
-    stage.configure({"plugins": [{"type": kind}], "profiles": [{"name": "default", "plugins": [{"pluginRef": kind}]}]})
+def test_packing_and_spreading(scheduler, kind, scores):
+    scheduler.configure(
+        {"plugins": [{"type": kind}], "profiles": [{"name": "default", "plugins": [{"pluginRef": kind}]}]}
+    )
     for name in ("used", "empty"):
-        stage.add_node(name, "skx", EXCLUSIVE)
-    stage.bind("a", "used", cache="3ways", exclusive="true")
-    assert stage.scores(manifest("web", cache="2ways", exclusive="true")) == {"used": scores[0], "empty": scores[1]}
-    assert set(stage.scores(manifest("web", cache="2ways")).values()) == {0}
+        scheduler.add_node(name, "skx", EXCLUSIVE)
+    scheduler.bind("a", "used", cache="3ways", exclusive="true")
+    assert scheduler.scores(manifest("web", cache="2ways", exclusive="true")) == {"used": scores[0], "empty": scores[1]}
+    assert set(scheduler.scores(manifest("web", cache="2ways")).values()) == {0}
 
 
-def test_preempt_keeps_only_the_nodes_where_the_victims_make_room(stage):
+def test_preempt_keeps_only_the_nodes_where_the_victims_free_enough(scheduler):
     for node in ("helps", "useless"):
-        stage.add_node(node, "skx", EXCLUSIVE)
-        stage.bind(f"{node}-holder", node, cache="5ways", exclusive="true")
-        stage.bind(f"{node}-plain", node)
+        scheduler.add_node(node, "skx", EXCLUSIVE)
+        scheduler.bind(f"{node}-holder", node, cache="5ways", exclusive="true")
+        scheduler.bind(f"{node}-plain", node)
     victims = {"helps": "helps-holder", "useless": "useless-plain"}
     meta = {node: {"Pods": [{"UID": uid}], "NumPDBViolations": 1} for node, uid in victims.items()}
     whole = {node: {"Pods": [manifest(uid)], "NumPDBViolations": 1} for node, uid in victims.items()}
     pod = manifest("web", cache="3ways", exclusive="true")
     for request in ({"NodeNameToMetaVictims": meta}, {"NodeNameToVictims": whole, "NodeNameToMetaVictims": None}):
-        assert stage.ask("preempt", Pod=pod, **request) == {"NodeNameToMetaVictims": {"helps": meta["helps"]}}
+        assert scheduler.ask("preempt", Pod=pod, **request) == {"NodeNameToMetaVictims": {"helps": meta["helps"]}}
 
 
 _PODS = workloads.pods() | workloads.pods(exclusive=True)
@@ -127,16 +169,16 @@ _PODS = workloads.pods() | workloads.pods(exclusive=True)
     st.lists(st.lists(_PODS, max_size=6), min_size=3, max_size=6),
     st.lists(_PODS),
 )
-def test_a_remembered_verdict_is_what_planning_that_very_node_gives(machine, config, nodes, candidates):
-    stage = Stage()
+def test_a_cached_result_is_what_planning_that_very_node_gives(machine, config, nodes, candidates):
+    scheduler = OfflineScheduler()
     for number, pods in enumerate(nodes):
         name = f"n{number}"
         pods = [replace(pod, uid=f"{name}-{index}") for index, pod in enumerate(pods)]
-        stage.add_node(name, machine, config, pods=pods[:2])
+        scheduler.add_node(name, machine, config, pods=pods[:2])
         for pod in pods[number % 2 :]:
-            stage.cluster.set_pod(pod.uid, PodRecord(pod.uid, pod, name))
+            scheduler.cluster.set_pod(pod.uid, PodRecord(pod.uid, pod, name))
     for pod in (*candidates, *nodes[0]):
-        for name in stage.cluster.nodes:
-            room = stage.cluster.room(name)
-            assert stage.cluster.verdicts.of(pod)[name] == room.judge_pod(pod)
-            assert stage.cluster.verdicts.of(pod, reserving=True)[name] == room.judge_template(pod)
+        for name in scheduler.cluster.nodes:
+            info = scheduler.cluster.node_info(name)
+            assert scheduler.cluster.fit_cache.results(pod)[name] == info.check_pod(pod)
+            assert scheduler.cluster.fit_cache.results(pod, reserving=True)[name] == info.check_template(pod)

@@ -7,10 +7,10 @@ from tests.support.paths import ROOT
 
 
 @pytest.fixture
-def load(stage, tmp_path):
+def load(scheduler, tmp_path):
     def load(text, registry=None, encoding="utf-8"):
         (path := tmp_path / "profiles.yaml").write_bytes(text.encode(encoding))
-        return load_profiles(path, registry or Registry(), stage.context)
+        return load_profiles(path, registry or Registry(), scheduler.context)
 
     return load
 

@@ -12,8 +12,8 @@ from cachelet.scheduler.dispatch import ErrorDispatcher
 from cachelet.scheduler.plugins.capacity import CacheCapacity
 from cachelet.scheduler.plugins.pickers import HighestScore, Random
 from cachelet.scheduler.records import subject_of
-from cachelet.scheduler.reservations.placement import find_place
-from tests.scheduler.stage import manifest
+from cachelet.scheduler.reservations.placement import schedule_reservation
+from tests.scheduler.offline import manifest
 from tests.support.paths import LARGE_SKX
 
 POD = manifest("web")
@@ -48,11 +48,11 @@ def failing(error):
 
 
 @pytest.fixture
-def use(stage):
+def use(scheduler):
     for name in "abc":
-        stage.add_node(name, LARGE_SKX, "exclusive: {max: 5ways}")
-    stage.engine.profiles["default"] = Profile()
-    return stage.engine.profiles["default"]
+        scheduler.add_node(name, LARGE_SKX, "exclusive: {max: 5ways}")
+    scheduler.engine.profiles["default"] = Profile()
+    return scheduler.engine.profiles["default"]
 
 
 def test_add_plugins_appends_at_every_point_and_a_setter_replaces_at_one():
@@ -95,17 +95,17 @@ def test_setters_and_weights_check_what_they_are_given():
         Weighted(Likes(), float("nan"))
 
 
-def test_each_filter_gets_the_survivors_of_the_last(stage, use):
+def test_each_filter_gets_the_nodes_that_the_last_one_left(scheduler, use):
     second = Drop("a", "b")
     use.with_filters(Drop("a"), second)
-    assert stage.filter(POD) == {"a": "not a", "b": "not b", "c": ""}
-    assert (second.saw, stage.failures) == (["b", "c"], [])
+    assert scheduler.filter(POD) == {"a": "not a", "b": "not b", "c": ""}
+    assert (second.saw, scheduler.failures) == (["b", "c"], [])
 
 
-def test_pre_schedule_can_refuse_every_node(stage, use):
+def test_pre_schedule_can_refuse_every_node(scheduler, use):
     use.add_plugins(SimpleNamespace(pre_schedule=failing(Unschedulable("100% closed"))))
-    assert set(stage.filter(POD).values()) == {"100 percent closed"}
-    assert [(f.kind, f.message) for f in stage.failures] == [
+    assert set(scheduler.filter(POD).values()) == {"100 percent closed"}
+    assert [(f.kind, f.message) for f in scheduler.failures] == [
         (FailureKind.NO_NODE, "no node fits: 100% closed (3 nodes)")
     ]
 
@@ -114,36 +114,38 @@ def test_pre_schedule_can_refuse_every_node(stage, use):
     "method",
     [failing(KeyError("oops")), lambda *_: {"a": "just text"}, lambda *_: ["a"], lambda *_: {"a": Refusal(OSError())}],
 )
-def test_a_broken_filter_is_an_error_and_not_a_pass(stage, use, method):
+def test_a_broken_filter_is_an_error_and_not_a_pass(scheduler, use, method):
     use.add_plugins(SimpleNamespace(filter=method))
-    assert "the plugin SimpleNamespace failed" in stage.ask("filter", Pod=POD, NodeNames=["a"])["Error"]
+    assert "the plugin SimpleNamespace failed" in scheduler.ask("filter", Pod=POD, NodeNames=["a"])["Error"]
 
 
-def test_scores_are_weighted_means_rounded_down_and_a_broken_scorer_gives_nothing(stage, use):
+def test_scores_are_weighted_means_rounded_down_and_a_broken_scorer_gives_nothing(scheduler, use):
     shared = Likes(a=1, b=0.5)
     use.with_scorers(Weighted(shared, 3), Weighted(Likes(a=1, c=0.99), 7))
-    stage.engine.profiles["other"] = Profile().with_scorers(Weighted(shared, 1), Weighted(Likes(a=1.5), 1))
-    assert stage.scores(POD) == {"a": 10, "b": 1, "c": 6}
-    assert stage.scores(manifest("web", scheduling_profile="other")) == {"a": 5, "b": 2, "c": 0}
+    scheduler.engine.profiles["other"] = Profile().with_scorers(Weighted(shared, 1), Weighted(Likes(a=1.5), 1))
+    assert scheduler.scores(POD) == {"a": 10, "b": 1, "c": 6}
+    assert scheduler.scores(manifest("web", scheduling_profile="other")) == {"a": 5, "b": 2, "c": 0}
 
 
-def test_a_scorer_that_raises_unschedulable_does_not_silence_the_later_ones(stage, use):
+def test_a_scorer_that_raises_unschedulable_does_not_silence_the_later_ones(scheduler, use):
     use.with_scorers(Weighted(SimpleNamespace(score=failing(Unschedulable("no"))), 1), Weighted(Likes(a=1), 1))
-    assert stage.scores(POD) == {"a": 5, "b": 0, "c": 0}
+    assert scheduler.scores(POD) == {"a": 5, "b": 0, "c": 0}
 
 
-def place(stage):
+def place(scheduler):
     template = {"metadata": {"annotations": manifest("", cache="25%", exclusive="true")["metadata"]["annotations"]}}
-    return find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    return schedule_reservation(
+        scheduler.engine, scheduler.cluster, CacheReservation("r", "r", spec={"template": template})
+    )
 
 
-def test_pickers(stage, use):
+def test_pickers(scheduler, use):
     use.with_scorers(Weighted(Likes(a=1, b=1, c=0.9), 1)).with_picker(HighestScore())
-    assert {place(stage).node for _ in range(60)} == {"a", "b"}
+    assert {place(scheduler).node for _ in range(60)} == {"a", "b"}
     use.with_picker(Random())
-    assert {place(stage).node for _ in range(90)} == {"a", "b", "c"}
+    assert {place(scheduler).node for _ in range(90)} == {"a", "b", "c"}
     use.with_picker(SimpleNamespace(pick=lambda *_: "z"))
-    assert "no candidate" in place(stage).message
+    assert "no candidate" in place(scheduler).message
 
 
 @pytest.mark.parametrize(
@@ -156,9 +158,9 @@ def test_pickers(stage, use):
         (failing(Unschedulable("no")), "no"),
     ],
 )
-def test_resizers_replace_amounts_key_by_key_and_the_first_failure_ends_it(stage, use, resize, result):
+def test_resizers_replace_amounts_key_by_key_and_the_first_failure_ends_it(scheduler, use, resize, result):
     use.with_resizers(CacheCapacity(), SimpleNamespace(resize=resize))
-    found = place(stage)
+    found = place(scheduler)
     assert result in found.message if isinstance(result, str) else found.allocatable == result
 
 
@@ -171,7 +173,7 @@ def test_resizers_replace_amounts_key_by_key_and_the_first_failure_ends_it(stage
         ([KeyError()], [], ["pre0", "default"]),
     ],
 )
-def test_the_first_handler_to_claim_a_failure_silences_the_rest(stage, use, pre, post, ran):
+def test_the_first_handler_to_claim_a_failure_silences_the_rest(scheduler, use, pre, post, ran):
     calls = []
 
     def handler(name, answer):
@@ -186,6 +188,6 @@ def test_the_first_handler_to_claim_a_failure_silences_the_rest(stage, use, pre,
     use.add_plugins(*(SimpleNamespace(handle_error=handler(f"pre{n}", a)) for n, a in enumerate(pre)))
     use.add_plugins(*(SimpleNamespace(after_error=handler(f"post{n}", a)) for n, a in enumerate(post)))
     events = SimpleNamespace(emit=lambda *_, **__: calls.append("default"))
-    cycle = Cycle(to_pod(POD), POD, subject_of(POD), stage.cluster)
-    ErrorDispatcher(stage.engine, events).dispatch(Failure(FailureKind.BIND, cycle, "no"))
+    cycle = Cycle(to_pod(POD), POD, subject_of(POD), scheduler.cluster)
+    ErrorDispatcher(scheduler.engine, events, print).dispatch(Failure(FailureKind.BIND, cycle, "no"))
     assert calls == ran

@@ -7,8 +7,8 @@ from cachelet.kube.reservations import CacheReservation
 from cachelet.scheduler import Cycle
 from cachelet.scheduler.records import NodeRecord, Taint, subject_of
 from cachelet.scheduler.reservations import constraints, owners, status
-from cachelet.scheduler.reservations.placement import find_place
-from tests.scheduler.stage import manifest
+from cachelet.scheduler.reservations.placement import schedule_reservation
+from tests.scheduler.offline import manifest
 from tests.support.paths import LARGE_SKX
 
 ELSEWHERE = "the pod's reservation is on another node"
@@ -19,14 +19,14 @@ def owner(cache, exclusive="true", name="db"):
 
 
 @pytest.fixture
-def stage(stage):
+def scheduler(scheduler):
     for name in ("held", "free"):
-        stage.add_node(name, LARGE_SKX, "exclusive: {max: 6ways}\nclasses: {gold: {cache: 2ways}}")
-    return stage
+        scheduler.add_node(name, LARGE_SKX, "exclusive: {max: 6ways}\nclasses: {gold: {cache: 2ways}}")
+    return scheduler
 
 
-def steered(stage, pod):
-    return stage.filter(pod) == {"held": "", "free": ELSEWHERE}
+def kept_to_reservation(scheduler, pod):
+    return scheduler.filter(pod) == {"held": "", "free": ELSEWHERE}
 
 
 @pytest.mark.parametrize(
@@ -45,63 +45,63 @@ def steered(stage, pod):
         ({"expires": "2001-01-01T00:00:00Z"}, owner("9Mi"), False),
     ],
 )
-def test_three_reserved_ways(stage, spec, pod, fits):
-    stage.reserve("r", "held", 3, **spec)
-    assert steered(stage, pod) == fits
+def test_three_reserved_ways(scheduler, spec, pod, fits):
+    scheduler.reserve("r", "held", 3, **spec)
+    assert kept_to_reservation(scheduler, pod) == fits
 
 
-def test_others_see_all_of_it_as_taken_even_what_its_owner_leaves_unused(stage):
-    stage.bind("first", "held", cache="1way", exclusive="true")
-    stage.reserve("r", "held", 4, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
-    assert stage.filter(manifest("web", cache="2ways", exclusive="true"))["held"] == ""
-    assert stage.filter(manifest("web", cache="3ways", exclusive="true"))["held"] == "too few free exclusive ways"
+def test_others_see_all_of_it_as_taken_even_what_its_owner_leaves_unused(scheduler):
+    scheduler.bind("first", "held", cache="1way", exclusive="true")
+    scheduler.reserve("r", "held", 4, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
+    assert scheduler.filter(manifest("web", cache="2ways", exclusive="true"))["held"] == ""
+    assert scheduler.filter(manifest("web", cache="3ways", exclusive="true"))["held"] == "too few free exclusive ways"
 
 
 @pytest.mark.parametrize(
-    ("spec", "asks", "fits"),
+    ("spec", "wanted", "fits"),
     [
         ({"allocateOnce": True}, "1way", False),
         ({"allocateOnce": False}, "5ways", True),
         ({"allocateOnce": False, "allocatePolicy": "Restricted"}, "1way", False),  # it would need a second slot
     ],
 )
-def test_a_second_owner(stage, spec, asks, fits):
-    stage.bind("first", "held", cache="1way", exclusive="true")
-    stage.reserve("r", "held", 4, owners=["first"], **spec)
-    assert steered(stage, owner(asks)) == fits
+def test_a_second_owner(scheduler, spec, wanted, fits):
+    scheduler.bind("first", "held", cache="1way", exclusive="true")
+    scheduler.reserve("r", "held", 4, owners=["first"], **spec)
+    assert kept_to_reservation(scheduler, owner(wanted)) == fits
 
 
-def test_equal_owners_share_one_slot(stage):
-    stage.bind("first", "held", cache="3ways")
-    stage.reserve("r", "held", 3, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
-    assert steered(stage, owner("3ways", "false"))
+def test_equal_owners_share_one_slot(scheduler):
+    scheduler.bind("first", "held", cache="3ways")
+    scheduler.reserve("r", "held", 3, owners=["first"], allocateOnce=False, allocatePolicy="Restricted")
+    assert kept_to_reservation(scheduler, owner("3ways", "false"))
 
 
-def test_the_fullest_fit_wins_unless_another_names_the_pod_already(stage):
-    stage.reserve("loose", "free", 5)
-    stage.reserve("small", "free", 1)
-    stage.reserve("snug", "held", 3)
-    assert steered(stage, owner("2ways"))
-    stage.reserve("loose", "free", 5, owners=["db"])
-    assert stage.filter(owner("2ways")) == {"held": ELSEWHERE, "free": ""}
+def test_the_fullest_fit_wins_unless_another_names_the_pod_already(scheduler):
+    scheduler.reserve("loose", "free", 5)
+    scheduler.reserve("small", "free", 1)
+    scheduler.reserve("exact", "held", 3)
+    assert kept_to_reservation(scheduler, owner("2ways"))
+    scheduler.reserve("loose", "free", 5, owners=["db"])
+    assert scheduler.filter(owner("2ways")) == {"held": ELSEWHERE, "free": ""}
 
 
-def test_an_owner_that_loses_a_race_starts_over_rather_than_take_a_worse_fit_on_that_node(stage):
-    stage.add_node("held", LARGE_SKX, "exclusive: {max: 9ways}")
+def test_an_owner_that_loses_a_race_starts_over_rather_than_take_a_worse_fit_on_that_node(scheduler):
+    scheduler.add_node("held", LARGE_SKX, "exclusive: {max: 9ways}")
     for name, node, ways in (("near", "held", 3), ("large", "held", 6), ("far", "free", 3)):
-        stage.reserve(name, node, ways)
+        scheduler.reserve(name, node, ways)
     pod = owner("3ways")
-    cycle = Cycle(to_pod(pod), pod, subject_of(pod), stage.cluster)
-    assert stage.engine.filter(cycle, ["held", "free"])[0] == ["held", "free"]
-    stage.reserve("near", "held", 3, owners=["rival"])
-    left, refusals = stage.engine.filter(cycle, ["held"])  # as bind does
+    cycle = Cycle(to_pod(pod), pod, subject_of(pod), scheduler.cluster)
+    assert scheduler.engine.filter(cycle, ["held", "free"])[0] == ["held", "free"]
+    scheduler.reserve("near", "held", 3, owners=["other"])
+    left, refusals = scheduler.engine.filter(cycle, ["held"])  # as bind does
     assert (left, refusals["held"].reason) == ([], "the pod's reservation was taken or has ended")
-    assert stage.filter(pod) == {"held": ELSEWHERE, "free": ""}
+    assert scheduler.filter(pod) == {"held": ELSEWHERE, "free": ""}
 
 
-def test_an_owner_that_cannot_reach_its_reservation_goes_elsewhere(stage):
-    stage.reserve("r", "held", 3)
-    assert stage.ask("filter", Pod=owner("3ways"), NodeNames=["free"])["NodeNames"] == ["free"]
+def test_an_owner_that_cannot_reach_its_reservation_goes_elsewhere(scheduler):
+    scheduler.reserve("r", "held", 3)
+    assert scheduler.ask("filter", Pod=owner("3ways"), NodeNames=["free"])["NodeNames"] == ["free"]
 
 
 METADATA = {
@@ -133,52 +133,56 @@ def test_entries_are_ored_and_their_parts_anded(entries, matches):
     assert owners.is_for(CacheReservation("r", "r", spec={"owners": entries}), METADATA) == matches
 
 
-def test_a_selector_that_makes_no_sense_keeps_it_pending_with_the_reason(stage):
+def test_a_selector_that_makes_no_sense_keeps_it_pending_with_the_reason(scheduler):
     spec = {"owners": [{"labelSelector": {"matchExpressions": [{"key": "app", "operator": "In"}]}}]}
-    failure = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec=spec))
+    failure = schedule_reservation(scheduler.engine, scheduler.cluster, CacheReservation("r", "r", spec=spec))
     assert "spec.owners[0].labelSelector.matchExpressions[0].values: In takes at least one" in failure.message
 
 
-def test_no_namespace_rule_binds_a_reservation(stage):
-    stage.add_node("n", "skx", "exclusive: {max: 6ways}\nnamespaces: [{match: ['*'], ceiling: {cache: 1way}}]")
+def test_no_namespace_rule_applies_to_a_reservation(scheduler):
+    scheduler.add_node("n", "skx", "exclusive: {max: 6ways}\nnamespaces: [{match: ['*'], ceiling: {cache: 1way}}]")
     template = {"metadata": owner("25%")["metadata"], "spec": {"nodeName": "n"}}
-    place = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    place = schedule_reservation(
+        scheduler.engine, scheduler.cluster, CacheReservation("r", "r", spec={"template": template})
+    )
     assert (place.node, place.allocatable["ways"]) == ("n", 3)
 
 
 @pytest.mark.parametrize(
-    ("wishes", "foreign", "reason"),
+    ("annotations", "foreign", "reason"),
     [
         ({"cache": "2ways", "exclusive": "true"}, ["COS1"], "another tool's group can fill the exclusive ways"),
         ({"cache": "9ways"}, [], "too few shared ways"),
     ],
 )
-def test_it_is_not_placed_where_its_owner_would_be_refused(stage, wishes, foreign, reason):
-    stage.add_node("n", "skx", "exclusive: {max: 6ways}", foreign=foreign)
-    stage.bind("other", "n", cache="3ways", exclusive="true")
-    pod = manifest("db", **wishes)
-    assert reason in stage.filter(pod)["n"]
+def test_it_is_not_placed_where_its_owner_would_be_refused(scheduler, annotations, foreign, reason):
+    scheduler.add_node("n", "skx", "exclusive: {max: 6ways}", foreign=foreign)
+    scheduler.bind("other", "n", cache="3ways", exclusive="true")
+    pod = manifest("db", **annotations)
+    assert reason in scheduler.filter(pod)["n"]
     template = {"metadata": pod["metadata"], "spec": {"nodeName": "n"}}
-    failure = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
+    failure = schedule_reservation(
+        scheduler.engine, scheduler.cluster, CacheReservation("r", "r", spec={"template": template})
+    )
     assert reason in failure.refusals["n"].reason
 
 
 @pytest.mark.parametrize(("once", "helps"), [(False, True), (True, False)])
-def test_an_owner_may_preempt_another_from_a_reservation_that_lasts(stage, once, helps):
-    stage.reserve("r", "held", 6, owners=["first"], allocateOnce=once)
-    stage.bind("first", "held", cache="3ways", exclusive="true")
+def test_an_owner_may_preempt_another_from_a_reservation_that_lasts(scheduler, once, helps):
+    scheduler.reserve("r", "held", 6, owners=["first"], allocateOnce=once)
+    scheduler.bind("first", "held", cache="3ways", exclusive="true")
     victims = {"held": {"Pods": [{"UID": "first"}], "NumPDBViolations": 0}}
-    reply = stage.ask("preempt", Pod=owner("6ways"), NodeNameToMetaVictims=victims)
+    reply = scheduler.ask("preempt", Pod=owner("6ways"), NodeNameToMetaVictims=victims)
     assert reply["NodeNameToMetaVictims"] == (victims if helps else {})
 
 
-def test_a_misspelt_key_in_its_template_is_reported(stage):
-    events = []
-    stage.context.events.emit = lambda subject, reason, message, warning: events.append((subject.name, message))
+def test_a_misspelt_key_in_its_template_is_reported(scheduler):
     template = {"metadata": manifest("db", cache="25%", exclusiv="true")["metadata"]}
-    place = find_place(stage.engine, stage.cluster, CacheReservation("r", "r", spec={"template": template}))
-    stage.engine.post_bind(place.cycle, place.node)
-    assert events == [
+    place = schedule_reservation(
+        scheduler.engine, scheduler.cluster, CacheReservation("r", "r", spec={"template": template})
+    )
+    scheduler.engine.post_bind(place.cycle, place.node)
+    assert scheduler.events == [
         ("r", "'cachelet.io/exclusiv': unknown annotation, ignored; did you mean 'cachelet.io/exclusive'?")
     ]
 

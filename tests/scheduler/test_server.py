@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from cachelet.service.http import MAX_REQUEST, Endpoint
-from tests.scheduler.stage import Stage, manifest
+from tests.scheduler.offline import OfflineScheduler, manifest
 
 POD = manifest("web", cache="25%")
 NAMELESS_CLAIM = {"name": "v", "persistentVolumeClaim": {"readOnly": True}}
@@ -15,9 +15,9 @@ NAMELESS_CLAIM = {"name": "v", "persistentVolumeClaim": {"readOnly": True}}
 
 @pytest.fixture(scope="module")
 def post():
-    stage = Stage()
-    stage.add_node("good", "skx")
-    server = Endpoint(("127.0.0.1", 0), {}, stage.scheduler.extender.verbs)
+    scheduler = OfflineScheduler()
+    scheduler.add_node("good", "skx")
+    server = Endpoint(("127.0.0.1", 0), {}, scheduler.extender.verbs)
     server.start()
 
     def post(path, body, **headers):
@@ -52,15 +52,20 @@ def test_every_name_comes_back_with_its_score(post, names):
         ("/filter", b"\xff{", 400, "not JSON"),
         ("/filter", b"[" * 100_000, 400, "not JSON"),
         ("/filter", b"[]", 400, "the request: expected an object"),
-        ("/filter", {"NodeNames": []}, 400, "Pod: expected an object"),
+        ("/filter", {"NodeNames": []}, 400, "missing required field `Pod`"),
         ("/filter", {"Pod": POD}, 400, "neither NodeNames nor Nodes"),
-        ("/filter", {"Pod": POD, "NodeNames": [{}]}, 400, "a list of strings"),
+        ("/filter", {"Pod": POD, "NodeNames": [{}]}, 400, "Expected `str`, got `object` - at `$.NodeNames[0]`"),
         ("/filter", {"Pod": manifest("web", cache=25), "NodeNames": []}, 400, "Pod.metadata.annotations"),
         ("/prioritize", {"Pod": POD | {"status": {"containerStatuses": 1}}, "NodeNames": []}, 400, "Pod: cannot be"),
-        ("/filter", {"Pod": POD | {"spec": {"volumes": [1]}}, "NodeNames": ["good"]}, 400, "each of Pod.spec.volumes"),
-        ("/preempt", {"Pod": POD | {"spec": {"volumes": [NAMELESS_CLAIM]}}}, 400, "claimName: expected a string"),
+        (
+            "/filter",
+            {"Pod": POD | {"spec": {"volumes": [1]}}, "NodeNames": ["good"]},
+            400,
+            "Expected `object`, got `int` - at `$.Pod.spec.volumes[0]`",
+        ),
+        ("/preempt", {"Pod": POD | {"spec": {"volumes": [NAMELESS_CLAIM]}}}, 400, "missing required field `claimName`"),
         ("/bind", {"PodName": "..", "PodNamespace": "a", "PodUID": "u", "Node": "n"}, 400, "PodName: expected a name"),
-        ("/preempt", {"Pod": POD, "NodeNameToMetaVictims": {"n": {"Pods": [{}]}}}, 400, "a victim's uid"),
+        ("/preempt", {"Pod": POD, "NodeNameToMetaVictims": {"n": {"Pods": [{}]}}}, 400, "missing required field `UID`"),
         ("/filter", b" " * (MAX_REQUEST + 1), 413, "limit of 16 MiB"),
         ("/score", b"{}", 404, "/filter, /prioritize"),
     ],

@@ -1,13 +1,13 @@
 import pytest
 
 from tests.storage.gateway import TOKEN, Gateway, make_certificate
-from tests.storage.rig import Rig
+from tests.storage.harness import StorageHarness
 
 
 @pytest.fixture
-def rig(caplog):
+def harness(caplog):
     caplog.set_level("WARNING", "cachelet")
-    made = Rig()
+    made = StorageHarness()
     yield made
     made.stop()
 

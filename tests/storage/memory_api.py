@@ -37,7 +37,7 @@ class MemoryApi:
         for manifest in manifests:
             path = collection_of(manifest)
             with self._lock:
-                version = {"resourceVersion": len(self._history[path]) + 1}
+                version = {"resourceVersion": str(len(self._history[path]) + 1)}
                 event = {"type": kind, "object": manifest | {"metadata": manifest["metadata"] | version}}
                 self._history[path].append(event)
                 streams = list(self._streams[path])
@@ -76,7 +76,7 @@ class MemoryApi:
             history = list(self._history[path])
         last = {(e["object"]["metadata"].get("namespace"), e["object"]["metadata"]["name"]): e for e in history}
         items = [event["object"] for event in last.values() if event["type"] != "DELETED"]
-        yield {"items": items, "metadata": {"resourceVersion": len(history)}}
+        yield {"items": items, "metadata": {"resourceVersion": str(len(history))}}
 
     def stream(self, path, silence, **query):
         self._check(path)

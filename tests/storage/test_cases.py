@@ -22,29 +22,29 @@ ERRORS = {
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_case(case, rig, gateway, portworx):
+def test_case(case, harness, gateway, portworx):
     for name, node in case["nodes"].items():
-        rig.add_nodes(name, rack=node["rack"], zone=node["zone"], region=node["region"])
+        harness.add_nodes(name, rack=node["rack"], zone=node["zone"], region=node["region"])
         if node["status"] != "absent":
             gateway.set_node(name, STATUSES[node["status"]])
     volumes = {f"c{index}": volume for index, volume in enumerate(case["volumes"])}
     for name, volume in volumes.items():
         mode = "WaitForFirstConsumer" if volume["state"] == "pending_wffc" else "Immediate"
         bound = volume["state"] == "bound"
-        rig.api.put(objects.storage_class(name, mode, **volume["flags"]), objects.claim(name, name, bound))
+        harness.api.put(objects.storage_class(name, mode, **volume["flags"]), objects.claim(name, name, bound))
         if bound:
-            rig.api.put(objects.volume(name, objects.PORTWORX, name))
+            harness.api.put(objects.volume(name, objects.PORTWORX, name))
             gateway.set_volume(name, volume["replicas"], volume["shared_service"])
     if case["backend_error"]:
         gateway.faults["inspect"] = lambda handler: handler.reply(500, {})
-    rig.start(portworx=portworx)
-    rig.await_lookup(*volumes)
+    harness.start(portworx=portworx)
+    harness.await_lookup(*volumes)
 
     expected, flags = case["expect"], case["pod_flags"]
-    assert rig.kept(*volumes, **flags) == expected.get("kept", [])
+    assert harness.kept(*volumes, **flags) == expected.get("kept", [])
     if "error" in expected:
-        assert rig.reasons(*volumes, **flags) == {ERRORS[expected["error"]]}
+        assert harness.reasons(*volumes, **flags) == {ERRORS[expected["error"]]}
         return
     scored = [v for v in volumes.values() if v["state"] == "bound" and "skipSchedulerScoring" not in v["flags"]]
     most = 100 * (sum(not v["shared_service"] for v in scored) + any(v["shared_service"] for v in scored))
-    assert rig.points(*volumes, most=most, **flags) == expected["scores"]
+    assert harness.points(*volumes, most=most, **flags) == expected["scores"]

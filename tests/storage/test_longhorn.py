@@ -11,23 +11,23 @@ VOLUME = objects.volume("data", objects.LONGHORN)
 
 
 @pytest.fixture
-def rig(rig):
-    rig.add_nodes(*ALL)
-    rig.api.put(*map(longhorn_node, ALL), claim("data"), longhorn_volume("data"), replica("data", "n1"))
-    return rig
+def harness(harness):
+    harness.add_nodes(*ALL)
+    harness.api.put(*map(longhorn_node, ALL), claim("data"), longhorn_volume("data"), replica("data", "n1"))
+    return harness
 
 
 @pytest.fixture
-def running(rig):
-    rig.api.longhorn = PLURALS
-    rig.api.put(VOLUME)
-    rig.start()
-    wait_until_equal(lambda: rig.up("longhorn"), 1)
-    return rig
+def running(harness):
+    harness.api.longhorn = PLURALS
+    harness.api.put(VOLUME)
+    harness.start()
+    wait_until_equal(lambda: harness.up("longhorn"), 1)
+    return harness
 
 
-def local(rig):
-    return rig.kept("data", preferLocalNodeOnly="true")
+def local(harness):
+    return harness.kept("data", preferLocalNodeOnly="true")
 
 
 def test_only_active_healthy_replicas_count(running):
@@ -94,52 +94,52 @@ def test_a_volume_that_longhorn_does_not_have_is_a_failed_look_up(running):
     assert (running.kept("data"), local(running), running.up("longhorn")) == (ALL, [], 1)
 
 
-def test_it_is_quietly_off_until_its_first_volume_appears(rig, caplog):
-    rig.start()
-    wait_for("discovery", lambda: "/apis/longhorn.io/v1beta2" in rig.api.asked)
-    assert rig.up("longhorn") is None
-    assert not [path for path in rig.api.asked if "v1beta2/" in path]
-    rig.api.longhorn = PLURALS
-    rig.api.put(VOLUME)
-    wait_until_equal(lambda: local(rig), ["n1"], seconds=20)  # less than the pause between two looks
+def test_it_is_quietly_off_until_its_first_volume_appears(harness, caplog):
+    harness.start()
+    wait_for("discovery", lambda: "/apis/longhorn.io/v1beta2" in harness.api.asked)
+    assert harness.up("longhorn") is None
+    assert not [path for path in harness.api.asked if "v1beta2/" in path]
+    harness.api.longhorn = PLURALS
+    harness.api.put(VOLUME)
+    wait_until_equal(lambda: local(harness), ["n1"], seconds=20)  # less than the pause between two looks
     assert caplog.messages == []
 
 
-def test_an_install_and_a_removal_are_noticed_without_a_new_volume(rig, monkeypatch):
-    monkeypatch.setattr(longhorn, "_LOOK_AGAIN", 0.02)
-    rig.api.put(VOLUME)
-    rig.start()
-    wait_until_equal(lambda: local(rig), ALL)
-    rig.api.longhorn = PLURALS[:3]
-    wait_until_equal(lambda: local(rig), ["n1"])
-    rig.api.longhorn = []
-    wait_until_equal(lambda: (local(rig), rig.up("longhorn")), (ALL, None))
+def test_an_install_and_a_removal_are_noticed_without_a_new_volume(harness, monkeypatch):
+    monkeypatch.setattr(longhorn, "_DISCOVERY_INTERVAL", 0.02)
+    harness.api.put(VOLUME)
+    harness.start()
+    wait_until_equal(lambda: local(harness), ALL)
+    harness.api.longhorn = PLURALS[:3]
+    wait_until_equal(lambda: local(harness), ["n1"])
+    harness.api.longhorn = []
+    wait_until_equal(lambda: (local(harness), harness.up("longhorn")), (ALL, None))
 
 
 @pytest.mark.parametrize("refused", ["replicas", "longhorn.io"])
-def test_a_failure_shows_and_holds_only_strict_volumes(rig, caplog, monkeypatch, refused):
-    monkeypatch.setattr(longhorn, "_LOOK_AGAIN", 0.02)
-    rig.api.longhorn, rig.api.refusals = PLURALS, {refused: 403}
-    rig.api.put(VOLUME)
-    rig.start()
-    wait_until_equal(lambda: rig.up("longhorn"), 0)
+def test_a_failure_shows_and_holds_only_strict_volumes(harness, caplog, monkeypatch, refused):
+    monkeypatch.setattr(longhorn, "_DISCOVERY_INTERVAL", 0.02)
+    harness.api.longhorn, harness.api.refusals = PLURALS, {refused: 403}
+    harness.api.put(VOLUME)
+    harness.start()
+    wait_until_equal(lambda: harness.up("longhorn"), 0)
     wait_for("a warning", lambda: "the storage source longhorn is failing" in caplog.text)
-    assert rig.points("data") == dict.fromkeys(ALL, 5)
-    assert rig.reasons("data", preferLocalNodeOnly="true") == {
+    assert harness.points("data") == dict.fromkeys(ALL, 5)
+    assert harness.reasons("data", preferLocalNodeOnly="true") == {
         f"{STORK}preferLocalNodeOnly: the replicas of claim data cannot be looked up (source longhorn)"
     }
-    rig.api.refusals = {}
-    wait_for("the pod to be reconsidered", lambda: rig.reconsidered)
-    wait_until_equal(lambda: local(rig), ["n1"])
+    harness.api.refusals = {}
+    wait_for("the pod to be reconsidered", lambda: harness.reconsidered)
+    wait_until_equal(lambda: local(harness), ["n1"])
 
 
-def test_claims_that_cannot_be_read_do_not_stop_scheduling(rig):
-    rig.api.refusals = {"persistentvolumeclaims": 403}
-    rig.start()
-    assert (rig.up("kubernetes"), rig.kept("data"), local(rig)) == (0, ALL, [])
+def test_claims_that_cannot_be_read_do_not_stop_scheduling(harness):
+    harness.api.refusals = {"persistentvolumeclaims": 403}
+    harness.start()
+    assert (harness.up("kubernetes"), harness.kept("data"), local(harness)) == (0, ALL, [])
 
 
-def test_only_the_given_namespace_is_watched(rig):
-    rig.api.longhorn = PLURALS
-    rig.start(longhorn={"namespace": "storage"})
-    wait_until_equal(lambda: rig.api.watching("/apis/longhorn.io/v1beta2/namespaces/storage/"), 4)
+def test_only_the_given_namespace_is_watched(harness):
+    harness.api.longhorn = PLURALS
+    harness.start(longhorn={"namespace": "storage"})
+    wait_until_equal(lambda: harness.api.watching("/apis/longhorn.io/v1beta2/namespaces/storage/"), 4)

@@ -17,48 +17,48 @@ AWAY, BESIDE = {"n1": 5, "n2": 100, "n3": 100}, {"n1": 100, "n2": 5, "n3": 5}
 
 
 @pytest.fixture
-def rig(rig, gateway):
-    rig.add_nodes(*ALL)
+def harness(harness, gateway):
+    harness.add_nodes(*ALL)
     for node in ALL:
         gateway.set_node(node)
     gateway.set_volume("data", ["n1"])
-    rig.api.put(claim("data"), objects.volume("data", objects.PORTWORX))
-    return rig
+    harness.api.put(claim("data"), objects.volume("data", objects.PORTWORX))
+    return harness
 
 
 @pytest.fixture
-def running(rig, portworx):
-    rig.start(portworx=portworx)
-    rig.await_lookup("data")
-    return rig
+def running(harness, portworx):
+    harness.start(portworx=portworx)
+    harness.await_lookup("data")
+    return harness
 
 
 def answer(status, body=b"{}", **headers):
     return lambda handler: handler.reply(status, body, **headers)
 
 
-def test_it_is_off_without_parameters(rig):
-    rig.start()
-    assert (rig.kept("data", preferLocalNodeOnly="true"), rig.up("portworx")) == (ALL, None)
+def test_it_is_off_without_parameters(harness):
+    harness.start()
+    assert (harness.kept("data", preferLocalNodeOnly="true"), harness.up("portworx")) == (ALL, None)
 
 
-def test_requests_are_answered_from_the_cache(rig, gateway, portworx):
-    rig.start(portworx=portworx | {"refreshSeconds": "3600"})
-    rig.await_lookup("data")
-    assert [rig.points("data") for _ in range(20)] == [BESIDE] * 20
+def test_requests_are_answered_from_the_cache(harness, gateway, portworx):
+    harness.start(portworx=portworx | {"refreshSeconds": "3600"})
+    harness.await_lookup("data")
+    assert [harness.points("data") for _ in range(20)] == [BESIDE] * 20
     assert gateway.requests == ["/v1/nodes/filters", "/v1/volumes/inspect/vol-data"]
 
 
-def test_a_pod_waits_for_the_first_look_up_of_a_new_volume(rig, gateway, portworx):
+def test_a_pod_waits_for_the_first_look_up_of_a_new_volume(harness, gateway, portworx):
     release = threading.Event()
     reply = {"volume": gateway.volumes["vol-data"]}
     gateway.faults["inspect"] = lambda handler: release.wait() and handler.reply(200, reply)
-    rig.start(portworx=portworx)
+    harness.start(portworx=portworx)
     wait_for("the inspection", lambda: "/v1/volumes/inspect/vol-data" in gateway.requests)
-    assert rig.reasons("data") == {"the replicas of claim data are being looked up (source portworx)"}
+    assert harness.reasons("data") == {"the replicas of claim data are being looked up (source portworx)"}
     release.set()
-    wait_for("the pod to be reconsidered", lambda: rig.reconsidered)
-    assert rig.points("data") == BESIDE
+    wait_for("the pod to be reconsidered", lambda: harness.reconsidered)
+    assert harness.points("data") == BESIDE
 
 
 def test_a_poll_wakes_pods_only_with_news(running, gateway):
@@ -132,10 +132,10 @@ def test_a_volume_that_portworx_does_not_have_is_no_outage(running, gateway):
     assert (running.kept("data"), running.up("portworx")) == (ALL, 1)
 
 
-def test_a_gateway_that_never_answers_holds_pods_for_one_timeout(rig, gateway, portworx, caplog):
+def test_a_gateway_that_never_answers_holds_pods_for_one_timeout(harness, gateway, portworx, caplog):
     gateway.faults["/"] = lambda _: gateway.closing.wait()
-    rig.start(portworx=portworx | {"timeoutSeconds": "0.05"})
-    wait_until_equal(lambda: rig.kept("data"), ALL)
+    harness.start(portworx=portworx | {"timeoutSeconds": "0.05"})
+    wait_until_equal(lambda: harness.kept("data"), ALL)
     wait_for("a warning", lambda: "timed out after 0.05 s" in caplog.text)
 
 

@@ -12,22 +12,25 @@ from cachelet.scheduler.storage.openstorage import read_token
 from cachelet.scheduler.storage.plugin import Storage
 from cachelet.scheduler.storage.settings import read_settings
 from tests.storage.gateway import TOKEN
+from tests.support.waiting import wait_for
 
 
-def test_it_has_at_least_half_the_weight_of_the_default_profile(rig):
-    profile = build_profiles(Field(None), Registry(), rig.context)["default"]
+def test_it_has_at_least_half_the_weight_of_the_default_profile(harness):
+    profile = build_profiles(Field(None), Registry(), harness.context)["default"]
     (ours,) = (scorer for scorer in profile.at(Scorer) if isinstance(scorer.plugin, Storage))
     assert ours.plugin in profile.at(Filter)
     assert ours.weight * 2 >= sum(scorer.weight for scorer in profile.at(Scorer))
 
 
-def test_instances_share_one_set_of_sources(rig):
+def test_instances_share_one_set_of_sources(harness):
     for parameters in (None, {"longhorn": {"namespace": "a"}}, {"longhorn": {"namespace": "a"}}, None):
-        Storage(Field(parameters), rig.context)
-    (catalog,) = rig.context.services
-    assert catalog.settings.longhorn_namespace == "a"
+        Storage(Field(parameters), harness.context)
+    assert len(harness.context.services) == 1
     with pytest.raises(InputError, match="give parameters to only one"):
-        Storage(Field({"longhorn": {"namespace": "b"}}), rig.context)
+        Storage(Field({"longhorn": {"namespace": "b"}}), harness.context)
+    harness.api.longhorn = ["volumes", "replicas", "nodes"]
+    harness.start()
+    wait_for("a watch in that namespace", lambda: harness.api.watching("longhorn.io/v1beta2/namespaces/a/volumes"))
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,9 @@ EXTENDER = {
 }
 
 
-def asking(**wishes: str) -> dict[str, str]:
+def asking(**values: str) -> dict[str, str]:
     """`asking(cache="3ways", exclusive="true")`"""
-    return {f"cachelet.io/{key.rstrip('_').replace('_', '-')}": value for key, value in wishes.items()}
+    return {f"cachelet.io/{key.rstrip('_').replace('_', '-')}": value for key, value in values.items()}
 
 
 def call(path: str, body: object = None) -> tuple[int, str]:
@@ -118,8 +118,8 @@ class Fleet:
 
     def add_node(self, name: str, profile: str = "", config: str = "", labels: dict[str, str] | None = None) -> None:
         """With a profile, it gets an agent on that simulated hardware."""
-        room = {"cpu": "64", "memory": "256Gi", "pods": "250"}
-        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        capacity = {"cpu": "64", "memory": "256Gi", "pods": "250"}
+        status = {"capacity": capacity, "allocatable": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
         metadata = {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}}
         self.api.create(path_of("v1", "nodes"), {"metadata": metadata, "status": status})
         if profile:
@@ -162,7 +162,7 @@ class Fleet:
             wait_for(f"{name} to be empty", lambda name=name: not self.groups(name))
 
     def groups(self, node: str) -> dict[str, dict]:
-        """The control groups that its agent reports, but for the standing ones."""
+        """The control groups that its agent reports, but for the static ones."""
         groups = self.get(OURS, "resctrlnodes", node)["status"]["groups"]
         return {group["name"]: group for group in groups if group["kind"] in ("shared", "pod", "exclusive", "reserved")}
 

@@ -3,8 +3,9 @@
 from cachelet.errors import InputError
 from cachelet.policy.fields import Field
 from cachelet.scheduler.context import Context
-from cachelet.scheduler.plugin import Cycle, Failure, FailureKind, Refusal, Unschedulable
+from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
 from cachelet.scheduler.profile import Profile, Weighted
+from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.registry import Registry
 
 __all__ = [

@@ -1,24 +1,32 @@
-"""The scheduler's picture of the cluster: what the watches report, and the places held for binds under way.
+"""The scheduler's cache of the cluster: what the watches report, and the pods that are assumed to be bound.
 
 Nothing is counted by increments. A node's capacity is planned anew from its pods whenever anything on it changes.
 """
 
+import logging
 import threading
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from cachelet.kube.events import Subject
-from cachelet.kube.resctrlnode import NodeState
 from cachelet.kube.reservations import CacheReservation, by_age
 from cachelet.pod import Pod
-from cachelet.scheduler.fit import Room
+from cachelet.scheduler.fit_cache import FitCache
+from cachelet.scheduler.node_info import NodeInfo
 from cachelet.scheduler.records import AgentRecord, NodeRecord, PodRecord
-from cachelet.scheduler.verdicts import Verdicts
+from cachelet.scheduler.refusal import Refusal
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_NO_AGENT = Refusal("no agent is running on the node")
 
-class Hold(NamedTuple):
+_KeyHandler = Callable[[str], object]
+_PodHandler = Callable[[PodRecord | None, PodRecord | None], object]
+
+
+class AssumedPod(NamedTuple):
     """A pod that counts as bound, from before its Binding is sent until the outcome is known."""
 
     subject: Subject
@@ -28,59 +36,75 @@ class Hold(NamedTuple):
 
 
 class Cluster:
-    """Every use needs `lock`, which plugins are called with. Listeners are called with it too."""
+    """Every use needs `lock`. Plugins and subscribers are called with it held."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.nodes: dict[str, NodeRecord] = {}
         self.agents: dict[str, AgentRecord] = {}
         self.pods: dict[str, PodRecord] = {}  # all that have not finished, by uid
-        self.holds: dict[str, Hold] = {}
+        self.assumed: dict[str, AssumedPod] = {}  # by uid
         self.reservations: dict[str, CacheReservation] = {}  # by uid
-        self.verdicts = Verdicts(self.room)
-        self.node_listeners: list[Callable[[str], object]] = [self.verdicts.forget]
-        self.pod_listeners: list[Callable[[PodRecord | None, PodRecord | None], object]] = []  # before, after
-        self.reservation_listeners: list[Callable[[str], object]] = []
-        self._live: set[str] = set()
+        self.fit_cache = FitCache(self.node_info)
+        self._node_handlers: list[_KeyHandler] = [self.fit_cache.invalidate]
+        self._pod_handlers: list[_PodHandler] = []
+        self._reservation_handlers: list[_KeyHandler] = []
+        self._live: set[str] = set()  # the nodes whose agent sends heartbeats
         self._bound: dict[str, dict[str, Pod]] = {}  # by node, then uid
         self._reserved: dict[str, dict[str, CacheReservation]] = {}
-        self._rooms: dict[str, Room | None] = {}
+        self._node_infos: dict[str, NodeInfo] = {}
+
+    def subscribe(
+        self,
+        on_node: _KeyHandler | None = None,
+        on_pod: _PodHandler | None = None,
+        on_reservation: _KeyHandler | None = None,
+    ) -> None:
+        """Like an informer's AddEventHandler. A subscriber calls this in its own constructor.
+
+        `on_node` gets the name of a node on which anything changed, `on_pod` a pod before and after, and
+        `on_reservation` a uid.
+        """
+        if on_node:
+            self._node_handlers.append(on_node)
+        if on_pod:
+            self._pod_handlers.append(on_pod)
+        if on_reservation:
+            self._reservation_handlers.append(on_reservation)
 
     def labels(self, node: str) -> Mapping[str, str]:
         record = self.nodes.get(node)
         return record.labels if record else {}
 
-    def room(self, node: str, evicted: frozenset[str] = frozenset()) -> Room | None:
-        """The node as its agent will lay it out. None if it has no live agent."""
-        if evicted:
-            return self._plan(node, evicted)
-        if node not in self._rooms and node in self._live:
-            self._rooms[node] = self._plan(node, evicted)
-        return self._rooms.get(node)
+    def node_info(self, node: str, evicted: frozenset[str] = frozenset()) -> NodeInfo | Refusal:
+        """The node as its agent will lay it out without the `evicted` pods, or why that cannot be known."""
+        if not evicted and (cached := self._node_infos.get(node)):
+            return cached
+        agent = self.agents.get(node)
+        if not agent or not agent.state or node not in self._live:
+            return (agent and agent.unreadable) or _NO_AGENT
+        pods = self._bound.get(node, {}) | {uid: each.pod for uid, each in self.assumed.items() if each.node == node}
+        # Anybody can call a pod the mirror of another, so where two have one uid the real one counts.
+        ordered = sorted(pods.items(), key=lambda item: item[0] == item[1].uid)
+        held = (found.held(frozenset(self.assumed_owners(found.uid))) for found in self.reserved_on(node))
+        gone = frozenset(pod.uid for uid, pod in ordered if uid in evicted)
+        info = NodeInfo(agent.state, {pod.uid: pod for _, pod in ordered}, tuple(filter(None, held)), gone)
+        if not evicted:
+            self._node_infos[node] = info
+        return info
 
     def reserved_on(self, node: str) -> list[CacheReservation]:
         return sorted(self._reserved.get(node, {}).values(), key=by_age)
 
-    def claimants(self, reservation: str) -> dict[str, Subject]:
+    def assumed_owners(self, reservation: str) -> dict[str, Subject]:
         """The pods that are being bound as its owners."""
-        return {uid: hold.subject for uid, hold in self.holds.items() if hold.reservation == reservation}
-
-    def _plan(self, node: str, evicted: frozenset[str]) -> Room | None:
-        state: NodeState | None = self.agents[node].state if node in self._live else None
-        if state is None:
-            return None
-        pods = self._bound.get(node, {}) | {uid: hold.pod for uid, hold in self.holds.items() if hold.node == node}
-        # Anybody can call a pod the mirror of another, so where two have one uid the real one counts.
-        ordered = sorted(pods.items(), key=lambda item: item[0] == item[1].uid)
-        held = (found.held(frozenset(self.claimants(found.uid))) for found in self.reserved_on(node))
-        gone = frozenset(pod.uid for uid, pod in ordered if uid in evicted)
-        return Room(state, {pod.uid: pod for _, pod in ordered}, tuple(filter(None, held)), gone)
+        return {uid: each.subject for uid, each in self.assumed.items() if each.reservation == reservation}
 
     def _changed(self, node: str) -> None:
         if node:
-            self._rooms.pop(node, None)
-            for listener in self.node_listeners:
-                listener(node)
+            self._node_infos.pop(node, None)
+            for handler in self._node_handlers:
+                handler(node)
 
     def set_node(self, name: str, record: NodeRecord | None) -> None:
         if record != self.nodes.get(name):
@@ -91,9 +115,11 @@ class Cluster:
         before = self.agents.get(name)
         _store(self.agents, name, record)
         if record and record.state:
-            self.verdicts.meet(record.state.policy.config)
+            self.fit_cache.add_config(record.state.policy.config)
+        if record and record.unreadable and record.unreadable != (before and before.unreadable):
+            log.warning("node %s: %s", name, record.unreadable.reason)
         alive = bool(record and record.state and record.state.alive(now))
-        if alive != (name in self._live) or (before and before.fingerprint) != (record and record.fingerprint):
+        if alive != (name in self._live) or (before and before.digest) != (record and record.digest):
             (self._live.add if alive else self._live.discard)(name)
             self._changed(name)
 
@@ -112,11 +138,11 @@ class Cluster:
         if record and record.node:
             _store_on(self._bound, record.node, uid, record.pod)
         if record is None or record.node:
-            self.release(uid)
+            self.forget_assumed(uid)
         for node in {found.node for found in (before, record) if found}:
             self._changed(node)
-        for listener in self.pod_listeners:
-            listener(before, record)
+        for handler in self._pod_handlers:
+            handler(before, record)
 
     def set_reservation(self, uid: str, record: CacheReservation | None) -> None:
         before = self.reservations.get(uid)
@@ -129,22 +155,22 @@ class Cluster:
             _store_on(self._reserved, record.node, uid, record)
         for node in {found.node for found in (before, record) if found}:
             self._changed(node)
-        for listener in self.reservation_listeners:
-            listener(uid)
+        for handler in self._reservation_handlers:
+            handler(uid)
 
-    def offer_reservation(self, record: CacheReservation) -> None:
-        """Keep it unless it is no news: our own writes are known before the watch shows them."""
+    def set_reservation_if_newer(self, record: CacheReservation) -> None:
+        """The watch may be behind, because we store the result of our own writes at once."""
         known = self.reservations.get(record.uid)
         if known is None or record.version > known.version:
             self.set_reservation(record.uid, record)
 
-    def hold(self, hold: Hold) -> None:
-        self.holds[hold.subject.uid] = hold
-        self._changed(hold.node)
+    def assume(self, assumed: AssumedPod) -> None:
+        self.assumed[assumed.subject.uid] = assumed
+        self._changed(assumed.node)
 
-    def release(self, uid: str) -> None:
-        if hold := self.holds.pop(uid, None):
-            self._changed(hold.node)
+    def forget_assumed(self, uid: str) -> None:
+        if assumed := self.assumed.pop(uid, None):
+            self._changed(assumed.node)
 
 
 def _store(records: dict[str, T], key: str, record: T | None) -> None:

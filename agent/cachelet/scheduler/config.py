@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 KIND = "SchedulerConfig"
 
 _MAX_WEIGHT = 1000
-# `reservations` is the last filter, as it steers an owner among the nodes that all the others left.
+# `reservations` is the last filter, as it chooses for an owner among the nodes that all the others left.
 _DEFAULT_PLUGINS = {"cache-capacity": 0, "storage": 2, "reservations": 0, "shared-group": 1, "highest-score": 0}
 
 
@@ -48,7 +48,7 @@ def build_profiles(root: Field, registry: Registry, context: Context) -> dict[st
         name = entry["name"].text() if entry["name"] else kind
         if name in plugins:
             raise entry.error(f"there is a plugin named {quote(name)} already; give this one a `name`")
-        with _blamed_on(entry["type"]):
+        with _errors_located_at(entry["type"]):
             factory = registry.factory(kind)
         try:
             plugins[name] = factory(entry["parameters"], context)
@@ -85,7 +85,7 @@ def _profile(references: Field, plugins: dict[str, object]) -> Profile:
             raise entry["weight"].expected(f"a whole number from 0 to {_MAX_WEIGHT}")
         if entry["weight"] and not isinstance(plugin, Scorer):
             raise entry["weight"].error(f"{quote(name)} does not score, so it takes no weight")
-        with _blamed_on(entry):
+        with _errors_located_at(entry):
             profile.add_plugins(Weighted(plugin, weight) if isinstance(plugin, Scorer) else plugin)
     return profile
 
@@ -100,7 +100,7 @@ def _default_profile(plugins: dict[str, object], registry: Registry, context: Co
 
 
 @contextmanager
-def _blamed_on(entry: Field) -> Iterator[None]:
+def _errors_located_at(entry: Field) -> Iterator[None]:
     try:
         yield
     except InputError as error:

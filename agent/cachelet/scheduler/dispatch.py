@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from cachelet.kube.events import Events
 from cachelet.scheduler.engine import DEFAULT_PROFILE, Engine, PluginError
-from cachelet.scheduler.plugin import ErrorHandler, Failure, PostErrorHandler, Unschedulable
+from cachelet.scheduler.plugin import ErrorHandler, Failure, FailureKind, PostErrorHandler
+from cachelet.scheduler.refusal import Unschedulable
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +17,8 @@ _BACKLOG = 1000
 
 
 class ErrorDispatcher:
-    def __init__(self, engine: Engine, events: Events) -> None:
-        self._engine, self._events = engine, events
+    def __init__(self, engine: Engine, events: Events, on_report: Callable[[FailureKind], object]) -> None:
+        self._engine, self._events, self._on_report = engine, events, on_report
         self._queue: queue.Queue[Failure | None] = queue.Queue(_BACKLOG)
 
     def start(self) -> None:
@@ -29,6 +30,7 @@ class ErrorDispatcher:
 
     def report(self, failure: Failure) -> None:
         """Safe from any thread, and never blocks."""
+        self._on_report(failure.kind)
         try:
             self._queue.put_nowait(failure)
         except queue.Full:

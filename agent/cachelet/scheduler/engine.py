@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+import cachelet.scheduler.plugin as points
 from cachelet.errors import OperationError
 from cachelet.policy.document import nearest, quote
-from cachelet.scheduler import plugin as points
-from cachelet.scheduler.plugin import Cycle, Failure, Refusal, Unschedulable
+from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.profile import Profile, name_of
+from cachelet.scheduler.refusal import Refusal, Unschedulable
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +28,9 @@ class PluginError(OperationError):
 class Engine:
     """Callers hold the cluster's lock for `filter`, `score`, `pick` and `resize`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_plugin_error: Callable[[str], object] = lambda name: None) -> None:
         self.profiles: dict[str, Profile] = {}
-        self.on_failure: Callable[[Failure], object] = lambda failure: None
-        self.on_plugin_error: Callable[[str], object] = lambda name: None
+        self._on_plugin_error = on_plugin_error
         self._last_errors: dict[str, str] = {}
 
     def profile(self, cycle: Cycle) -> Profile:
@@ -114,7 +114,7 @@ class Engine:
         except Exception as error:
             name = name_of(plugin)
             problem = f"the plugin {name} failed: {error!r}"
-            self.on_plugin_error(name)
+            self._on_plugin_error(name)
             if self._last_errors.get(name) != problem:
                 self._last_errors[name] = problem
                 log.exception("the plugin %s failed", name)

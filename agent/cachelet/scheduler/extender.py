@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from cachelet.api.extender import ErrorResult, ExtenderPreemptionResult
 from cachelet.errors import OperationError
 from cachelet.kube.api import Json
 from cachelet.pod import Pod
@@ -14,96 +15,99 @@ from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
 from cachelet.scheduler.records import subject_of
 from cachelet.scheduler.waiting import WaitingPods
 from cachelet.service.http import Verb
+from cachelet.service.recent import Recent
 
-_REMEMBERED = 4096  # cycles between their filter and their bind
-_NAMES = 50_000
+_MAX_CYCLES = 4096
+_MAX_INTERNED_NAMES = 50_000
 
 
 class Extender:
     """Each verb raises InputError for a malformed request."""
 
     def __init__(
-        self, cluster: Cluster, engine: Engine, binder: Binder, waiting: WaitingPods, missing: Callable[[], list[str]]
+        self,
+        cluster: Cluster,
+        engine: Engine,
+        binder: Binder,
+        waiting: WaitingPods,
+        why_inactive: Callable[[], list[str]],
+        report_failure: Callable[[Failure], object],
     ) -> None:
-        self._cluster, self._engine, self._binder = cluster, engine, binder
-        self._waiting, self._missing = waiting, missing
-        self._cycles: dict[str, Cycle] = {}  # the most recent last
-        self._names: dict[str, str] = {}
+        self._cluster, self._engine, self._binder, self._waiting = cluster, engine, binder, waiting
+        self._why_inactive, self._report_failure = why_inactive, report_failure
+        self._cycles: Recent[str, Cycle] = Recent(_MAX_CYCLES)  # by uid, from a pod's filter to its bind
+        self._interned_names: dict[str, str] = {}
         self.verbs: dict[str, Verb] = {
-            "filter": lambda data: protocol.encode(self.filter(data)),
-            "prioritize": lambda data: protocol.encode(self.prioritize(data)),
-            "bind": lambda data: protocol.encode(self.bind(data)),
-            "preempt": lambda data: protocol.encode(self.preempt(data)),
+            verb.__name__: verb for verb in (self.filter, self.prioritize, self.bind, self.preempt)
         }
 
-    def _check_ready(self) -> None:
-        if missing := self._missing():
-            raise OperationError(f"the extender is not ready: {missing[0]}")
-
-    def _cycle(self, pod: Pod, manifest: Json) -> Cycle:
-        return Cycle(pod, manifest, subject_of(manifest), self._cluster)
-
-    def _candidates(self, data: bytes) -> protocol.Candidates:
-        """With one object for each name, every table by node is read without comparing text."""
-        request = protocol.read_candidates(data)
-        if len(self._names) > _NAMES:
-            self._names = {}
-        return request._replace(nodes=list(map(self._names.setdefault, request.nodes, request.nodes)))
-
-    def filter(self, data: bytes) -> Json:
-        request = self._candidates(data)
-        cycle = self._cycle(request.pod, request.manifest)
+    def filter(self, data: bytes) -> bytes:
+        request = self._read_candidates(data)
+        cycle = self._new_cycle(request.pod, request.manifest)
         try:
-            self._check_ready()
+            self._check_active()
             with self._cluster.lock:
                 left, refusals = self._engine.filter(cycle, request.nodes)
-                self._cycles.pop(cycle.subject.uid, None)
+                self._cycles.pop(cycle.subject.uid)
                 if left:
-                    self._remember(cycle)
+                    self._waiting.discard(cycle.subject.uid)
+                    self._cycles.put(cycle.subject.uid, cycle)
                 elif refusals:
                     self._waiting.add(cycle, refusals)
         except OperationError as error:
-            return {"Error": protocol.spell(str(error))}
+            return _error_reply(error)
         if refusals and not left:
-            self._engine.on_failure(Failure(FailureKind.NO_NODE, cycle, summarize(refusals), refusals))
-        return protocol.filter_reply(request, left, refusals)
+            self._report_failure(Failure(FailureKind.NO_NODE, cycle, summarize(refusals), refusals))
+        return protocol.encode(protocol.filter_reply(request, left, refusals))
 
-    def _remember(self, cycle: Cycle) -> None:
-        self._waiting.discard(cycle.subject.uid)
-        self._cycles[cycle.subject.uid] = cycle
-        if len(self._cycles) > _REMEMBERED:
-            del self._cycles[next(iter(self._cycles))]
-
-    def prioritize(self, data: bytes) -> protocol.Encoded:
-        request = self._candidates(data)
-        self._check_ready()
+    def prioritize(self, data: bytes) -> bytes:
+        request = self._read_candidates(data)
+        self._check_active()
         with self._cluster.lock:
             cycle = self._cycles.get(request.manifest["metadata"]["uid"])
-            if cycle is None or cycle.manifest != request.manifest:  # we were restarted since its filter
-                cycle = self._cycle(request.pod, request.manifest)
+            if cycle is None or cycle.manifest != request.manifest:  # We were restarted since its filter.
+                cycle = self._new_cycle(request.pod, request.manifest)
                 self._engine.filter(cycle, ())
             means = self._engine.score(cycle, request.nodes)
-        return protocol.priority_reply(request.nodes, means)
+        return protocol.encode(protocol.priority_reply(request.nodes, means))
 
-    def bind(self, data: bytes) -> Json:
+    def bind(self, data: bytes) -> bytes:
         subject, node = protocol.read_binding(data)
         try:
-            self._check_ready()
+            self._check_active()
             with self._cluster.lock:
-                earlier = self._cycles.pop(subject.uid, None)
+                earlier = self._cycles.pop(subject.uid)
             self._binder.bind(subject, node, earlier)
         except OperationError as error:
-            return {"Error": protocol.spell(str(error))}
-        return {"Error": ""}
+            return _error_reply(error)
+        return protocol.encode(ErrorResult())
 
-    def preempt(self, data: bytes) -> Json:
+    def preempt(self, data: bytes) -> bytes:
         """Leaves out the nodes that we would refuse even with the victims gone."""
         request = protocol.read_preemption(data)
-        self._check_ready()
-        cycle, kept = self._cycle(request.pod, request.manifest), {}
+        self._check_active()
+        cycle, kept = self._new_cycle(request.pod, request.manifest), {}
         for node, victims in request.victims.items():
-            trial = replace(cycle, evicted=frozenset(pod["UID"] for pod in victims["Pods"]), state={})
+            trial = replace(cycle, evicted=frozenset(pod.uid for pod in victims.pods or ()), state={})
             with self._cluster.lock:
                 if self._engine.filter(trial, [node])[0]:
                     kept[node] = victims
-        return {"NodeNameToMetaVictims": kept}
+        return protocol.encode(ExtenderPreemptionResult(kept))
+
+    def _check_active(self) -> None:
+        if problems := self._why_inactive():
+            raise OperationError(f"the extender is not ready: {problems[0]}")
+
+    def _new_cycle(self, pod: Pod, manifest: Json) -> Cycle:
+        return Cycle(pod, manifest, subject_of(manifest), self._cluster)
+
+    def _read_candidates(self, data: bytes) -> protocol.Candidates:
+        """The names are interned, so that each look-up by node compares pointers rather than text."""
+        request = protocol.read_candidates(data)
+        if len(self._interned_names) > _MAX_INTERNED_NAMES:
+            self._interned_names = {}
+        return request._replace(nodes=list(map(self._interned_names.setdefault, request.nodes, request.nodes)))
+
+
+def _error_reply(error: OperationError) -> bytes:
+    return protocol.encode(ErrorResult(protocol.format_reason(str(error))))

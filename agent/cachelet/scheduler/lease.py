@@ -9,27 +9,34 @@ from cachelet.kube.api import Api, Json, path_of
 from cachelet.kube.watch import Watch
 
 
-class _Term(NamedTuple):
+class _LeaseRecord(NamedTuple):
     holder: str = ""
     renewed: str = ""
     seconds: float = 0
 
 
-def _read(found: Json) -> _Term:
+def _read(found: Json) -> _LeaseRecord:
     spec = found.get("spec") or {}
-    return _Term(spec.get("holderIdentity") or "", spec.get("renewTime") or "", spec.get("leaseDurationSeconds") or 0)
+    return _LeaseRecord(
+        spec.get("holderIdentity") or "", spec.get("renewTime") or "", spec.get("leaseDurationSeconds") or 0
+    )
 
 
 class Lease:
-    """Clocks differ, so a term counts from when its renewal is seen, and only for two thirds of its length."""
+    """Clocks differ, so a lease counts from when its renewal is seen, and only for two thirds of its duration."""
 
     def __init__(
-        self, api: Api, namespace: str, name: str, on_won: Callable[[], object], on_lost: Callable[[str], object]
+        self,
+        api: Api,
+        namespace: str,
+        name: str,
+        on_started_leading: Callable[[], object],
+        on_lost: Callable[[str], object],
     ) -> None:
         """`on_lost` is given the new holder. The caches may then miss its binds, so the process must start anew."""
-        self._on_won, self._on_lost = on_won, on_lost
-        self._prefix = f"{socket.gethostname()}_"  # kube-scheduler calls itself HOST_UUID
-        self._term, self._until, self._won = _Term(), 0.0, False
+        self._on_started_leading, self._on_lost = on_started_leading, on_lost
+        self._prefix = f"{socket.gethostname()}_"  # kube-scheduler calls itself HOST_UUID.
+        self._record, self._until, self._has_led = _LeaseRecord(), 0.0, False
         path = path_of("coordination.k8s.io/v1", "leases", namespace=namespace)
         self.watch = Watch(api, path, _read, self, fields=f"metadata.name={name}")
 
@@ -37,23 +44,23 @@ class Lease:
     def held(self) -> bool:
         return time.monotonic() < self._until
 
-    def listed(self, items: list[_Term]) -> None:
-        self._follow(items[0] if items else _Term(), renewed=False)  # it may be of any age
+    def listed(self, items: list[_LeaseRecord]) -> None:
+        self._observe(items[0] if items else _LeaseRecord(), renewed=False)  # Its last renewal may be of any age.
 
-    def changed(self, item: _Term) -> None:
-        self._follow(item, renewed=item.renewed != self._term.renewed)
+    def changed(self, item: _LeaseRecord) -> None:
+        self._observe(item, renewed=item.renewed != self._record.renewed)
 
-    def deleted(self, item: _Term) -> None:
-        self._follow(_Term(), renewed=False)
+    def deleted(self, item: _LeaseRecord) -> None:
+        self._observe(_LeaseRecord(), renewed=False)
 
-    def _follow(self, term: _Term, renewed: bool) -> None:
-        self._term = term
-        if not term.holder.startswith(self._prefix):
+    def _observe(self, record: _LeaseRecord, renewed: bool) -> None:
+        self._record = record
+        if not record.holder.startswith(self._prefix):
             self._until = 0.0
-            if self._won and term.holder:
-                self._on_lost(term.holder)
+            if self._has_led and record.holder:
+                self._on_lost(record.holder)
         elif renewed:
-            self._until = time.monotonic() + term.seconds * 2 / 3
-            if not self._won:
-                self._won = True
-                self._on_won()
+            self._until = time.monotonic() + record.seconds * 2 / 3
+            if not self._has_led:
+                self._has_led = True
+                self._on_started_leading()

@@ -7,26 +7,14 @@ Those from `pre_schedule` to `resize` run under the cluster's lock, so they see 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from cachelet.kube.api import Json
 from cachelet.kube.events import Subject
 from cachelet.kube.reservations import CacheReservation
 from cachelet.pod import Pod
-
-if TYPE_CHECKING:
-    from cachelet.scheduler.cluster import Cluster
-
-
-class Refusal(NamedTuple):
-    """Why a node is dropped. kube-scheduler retries a pod whenever the text changes, so keep counts out of it."""
-
-    reason: str
-    resolvable: bool = False  # evicting pods could help
-
-
-class Unschedulable(Exception):
-    """Raised by a plugin: no node will do for now. The message is for the pod's owner."""
+from cachelet.scheduler.cluster import Cluster
+from cachelet.scheduler.refusal import Refusal
 
 
 @dataclass
@@ -36,7 +24,7 @@ class Cycle:
     pod: Pod  # for a reservation, made from its template
     manifest: Json  # the Pod as the API has it, or the reservation's template
     subject: Subject
-    cluster: "Cluster"
+    cluster: Cluster
     reservation: CacheReservation | None = None  # the one that is being placed
     claims: dict[str, CacheReservation] = field(default_factory=dict)  # by node: what the pod would take over there
     evicted: frozenset[str] = frozenset()  # the uids of pods to count as gone, when kube-scheduler asks to preempt
@@ -91,7 +79,7 @@ class Resizer(Protocol):
 @runtime_checkable
 class PreBinder(Protocol):
     def pre_bind(self, cycle: Cycle, node: str) -> None:
-        """Runs once the pod's place is held. Any exception fails the bind."""
+        """Runs when the pod counts as bound, before its Binding is sent. Any exception fails the bind."""
 
 
 @runtime_checkable

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import cachelet.scheduler.plugin as points
 from cachelet.errors import InputError
-from cachelet.scheduler import plugin as points
 
 _POINTS: Mapping[type, str] = {
     points.PreScheduler: "pre_schedule",
@@ -96,7 +96,7 @@ class Profile:
 
 
 def _checked(point: type, entries: Sequence[object]) -> tuple[object, ...]:
-    seen: set[int] = set()
+    seen: list[object] = []
     for entry in entries:
         plugin = entry
         if point is points.Scorer and isinstance(entry, Weighted):
@@ -107,9 +107,9 @@ def _checked(point: type, entries: Sequence[object]) -> tuple[object, ...]:
             raise InputError(f"{plugin.__name__} is a class; give an instance of it")
         if not isinstance(plugin, point):
             raise InputError(f"{name_of(plugin)} has no `{_POINTS[point]}` method")
-        if id(plugin) in seen:
+        if any(plugin is other for other in seen):
             raise InputError(f"{name_of(plugin)} is given twice for `{_POINTS[point]}`")
-        seen.add(id(plugin))
+        seen.append(plugin)
     if point is points.Picker and len(entries) > 1:
         raise InputError(f"a profile has one picker, and {name_of(entries[1])} would be the second")
     return tuple(entries)

@@ -1,29 +1,26 @@
-"""kube-scheduler's extender protocol: bytes to requests, and answers to JSON. No I/O."""
+"""Between the extender's documents and the scheduler's own types. It does no I/O."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
+import msgspec
+
+from cachelet.api import extender as api
 from cachelet.errors import InputError
 from cachelet.kube.api import Json
 from cachelet.kube.events import Subject, cut
 from cachelet.kube.pods import to_pod
 from cachelet.pod import Pod
-from cachelet.scheduler.plugin import Refusal
+from cachelet.scheduler.refusal import Refusal
 
-T = TypeVar("T")
+M = TypeVar("M", bound=api.Message)
 
-MARK = "cachelet: "
+REASON_PREFIX = "cachelet: "
 """Starts every reason of ours, and so tells in a pod's condition who kept it Pending."""
 
 _MAX_REASON = 400
 _MAX_SCORE = 10
-_NOUNS: Mapping[type, str] = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
-
-
-class Encoded(str):
-    """A reply that is JSON already."""
 
 
 class Candidates(NamedTuple):
@@ -35,60 +32,32 @@ class Candidates(NamedTuple):
     objects: Sequence[Json] | None  # the Nodes themselves, from a scheduler without `nodeCacheCapable`
 
 
-class Binding(NamedTuple):
-    subject: Subject
-    node: str
-
-
 class Preemption(NamedTuple):
     pod: Pod
     manifest: Json
-    victims: Mapping[str, Json]  # by node, in the form of the reply
+    victims: Mapping[str, api.MetaVictims]  # by node
 
 
-def _body(data: bytes) -> Json:
+def _decode(data: bytes, kind: type[M]) -> tuple[M, Json]:
+    """The request, both checked and as it came. Plugins get the whole Pod, and the reply repeats the Nodes."""
     try:
-        found = json.loads(data)
+        body = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise InputError(f"the request is not JSON: {cut(str(error), 200)}") from error
+    if not isinstance(body, dict):
+        raise InputError("the request: expected an object")
     # Go matches keys in any letter case, and other schedulers rely on that.
-    return {key.lower(): value for key, value in _expect(found, dict, "the request").items()}
+    spelling = {key.lower(): key for key in kind.__struct_encode_fields__}
+    body = {spelling[key.lower()]: value for key, value in body.items() if key.lower() in spelling}
+    try:
+        return msgspec.convert(body, kind), body
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"the request is malformed: {cut(str(error), 200)}") from error
 
 
-def _expect(value: object, kind: type[T], where: str) -> T:
-    if type(value) is not kind:
-        raise InputError(f"{where}: expected {_NOUNS[kind]}")
-    return value
-
-
-def _optional(value: object, kind: type[T], where: str) -> T:
-    return kind() if value is None else _expect(value, kind, where)
-
-
-def _name(value: object, where: str) -> str:
-    name = _expect(value, str, where)
-    if not 0 < len(name) <= 253 or not name.isprintable() or name in (".", ".."):
-        raise InputError(f"{where}: expected a name")
-    return name
-
-
-def _pod(value: object) -> tuple[Pod, Json]:
-    manifest = _expect(value, dict, "Pod")
-    metadata = _expect(manifest.get("metadata"), dict, "Pod.metadata")
-    for key in ("name", "namespace", "uid"):
-        _name(metadata.get(key), f"Pod.metadata.{key}")
-    for key in ("labels", "annotations"):
-        for text in _optional(metadata.get(key), dict, f"Pod.metadata.{key}").values():
-            _expect(text, str, f"each value of Pod.metadata.{key}")
-    for owner in _optional(metadata.get("ownerReferences"), list, "Pod.metadata.ownerReferences"):
-        _expect(owner, dict, "each of Pod.metadata.ownerReferences")
-    spec = manifest["spec"] = _optional(manifest.get("spec"), dict, "Pod.spec")
-    spec["priority"] = _optional(spec.get("priority"), int, "Pod.spec.priority")
-    for volume in _optional(spec.get("volumes"), list, "Pod.spec.volumes"):
-        _name(_expect(volume, dict, "each of Pod.spec.volumes").get("name"), "a volume's name")
-        if claim := _optional(volume.get("persistentVolumeClaim"), dict, "a volume's persistentVolumeClaim"):
-            _expect(claim.get("claimName"), str, "a volume's claimName")
-    _optional(_optional(manifest.get("status"), dict, "Pod.status").get("qosClass"), str, "Pod.status.qosClass")
+def _read_pod(manifest: Json) -> tuple[Pod, Json]:
+    spec = manifest.get("spec") or {}
+    manifest = {**manifest, "spec": {**spec, "priority": spec.get("priority") or 0}}
     try:
         return to_pod(manifest), manifest
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
@@ -96,73 +65,58 @@ def _pod(value: object) -> tuple[Pod, Json]:
 
 
 def read_candidates(data: bytes) -> Candidates:
-    body = _body(data)
-    pod, manifest = _pod(body.get("pod"))
-    if body.get("nodenames") is not None:
-        names = _expect(body["nodenames"], list, "NodeNames")
-        if not set(map(type, names)) <= {str}:
-            raise InputError("NodeNames: expected a list of strings")
-        return Candidates(pod, manifest, names, None)
-    if body.get("nodes") is None:
+    request, body = _decode(data, api.ExtenderArgs)
+    pod, manifest = _read_pod(body["Pod"])
+    if request.node_names is not None:
+        return Candidates(pod, manifest, request.node_names, None)
+    if request.nodes is None:
         raise InputError("the request has neither NodeNames nor Nodes")
-    objects = _optional(_expect(body["nodes"], dict, "Nodes").get("items"), list, "Nodes.items")
-    heads = (_expect(_expect(node, dict, "Nodes.items").get("metadata"), dict, "a Node's metadata") for node in objects)
-    return Candidates(pod, manifest, [_name(head.get("name"), "a Node's name") for head in heads], objects)
+    names = [node.metadata.name for node in request.nodes.items or ()]
+    return Candidates(pod, manifest, names, body["Nodes"].get("items") or [])
 
 
-def read_binding(data: bytes) -> Binding:
-    body = _body(data)
-    name, uid, namespace, node = (_name(body.get(k.lower()), k) for k in ("PodName", "PodUID", "PodNamespace", "Node"))
-    return Binding(Subject("v1", "Pod", name, uid, namespace), node)
+def read_binding(data: bytes) -> tuple[Subject, str]:
+    """The pod and its node."""
+    request, _ = _decode(data, api.ExtenderBindingArgs)
+    return Subject("v1", "Pod", request.pod_name, request.pod_uid, request.pod_namespace), request.node
 
 
 def read_preemption(data: bytes) -> Preemption:
-    body = _body(data)
-    pod, manifest = _pod(body.get("pod"))
-    where = "NodeNameToVictims" if body.get("nodenametometavictims") is None else "NodeNameToMetaVictims"
-    victims = {}
-    for node, entry in _optional(body.get(where.lower()), dict, where).items():
-        pods = _optional(_expect(entry, dict, where).get("Pods"), list, f"{where}.Pods")
-        victims[node] = {
-            "Pods": [{"UID": _victim(_expect(each, dict, f"{where}.Pods"))} for each in pods],
-            "NumPDBViolations": _optional(entry.get("NumPDBViolations"), int, f"{where}.NumPDBViolations"),
+    request, body = _decode(data, api.ExtenderPreemptionArgs)
+    victims = request.node_name_to_meta_victims
+    if victims is None:
+        victims = {
+            node: api.MetaVictims([api.MetaPod(pod.metadata.uid) for pod in each.pods or ()], each.num_pdb_violations)
+            for node, each in (request.node_name_to_victims or {}).items()
         }
-    return Preemption(pod, manifest, victims)
+    return Preemption(*_read_pod(body["Pod"]), victims)
 
 
-def _victim(found: Json) -> str:
-    metadata = _optional(found.get("metadata"), dict, "a victim's metadata")
-    return _name(found.get("UID", metadata.get("uid")), "a victim's uid")
-
-
-def filter_reply(request: Candidates, left: Sequence[str], refusals: Mapping[str, Refusal]) -> Json:
+def filter_reply(request: Candidates, left: Sequence[str], refusals: Mapping[str, Refusal]) -> api.ExtenderFilterResult:
     distinct = set(refusals.values())
-    reply: dict[str, Any] = {"Nodes": None, "NodeNames": None, "Error": ""}
-    for key, resolvable in (("FailedNodes", True), ("FailedAndUnresolvableNodes", False)):
-        texts = {refusal: spell(refusal.reason) for refusal in distinct if refusal.resolvable == resolvable}
-        reply[key] = {node: text for node, refusal in refusals.items() if (text := texts.get(refusal))} if texts else {}
+
+    def failed(resolvable: bool) -> dict[str, str]:
+        texts = {refusal: format_reason(refusal.reason) for refusal in distinct if refusal.resolvable == resolvable}
+        return {node: text for node, refusal in refusals.items() if (text := texts.get(refusal))} if texts else {}
+
     if request.objects is None:
-        return reply | {"NodeNames": left}
-    return reply | {"Nodes": {"items": [node for node in request.objects if node["metadata"]["name"] not in refusals]}}
+        return api.ExtenderFilterResult(None, list(left), failed(True), failed(False))
+    items = [node for node in request.objects if node["metadata"]["name"] not in refusals]
+    return api.ExtenderFilterResult({"items": items}, None, failed(True), failed(False))
 
 
-def priority_reply(nodes: Sequence[str], means: Mapping[str, float]) -> Encoded:
-    """Nodes of one mean are written in one go, as an object for each would cost more than all the scoring."""
-    alike: dict[float, list[str]] = defaultdict(list)
-    for node in nodes:
-        alike[means.get(node, 0.0)].append(node)
-    runs = []
-    for mean, names in alike.items():
-        head, tail = '{"Host":', f',"Score":{int(_MAX_SCORE * mean + 1e-9)}}}'  # one float voids the reply
-        runs.append(head + json.dumps(names, separators=(f"{tail},{head}", ":"))[1:-1] + tail)
-    return Encoded(f"[{','.join(runs)}]")
+def priority_reply(nodes: Sequence[str], means: Mapping[str, float]) -> list[api.HostPriority]:
+    """Scores are rounded down, as kube-scheduler discards a reply that has a fraction in it."""
+    return [api.HostPriority(node, int(_MAX_SCORE * means.get(node, 0.0) + 1e-9)) for node in nodes]
 
 
 def encode(reply: object) -> bytes:
-    text = reply if isinstance(reply, Encoded) else json.dumps(reply, separators=(",", ":"), check_circular=False)
-    return text.encode()
+    try:
+        return msgspec.json.encode(reply)
+    except UnicodeEncodeError:  # A reply repeats the request's text, and only `json` can write a lone surrogate.
+        return json.dumps(msgspec.to_builtins(reply)).encode()
 
 
-def spell(reason: str) -> str:
-    """kube-scheduler passes a reason through a format string."""
-    return MARK + cut(reason.replace("%", " percent"), _MAX_REASON)
+def format_reason(reason: str) -> str:
+    """kube-scheduler passes a reason through a format string, which would garble a percent sign."""
+    return REASON_PREFIX + cut(reason.replace("%", " percent"), _MAX_REASON)

@@ -9,9 +9,10 @@ from cachelet.errors import InputError
 from cachelet.kube.api import Json
 from cachelet.kube.events import Subject
 from cachelet.kube.pods import to_pod
-from cachelet.kube.resctrlnode import NodeState, read_node
+from cachelet.kube.resctrlnode import KIND, NodeState, read_node
 from cachelet.pod import Pod
 from cachelet.policy.annotations import READ_PREFIXES
+from cachelet.scheduler.refusal import Refusal
 
 
 class PodRecord(NamedTuple):
@@ -36,8 +37,9 @@ class NodeRecord(NamedTuple):
 
 class AgentRecord(NamedTuple):
     name: str
-    state: NodeState | None  # None if it cannot be read
-    fingerprint: int = 0  # of all but the heartbeat
+    state: NodeState | None  # None if there is no status, or it is unreadable
+    digest: int = 0  # of all the status but the heartbeat
+    unreadable: Refusal | None = None
 
 
 def subject_of(manifest: Json) -> Subject:
@@ -47,7 +49,7 @@ def subject_of(manifest: Json) -> Subject:
 
 def read_pod_record(found: Json) -> PodRecord:
     uid, node = found["metadata"]["uid"], found["spec"].get("nodeName", "")
-    pod = replace(to_pod(found, READ_PREFIXES), started=False)  # so that a pod's progress is no change
+    pod = replace(to_pod(found, READ_PREFIXES), started=False)  # A pod's progress must not count as a change.
     # A late reply to a bind leaves the condition on a pod that is bound.
     for condition in () if node else found.get("status", {}).get("conditions") or ():
         waits_on_purpose = condition.get("reason") == "SchedulingGated"
@@ -65,8 +67,14 @@ def read_node_record(found: Json) -> NodeRecord:
 
 
 def read_agent_record(found: Json) -> AgentRecord:
+    name = found["metadata"]["name"]
+    if not (status := found.get("status")):  # An agent creates the object first, and then reports.
+        return AgentRecord(name, None)
+    digest = hash(json.dumps({**status, "agent": None}))
     try:
-        state = read_node(found)
-    except InputError:
-        return AgentRecord(found["metadata"]["name"], None)
-    return AgentRecord(state.name, state, hash(json.dumps({**found["status"], "agent": None})))
+        return AgentRecord(name, read_node(found), digest)
+    except InputError as error:
+        # Without the node's name, kube-scheduler counts all the nodes with one cause under one reason.
+        cause = str(error).removeprefix(f"{KIND} {name}: ")
+        refusal = Refusal(f"version mismatch: the node's {KIND} is unreadable ({cause})")
+        return AgentRecord(name, None, digest, refusal)

@@ -43,14 +43,14 @@ class Registry:
     def factory(self, name: str) -> Factory:
         if name not in self._types:
             raise InputError(f"there is no plugin type {quote(name)}; {nearest(name, self._types)}")
-        found, *rivals = self._types[name]
+        found, *duplicates = self._types[name]
         if not isinstance(found, EntryPoint):
             return found
-        if rivals:
-            places = " and ".join(entry.value for entry in (found, *rivals) if isinstance(entry, EntryPoint))
+        if duplicates:
+            places = " and ".join(entry.value for entry in (found, *duplicates) if isinstance(entry, EntryPoint))
             raise InputError(f"the plugin type {quote(name)} is defined by both {places}; uninstall one")
         try:
             factory: Factory = found.load()
-        except Exception as error:  # importing runs a stranger's code
+        except Exception as error:  # Importing runs third-party code.
             raise InputError(f"the plugin type {quote(name)} cannot be loaded from {found.value}: {error!r}") from error
         return factory

@@ -1,9 +1,8 @@
-"""The scheduler's life: its parts wired together, started once it is in charge."""
+"""The scheduler as a whole: it constructs the parts, and starts them once this replica leads."""
 
 import gc
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ from pathlib import Path
 from cachelet.errors import OperationError
 from cachelet.kube.api import Api
 from cachelet.kube.events import Events
-from cachelet.scheduler import feeds
 from cachelet.scheduler.binder import Binder
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.config import load_profiles
@@ -20,20 +18,21 @@ from cachelet.scheduler.dispatch import ErrorDispatcher
 from cachelet.scheduler.engine import Engine
 from cachelet.scheduler.extender import Extender
 from cachelet.scheduler.lease import Lease
-from cachelet.scheduler.metrics import Metrics
-from cachelet.scheduler.plugin import Failure
+from cachelet.scheduler.metrics import Metrics, StateCollector
 from cachelet.scheduler.registry import Registry
 from cachelet.scheduler.unscheduled import UnscheduledPods
 from cachelet.scheduler.waiting import WaitingPods
+from cachelet.scheduler.watches import cluster_watches
 from cachelet.service import http
 from cachelet.service.loop import EventLoop
 from cachelet.service.metrics import metrics_route
+from cachelet.service.queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
-_HOUSEKEEPING = 5.0
-_REPLAN_PAUSE = 0.2
-_STUCK = 60.0
+_EXPIRY_INTERVAL = 5.0
+_REPLAN_DELAY = 0.2  # A bind changes its node several times in a row.
+_STUCK_AFTER = 60.0
 
 
 @dataclass(frozen=True)
@@ -49,30 +48,41 @@ class Scheduler:
     def __init__(self, api: Api, options: Options, registry: Registry | None = None) -> None:
         """Raises InputError for an unusable config. Until `run`, profiles can be added to `engine.profiles`."""
         self.options, self.loop = options, EventLoop()
-        self.cluster, self.engine = cluster, engine = Cluster(), Engine()
         self._running = ExitStack()
-        self._filled = False
-        self._usurper = ""
-        self._unplanned: set[str] = set()
-        self._lease = Lease(api, *options.lease, self._won, self._lost) if options.lease else None
+        self._synced = False
+        self._new_leader = ""
+        self._lease = Lease(api, *options.lease, self._started_leading, self._lost_lease) if options.lease else None
+        self._replan_queue = WorkQueue(self.loop, self._plan_node)
+
+        self.metrics = metrics = Metrics()
+        self.cluster = cluster = Cluster()
+        self.engine = engine = Engine(metrics.count_plugin_error)
         events = Events(api, "cachelet-scheduler")
+        errors = ErrorDispatcher(engine, events, metrics.count_failure)
         self._waiting = waiting = WaitingPods(api, cluster, engine, self.loop)
-        self._unscheduled = UnscheduledPods(cluster, engine, options.scheduler_name, waiting.queue.add)
-        self._dispatcher = ErrorDispatcher(engine, events)
-        self.metrics = Metrics(cluster, waiting, self.active)
-        binder = Binder(api, cluster, engine, self.active)
-        self.extender = Extender(cluster, engine, binder, waiting, self._missing)
-        self.context = Context(api, cluster, engine, events, self.metrics.registry, waiting.reconsider, self.active)
-        self.context.services += [events, self._dispatcher, waiting.queue, binder.queue]
-        feeds.connect(self.context)
-        binder.on_bound = self.metrics.binds.inc
-        engine.on_failure = self._failed
-        engine.on_plugin_error = lambda name: self.metrics.plugin_errors.labels(name).inc()
-        engine.profiles = load_profiles(options.config, registry or Registry(), self.context)
-        cluster.node_listeners.append(self._node_changed)
+        self._unscheduled = UnscheduledPods(cluster, options.scheduler_name, waiting.requeue, errors.report)
+        binder = Binder(api, cluster, engine, self.active, errors.report, metrics.count_bind)
+        self.extender = Extender(cluster, engine, binder, waiting, self._why_inactive, errors.report)
+        watches = cluster_watches(api, cluster)
+        self.context = Context(
+            api,
+            cluster,
+            engine,
+            events,
+            metrics.registry,
+            waiting.reconsider,
+            self.active,
+            services=[events, errors, waiting, binder, *watches],
+            readiness=[watch.missing for watch in watches],
+            report_failure=errors.report,
+        )
+        metrics.registry.register(StateCollector(cluster, waiting, self.active))
+        cluster.subscribe(on_node=self._node_changed)
+        # The profiles come last, because their plugins are constructed with the context, which holds the engine.
+        engine.profiles.update(load_profiles(options.config, registry or Registry(), self.context))
 
     def active(self) -> bool:
-        return self._filled and (self._lease is None or self._lease.held)
+        return self._synced and not self._standing_by()
 
     def handle_signals(self) -> None:
         """Only the main thread may call this."""
@@ -80,94 +90,82 @@ class Scheduler:
 
     def run(self) -> None:
         """Returns once `loop.stop()` has been called. Raises OperationError if another replica takes over."""
-        pages: dict[str, http.Route] = {
-            "/healthz": lambda _: http.verdict(["the scheduler is stuck"] * (self.loop.stalled_for() > _STUCK)),
-            "/readyz": lambda _: http.verdict(self._unready()),
+        routes: dict[str, http.Route] = {
+            "/healthz": lambda _: http.verdict(["the scheduler is stuck"] * (self.loop.stalled_for() > _STUCK_AFTER)),
+            "/readyz": lambda _: http.verdict(self._why_unready()),
             "/metrics": metrics_route(self.metrics.registry),
         }
         with self._running:
-            self.server = http.Endpoint(self.options.listen, pages, self.extender.verbs, self.metrics.answered)
+            self.server = http.Endpoint(self.options.listen, routes, self.extender.verbs, self.metrics.count_request)
             self._start(self.server)
             if self.options.metrics_address:
-                self._start(http.Endpoint(self.options.metrics_address, pages))
+                self._start(http.Endpoint(self.options.metrics_address, routes))
             log.info("listening on %s:%d", *self.server.server_address[:2])
             if self._lease:
                 log.info("standing by until the kube-scheduler on this host leads")
                 self._start(self._lease.watch)
             else:
-                self._won()
+                self._started_leading()
             self.loop.run()
-        if self._usurper:
-            raise OperationError(f"the lease went to {self._usurper}")
+        if self._new_leader:
+            raise OperationError(f"the lease went to {self._new_leader}")
 
     def _start(self, service: Service) -> None:
         service.start()
         self._running.callback(service.stop)
 
-    def _won(self) -> None:
-        self.loop.submit(self._take_charge)
+    def _started_leading(self) -> None:
+        self.loop.submit(self._start_services)
 
-    def _lost(self, holder: str) -> None:
-        self._usurper = holder
+    def _lost_lease(self, new_leader: str) -> None:
+        self._new_leader = new_leader
         self.loop.stop()
 
-    def _take_charge(self) -> None:
+    def _start_services(self) -> None:
         for service in self.context.services:
             self._start(service)
-        self.loop.every("housekeeping", _HOUSEKEEPING, self._keep_house)
-        self._await_caches()
+        self.loop.every("expire", _EXPIRY_INTERVAL, self._expire)
+        self._wait_for_cache_sync()
 
-    def _unfilled(self) -> list[str]:
+    def _unsynced_caches(self) -> list[str]:
         return [line for check in self.context.readiness for line in check()]
 
-    def _await_caches(self) -> None:
-        if self._unfilled():
-            self.loop.later("caches", 0.05, self._await_caches)
+    def _wait_for_cache_sync(self) -> None:
+        if self._unsynced_caches():
+            self.loop.later("cache sync", 0.05, self._wait_for_cache_sync)
             return
         with self.cluster.lock:
-            while self._unplanned:
-                self.cluster.room(self._unplanned.pop())
-            gc.freeze()  # a collection that walks 50,000 pods would stall a request
-            self._filled = True
-        self._unscheduled.begin()
+            for node in self.cluster.agents:
+                self._plan_node(node)
+            gc.freeze()  # A collection that walks 50,000 pods would stall a request.
+            self._synced = True
+        self._unscheduled.start()
         log.info("ready, with %d nodes and %d pods", len(self.cluster.nodes), len(self.cluster.pods))
 
     def _standing_by(self) -> bool:
         return self._lease is not None and not self._lease.held
 
-    def _missing(self) -> list[str]:
+    def _why_inactive(self) -> list[str]:
         if self._standing_by():
             return ["it stands by, as the kube-scheduler on its host does not hold the lease"]
-        return [] if self._filled else self._unfilled() or ["its caches are being filled"]
+        return [] if self._synced else self._unsynced_caches() or ["its caches are being filled"]
 
-    def _unready(self) -> list[str]:
-        """A replica that stands by is ready to take over, or it would block a roll-out."""
+    def _why_unready(self) -> list[str]:
+        """A replica that stands by counts as ready, or it would block a roll-out."""
         if self._lease and self._standing_by():
             return [] if self._lease.watch.synced.is_set() else [f"the lease is not known: {self._lease.watch.trouble}"]
-        return self._missing()
+        return self._why_inactive()
 
-    def _failed(self, failure: Failure) -> None:
-        self.metrics.failures.labels(failure.kind.value).inc()
-        self._dispatcher.report(failure)
-
-    def _keep_house(self) -> None:
+    def _expire(self) -> None:
         with self.cluster.lock:
             self.cluster.expire_agents(time.time())
-        self._waiting.forget_strangers()
+        self._waiting.expire()
 
     def _node_changed(self, node: str) -> None:
-        if not self._unplanned and self._filled:
-            loop = self.loop
-            loop.submit(
-                lambda: loop.later("plan", _REPLAN_PAUSE, lambda: loop.in_background("plan", self._plan_ahead()))
-            )
-        self._unplanned.add(node)
+        if self._synced:
+            self._replan_queue.add_threadsafe(node, _REPLAN_DELAY)
 
-    def _plan_ahead(self) -> Iterator[None]:
-        """Plan the nodes that changed, so that the next request need not."""
-        while True:
-            with self.cluster.lock:
-                if not self._unplanned:
-                    return
-                self.cluster.room(self._unplanned.pop())
-            yield
+    def _plan_node(self, node: str) -> None:
+        """The cluster caches the result, so the next request need not wait for the planner."""
+        with self.cluster.lock:
+            self.cluster.node_info(node)

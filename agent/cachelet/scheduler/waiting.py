@@ -1,33 +1,37 @@
 """The pods that our filters keep Pending.
 
 kube-scheduler cannot see a slot come free, and would try them again only after five minutes. So whenever a node
-changes they are filtered on it again, and touched if they pass. One that would still be refused is left alone.
+changes they are filtered on it again, and requeued if they pass. One that would still be refused is left alone.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cachelet.kube.api import Api
 from cachelet.kube.events import Subject
 from cachelet.kube.write_queue import WriteQueue
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, PluginError
-from cachelet.scheduler.plugin import Cycle, Refusal
+from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.records import PodRecord
-from cachelet.scheduler.touch import touch
+from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.requeue import requeue
 from cachelet.service.loop import EventLoop
+from cachelet.service.queue import WorkQueue
 
-_SETTLE = 0.05
-_UNSEEN_PATIENCE = 60.0  # for the watch to show a pod that kube-scheduler has shown us
+_BATCH_DELAY = 0.05
+_WATCH_TIMEOUT = 60.0  # how long the watch may take to show a pod that kube-scheduler has asked about
 
 
 @dataclass
-class _Waiter:
+class _WaitingPod:
     cycle: Cycle
     nodes: frozenset[str]  # those that kube-scheduler's own filters passed
     reasons: frozenset[Refusal]
     since: float
+    changed_nodes: list[Set[str]] = field(default_factory=list)  # All pods share each batch's set.
+    retry_all_nodes: bool = False
 
 
 class WaitingPods:
@@ -35,75 +39,87 @@ class WaitingPods:
 
     def __init__(self, api: Api, cluster: Cluster, engine: Engine, loop: EventLoop) -> None:
         self._api, self._cluster, self._engine, self._loop = api, cluster, engine, loop
-        self._waiters: dict[str, _Waiter] = {}
-        self._changed: set[str] = set()
-        self._everything = False
+        self._pods: dict[str, _WaitingPod] = {}
+        self._changed_nodes: set[str] = set()
+        self._retry_all_nodes = False
         self._last_nodes: frozenset[str] = frozenset()
-        self.queue: WriteQueue[Subject] = WriteQueue("to waiting pods", self._touch, per_second=50, burst=100)
-        cluster.node_listeners.append(self._node_changed)
-        cluster.pod_listeners.append(self._pod_changed)
+        self._filter_queue = WorkQueue(loop, self._filter_again)
+        self._writes = WriteQueue("to waiting pods", self._write_requeue, per_second=50, burst=100)
+        cluster.subscribe(on_node=self._node_changed, on_pod=self._pod_changed)
 
     def __len__(self) -> int:
-        return len(self._waiters)
+        return len(self._pods)
+
+    def start(self) -> None:
+        self._writes.start()
+
+    def stop(self) -> None:
+        self._writes.stop()
 
     def add(self, cycle: Cycle, refusals: Mapping[str, Refusal]) -> None:
-        if (given := frozenset(refusals)) != self._last_nodes:  # the pods of one workload share one set
+        if (given := frozenset(refusals)) != self._last_nodes:  # The pods of one workload share one set.
             self._last_nodes = given
         reasons = frozenset(refusals.values())
-        self._waiters[cycle.subject.uid] = _Waiter(cycle, self._last_nodes, reasons, self._loop.clock())
+        self._pods[cycle.subject.uid] = _WaitingPod(cycle, self._last_nodes, reasons, self._loop.clock())
 
     def discard(self, uid: str) -> None:
-        self._waiters.pop(uid, None)
+        self._pods.pop(uid, None)
+
+    def requeue(self, pod: Subject) -> None:
+        """Have kube-scheduler try a pod again. Safe from any thread."""
+        self._writes.add(pod)
 
     def reconsider(self) -> None:
-        """On every node. Safe from any thread."""
-        self._everything = True
-        self._schedule()
+        """Filter every pod again on every node. Safe from any thread."""
+        self._retry_all_nodes = True
+        self._schedule_batch()
 
-    def forget_strangers(self) -> None:
-        """A pod can be deleted before kube-scheduler's request about it arrives."""
+    def expire(self) -> None:
+        """A pod can be deleted before kube-scheduler's request about it arrives, and then no event removes it."""
         with self._cluster.lock:
-            for uid, waiter in list(self._waiters.items()):
+            for uid, waiting in list(self._pods.items()):
                 record = self._cluster.pods.get(uid)
-                if (record is None or record.node) and self._loop.clock() - waiter.since > _UNSEEN_PATIENCE:
-                    del self._waiters[uid]
+                if (record is None or record.node) and self._loop.clock() - waiting.since > _WATCH_TIMEOUT:
+                    del self._pods[uid]
 
     def _pod_changed(self, before: PodRecord | None, after: PodRecord | None) -> None:
         if before and (after is None or after.node):
             self.discard(before.uid)
 
     def _node_changed(self, node: str) -> None:
-        if self._waiters:
-            if not self._changed:
-                self._schedule()
-            self._changed.add(node)
+        if self._pods:
+            if not self._changed_nodes:
+                self._schedule_batch()
+            self._changed_nodes.add(node)
 
-    def _schedule(self) -> None:
-        loop = self._loop
-        loop.submit(lambda: loop.later(self, _SETTLE, lambda: loop.in_background(self, self._review())))
+    def _schedule_batch(self) -> None:
+        self._loop.submit(lambda: self._loop.later(self, _BATCH_DELAY, self._queue_pods))
 
-    def _review(self) -> Iterator[None]:
-        """One pod at a time, so that a request never waits for more than one."""
-        while True:
-            with self._cluster.lock:
-                changed, everything, self._changed, self._everything = self._changed, self._everything, set(), False
-                waiters = sorted(self._waiters.values(), key=lambda w: (-w.cycle.pod.priority, w.cycle.pod.created))
-            if not changed and not everything:
+    def _queue_pods(self) -> None:
+        """Each pod is a key of its own, so that a request never waits for the filtering of more than one."""
+        with self._cluster.lock:
+            changed, self._changed_nodes = self._changed_nodes, set()
+            all_nodes, self._retry_all_nodes = self._retry_all_nodes, False
+            for waiting in sorted(self._pods.values(), key=lambda w: (-w.cycle.pod.priority, w.cycle.pod.created)):
+                waiting.changed_nodes.append(changed)
+                waiting.retry_all_nodes |= all_nodes
+                self._filter_queue.add(waiting.cycle.subject.uid)
+
+    def _filter_again(self, uid: str) -> None:
+        with self._cluster.lock:
+            if (waiting := self._pods.get(uid)) is None:
                 return
-            for waiter in waiters:
-                self._try(waiter, list(waiter.nodes if everything else waiter.nodes & changed), everything)
-                yield
+            all_nodes = waiting.retry_all_nodes
+            nodes = waiting.nodes if all_nodes else waiting.nodes & set().union(*waiting.changed_nodes)
+            with suppress(PluginError):
+                if nodes:
+                    left, refusals = self._engine.filter(replace(waiting.cycle, state={}), list(nodes))
+                    event_is_outdated = all_nodes and waiting.reasons != set(refusals.values())
+                    if left or event_is_outdated:
+                        del self._pods[uid]
+                        self.requeue(waiting.cycle.subject)
+            waiting.changed_nodes, waiting.retry_all_nodes = [], False
 
-    def _try(self, waiter: _Waiter, nodes: Sequence[str], everything: bool) -> None:
-        subject = waiter.cycle.subject
-        with self._cluster.lock, suppress(PluginError):
-            if not nodes or self._waiters.get(subject.uid) is not waiter:
-                return
-            left, refusals = self._engine.filter(replace(waiter.cycle, state={}), nodes)
-            if left or (everything and waiter.reasons != set(refusals.values())):  # or its event is outdated
-                del self._waiters[subject.uid]
-                self.queue.add(subject)
-
-    def _touch(self, pod: Subject) -> bool:
-        touch(self._api, pod)
+    def _write_requeue(self, pod: Subject) -> bool:
+        requeue(self._api, pod)
         return True

@@ -2,42 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 
-from cachelet.scheduler import Cycle, Refusal, Unschedulable
-from cachelet.scheduler.fit import NO_AGENT, Verdict, amounts, asks, demand_of
+from cachelet.scheduler.node_info import FitResult, amounts, has_request, resolve_request
+from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
+from cachelet.scheduler.refusal import Refusal, Unschedulable
 
 
-def _verdicts(cycle: Cycle) -> Mapping[str, Verdict] | None:
-    """None for a pod that asks for nothing."""
+def _fit_results(cycle: Cycle) -> Mapping[str, FitResult] | None:
+    """None for a pod that has_request for nothing."""
     reserving = cycle.reservation is not None
-    return cycle.cluster.verdicts.of(cycle.pod, reserving) if reserving or asks(cycle.pod) else None
+    return cycle.cluster.fit_cache.results(cycle.pod, reserving) if reserving or has_request(cycle.pod) else None
 
 
 class CacheCapacity(TakesNoParameters):
     def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
-        if (verdicts := _verdicts(cycle)) is None:
+        if (results := _fit_results(cycle)) is None:
             return {}
-        if len(nodes) == 1 and not cycle.reservation:  # a bind or a preemption: plan that very node
-            room, claim = cycle.cluster.room(nodes[0], cycle.evicted), cycle.claims.get(nodes[0])
-            refusal = room.judge_pod(cycle.pod, claim.uid if claim else "").refusal if room else NO_AGENT
+        if len(nodes) == 1 and not cycle.reservation:  # A bind or a preemption does not rely on the cache.
+            info, claim = cycle.cluster.node_info(nodes[0], cycle.evicted), cycle.claims.get(nodes[0])
+            reservation = claim.uid if claim else ""
+            refusal = info if isinstance(info, Refusal) else info.check_pod(cycle.pod, reservation).refusal
             return {nodes[0]: refusal} if refusal else {}
-        refusals = {node: refusal for node in nodes if (refusal := verdicts[node].refusal)}
-        for node in cycle.claims:  # a claim is made only where the pod fits with it
+        refusals = {node: refusal for node in nodes if (refusal := results[node].refusal)}
+        for node in cycle.claims:  # A reservation is claimed only where the pod fits with it.
             refusals.pop(node, None)
         return refusals
 
     def resize(self, cycle: Cycle, node: str, requested: Mapping[str, int]) -> Mapping[str, int]:
-        if (room := cycle.cluster.room(node)) is None:
-            raise Unschedulable(NO_AGENT.reason)
-        return amounts(room.layout.policy, demand_of(room.layout.policy, cycle.pod, reserving=True))
+        if isinstance(info := cycle.cluster.node_info(node), Refusal):
+            raise Unschedulable(info.reason)
+        return amounts(info.layout.policy, resolve_request(info.layout.policy, cycle.pod, reserving=True))
 
 
 class SharedGroup(TakesNoParameters):
     """Prefers a node where the pod joins a group that exists, and so costs no slot."""
 
     def score(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, float]:
-        verdicts = _verdicts(cycle)
-        return {} if verdicts is None else {node: 1.0 for node in nodes if verdicts[node].shares}
+        results = _fit_results(cycle)
+        return {} if results is None else {node: 1.0 for node in nodes if results[node].shares}
 
 
 class PackWays(TakesNoParameters):
@@ -55,5 +57,5 @@ class SpreadWays(TakesNoParameters):
 
 
 def _ways_used(cycle: Cycle, nodes: Sequence[str]) -> dict[str, float]:
-    verdicts = _verdicts(cycle)
-    return {} if verdicts is None else {node: used for node in nodes if (used := verdicts[node].ways_used)}
+    results = _fit_results(cycle)
+    return {} if results is None else {node: used for node in nodes if (used := results[node].ways_used)}

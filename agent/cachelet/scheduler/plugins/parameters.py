@@ -1,7 +1,7 @@
-"""The factory's side of a plugin that has nothing to configure."""
+"""The constructor of a plugin that has nothing to configure."""
 
 from cachelet.policy.fields import Field
-from cachelet.scheduler import Context
+from cachelet.scheduler.context import Context
 
 
 class TakesNoParameters:

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Mapping
 
-from cachelet.scheduler import Cycle
 from cachelet.scheduler.engine import highest
+from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
 
 

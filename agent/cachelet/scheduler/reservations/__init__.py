@@ -1,1 +1,1 @@
-"""CacheReservations: placing them, steering their owners, and keeping their status true."""
+"""CacheReservations: placing them, sending their owners to their nodes, and updating their status."""

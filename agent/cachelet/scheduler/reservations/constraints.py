@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from cachelet.kube.api import Json
 from cachelet.policy.selector import Requirement
-from cachelet.scheduler import Refusal
 from cachelet.scheduler.records import NodeRecord, Taint
+from cachelet.scheduler.refusal import Refusal
 
 _OTHER_NAME = Refusal("not the template's nodeName")
 _NOT_SELECTED = Refusal("does not match the template's node selector or affinity")

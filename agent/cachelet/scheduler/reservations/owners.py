@@ -10,8 +10,9 @@ from cachelet.planner.layout import Layout
 from cachelet.policy.fields import Field
 from cachelet.policy.selector import parse_selector
 from cachelet.resctrl.tree import DEFAULT
-from cachelet.scheduler import Cycle
-from cachelet.scheduler.fit import CANDIDATE, amounts
+from cachelet.scheduler.node_info import CANDIDATE, amounts
+from cachelet.scheduler.plugin import Cycle
+from cachelet.scheduler.refusal import Refusal
 
 _MEASURES = (SLOTS, WAYS, CACHE)
 
@@ -19,7 +20,7 @@ _MEASURES = (SLOTS, WAYS, CACHE)
 class Fit(NamedTuple):
     """The greater, the better."""
 
-    inside: bool  # it needs no top-up from the node
+    inside: bool  # It needs none of the node's free capacity.
     fullness: float
 
 
@@ -32,7 +33,7 @@ def check(reservation: CacheReservation) -> None:
 def is_for(reservation: CacheReservation, metadata: Json) -> bool:
     try:
         return any(_matches(entry, metadata) for entry in reservation.spec.get("owners", ()))
-    except InputError:  # edited into nonsense after it was placed
+    except InputError:  # Its selector was made invalid after it was placed.
         return False
 
 
@@ -56,10 +57,10 @@ def _agrees(wanted: Json, found: Json, *keys: str) -> bool:
 def allocated(layout: Layout, owners: Iterable[str]) -> dict[str, int]:
     """What the groups of these pods take. A group that several share counts once."""
     found = (layout.placements.get(uid) for uid in owners)
-    demands = {
+    requests = {
         p.group: p.request for p in found if p and p.request and not p.waiting and _costs_a_slot(layout, p.group)
     }
-    each = [amounts(layout.policy, demand) for demand in demands.values()]
+    each = [amounts(layout.policy, request) for request in requests.values()]
     return {key: sum(group[key] for group in each) for key in _MEASURES}
 
 
@@ -71,18 +72,20 @@ def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
     """None if the pod cannot use it now."""
     cluster = cycle.cluster
     closed = reservation.deleting or reservation.spec.get("unschedulable") or now >= reservation.expires
-    if reservation.phase != Phase.AVAILABLE or closed or not (room := cluster.room(reservation.node, cycle.evicted)):
+    if reservation.phase != Phase.AVAILABLE or closed:
         return None
-    others = {*reservation.owners, *cluster.claimants(reservation.uid)} - {cycle.subject.uid}
+    if isinstance(info := cluster.node_info(reservation.node, cycle.evicted), Refusal):
+        return None
+    others = {*reservation.owners, *cluster.assumed_owners(reservation.uid)} - {cycle.subject.uid}
     if not reservation.once:
         others -= cycle.evicted
-    if others and (reservation.once or not others <= room.pods.keys()):
+    if others and (reservation.once or not others <= info.pods.keys()):
         return None
-    if room.judge_pod(cycle.pod, reservation.uid).refusal:
+    if info.check_pod(cycle.pod, reservation.uid).refusal:
         return None
-    layout, limit = room.with_pod(cycle.pod, reservation.uid), reservation.allocatable
+    layout, limit = info.with_pod(cycle.pod, reservation.uid), reservation.allocatable
     before, own, after = (allocated(layout, uids) for uids in (others, [CANDIDATE], [*others, CANDIDATE]))
-    if not own[SLOTS]:  # its class's group is there anyway
+    if not own[SLOTS]:  # Its class's group exists anyway.
         return None
     inside = all(after[key] <= limit.get(key, after[key]) for key in _MEASURES)
     uses_it = not others or after == before or (own[WAYS] > 0 and before[WAYS] < limit.get(WAYS, 0))
@@ -92,6 +95,6 @@ def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
 
 
 def _fullness(used: Mapping[str, int], limit: Mapping[str, int]) -> float:
-    """The mean of the parts in use. Of those that need a top-up, the one that needs the least is the fullest."""
+    """The mean of the parts in use. Of reservations that are too small, the one that lacks the least is the fullest."""
     pairs = [(used[key], limit.get(key, 0)) for key in _MEASURES]
     return sum(min(pair) / max(pair) if any(pair) else 1.0 for pair in pairs) / len(pairs)

@@ -5,20 +5,20 @@ from typing import NamedTuple
 from cachelet.errors import InputError
 from cachelet.kube.reservations import SLOTS, WAYS, CacheReservation
 from cachelet.pod import Pod
-from cachelet.scheduler import Cycle, Failure, FailureKind, Refusal, Unschedulable
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, PluginError, summarize
-from cachelet.scheduler.fit import NO_AGENT
+from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
+from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.reservations import constraints, owners
 
 
-class Place(NamedTuple):
+class ScheduleResult(NamedTuple):
     cycle: Cycle
     node: str
     allocatable: dict[str, int]
 
 
-def find_place(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> Place | Failure:
+def schedule_reservation(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> ScheduleResult | Failure:
     """Needs the cluster's lock. Changes nothing, so a failure leaves nothing to roll back."""
     template = reservation.spec.get("template", {})
     annotations, spec = template.get("metadata", {}).get("annotations", {}), template.get("spec", {})
@@ -37,9 +37,9 @@ def find_place(engine: Engine, cluster: Cluster, reservation: CacheReservation) 
         allocatable = engine.resize(cycle, node, {SLOTS: 1})
         if allocatable[SLOTS] != 1:
             raise Unschedulable(f"a reservation holds one slot, and was resized to {allocatable[SLOTS]}")
-        room = cluster.room(node)
-        if refusal := room.judge_reservation(allocatable.get(WAYS, 0)).refusal if room else NO_AGENT:
+        info = cluster.node_info(node)
+        if refusal := info if isinstance(info, Refusal) else info.check_reservation(allocatable.get(WAYS, 0)).refusal:
             raise Unschedulable(f"as resized, it does not fit on {node}: {refusal.reason}")
     except (Unschedulable, PluginError, InputError) as error:
         return Failure(FailureKind.RESERVATION, cycle, str(error), refusals)
-    return Place(cycle, node, allocatable)
+    return ScheduleResult(cycle, node, allocatable)

@@ -1,4 +1,4 @@
-"""The plugin: steers owners to their reservations, and takes the failures of those that fit nowhere."""
+"""The plugin: keeps owners to their reservations' nodes, and handles the failures of reservations that fit nowhere."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -6,29 +6,29 @@ from collections.abc import Mapping, Sequence
 from cachelet.kube.reservations import by_age
 from cachelet.policy import annotations
 from cachelet.policy.fields import Field
-from cachelet.scheduler import Context, Cycle, Failure, FailureKind, Refusal
-from cachelet.scheduler.fit import asks
+from cachelet.scheduler.context import Context
+from cachelet.scheduler.node_info import has_request
+from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
+from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.reservations import owners
 from cachelet.scheduler.reservations.controller import Controller
 
 _ELSEWHERE = Refusal("the pod's reservation is on another node")
 _LOST = Refusal("the pod's reservation was taken or has ended")
-_FITS, _STEERED = "reservations/fits", "reservations/steered"
+_FITS, _BEST_FIT = "reservations/fits", "reservations/best-fit"
 
 
 class Reservations(TakesNoParameters):
     def __init__(self, parameters: Field, context: Context) -> None:
         super().__init__(parameters)
         self._events = context.events
-        running = [service for service in context.services if isinstance(service, Controller)]
-        self._controller = running[0] if running else Controller(context)
-        context.services += [] if running else [self._controller]
+        self._controller = context.shared_service(Controller, lambda: Controller(context))
 
     def pre_schedule(self, cycle: Cycle) -> None:
         fits: dict[str, owners.Fit] = {}
         cycle.state[_FITS] = fits
-        if cycle.reservation or not asks(cycle.pod):
+        if cycle.reservation or not has_request(cycle.pod):
             return
         known, now = cycle.cluster.reservations.values(), time.time()
         # One that names the pod from an earlier attempt is its only choice, so that it is never charged twice.
@@ -41,15 +41,15 @@ class Reservations(TakesNoParameters):
     def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
         """A filter and not a score, which kube-scheduler's own could outweigh."""
         fits = cycle.state.get(_FITS)
-        within_reach = {node: fits[node] for node in nodes if node in fits} if fits else {}
-        best, promised = max(within_reach.values(), default=None), cycle.state.get(_STEERED)
-        if promised and (best is None or best < promised):
-            # At bind, having lost a race. One that fits as well may be free on another node, so it starts over.
+        candidates = {node: fits[node] for node in nodes if node in fits} if fits else {}
+        best, at_filter = max(candidates.values(), default=None), cycle.state.get(_BEST_FIT)
+        if at_filter and (best is None or best < at_filter):
+            # Another pod took the reservation between filter and bind. An equal one may be free on another node.
             return dict.fromkeys(nodes, _LOST)
         if best is None:
             return {}
-        cycle.state[_STEERED] = best
-        return {node: _ELSEWHERE for node in nodes if within_reach.get(node) != best}
+        cycle.state[_BEST_FIT] = best
+        return {node: _ELSEWHERE for node in nodes if candidates.get(node) != best}
 
     def pre_bind(self, cycle: Cycle, node: str) -> None:
         if claim := cycle.claims.get(node):
@@ -57,8 +57,8 @@ class Reservations(TakesNoParameters):
 
     def post_bind(self, cycle: Cycle, node: str) -> None:
         if claim := cycle.claims.get(node):
-            self._controller.note_use(claim.uid)
-        if cycle.reservation:  # a pod's agent would tell it, but no agent reads a template
+            self._controller.mark_used(claim.uid)
+        if cycle.reservation:  # An agent reports a pod's mistakes, but no agent reads a template.
             for note in annotations.parse(cycle.pod.annotations).notes:
                 self._events.emit(cycle.subject, note.reason.value, note.message, warning=True)
 
@@ -66,5 +66,5 @@ class Reservations(TakesNoParameters):
         if failure.kind is not FailureKind.RESERVATION:
             return False
         self._events.emit(failure.cycle.subject, "FailedScheduling", failure.message, warning=True)
-        self._controller.note_failure(failure.cycle.subject.uid, failure.message)
+        self._controller.set_failure_message(failure.cycle.subject.uid, failure.message)
         return True

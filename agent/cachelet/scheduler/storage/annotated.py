@@ -36,12 +36,12 @@ class Annotated:
         self._answers: dict[str, Answer] = {}
 
     def start(self) -> None:
-        """The PersistentVolumes come through `notice`."""
+        """The PersistentVolumes come through `volume_changed`."""
 
     def stop(self) -> None:
         """Nothing runs."""
 
-    def notice(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+    def volume_changed(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
         if before:
             self._answers.pop(before.name, None)
         if after and REPLICA_NODES in after.annotations:

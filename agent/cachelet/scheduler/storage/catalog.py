@@ -1,14 +1,13 @@
-"""Leads from a claim's name to its replicas, through the caches of all sources. A scheduler has one."""
+"""Finds a claim's replicas in the caches of all sources. A scheduler has one catalog."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 from prometheus_client import Counter
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cachelet.scheduler import Context
+from cachelet.scheduler.context import Context
 from cachelet.scheduler.storage.annotated import Annotated
 from cachelet.scheduler.storage.claims import Claims
 from cachelet.scheduler.storage.longhorn import Longhorn
@@ -22,12 +21,12 @@ _MAX_AWAITED = 100_000
 
 
 @dataclass
-class Findings:
-    """What is known of one pod's claims. A claim that no source knows leaves no trace but in `read`."""
+class ClaimLookup:
+    """What is known of one pod's claims. A claim that no source knows appears only in `read`."""
 
     volumes: list[Volume] = field(default_factory=list)
     failures: list[FailedLookup] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)  # why no node will do for now
+    unschedulable: list[str] = field(default_factory=list)  # why no node will do for now
     read: set[str] = field(default_factory=set)  # the names of all that this depends on
 
 
@@ -35,10 +34,10 @@ class Catalog(Collector):
     """`look_up` and `await_change` need the cluster's lock."""
 
     def __init__(self, context: Context) -> None:
-        self.settings = Settings()  # may be replaced until the start
+        self._settings = Settings()
         self._context = context
-        self._claims = Claims(context, self._changed, self._notice)
-        self._sources: Sequence[Source] = ()  # the first that knows a volume speaks for it
+        self._claims = Claims(context, self._changed, self._volume_changed)
+        self._sources: Sequence[Source] = ()  # The first that knows a volume answers for it.
         self._awaited: set[str] = set()
         self.failed_lookups = Counter(
             "cachelet_scheduler_storage_failed_lookups",
@@ -47,15 +46,16 @@ class Catalog(Collector):
             registry=context.metrics,
         )
         context.metrics.register(self)
-        context.services.append(self)
         context.readiness.append(self._claims.missing)
 
-    @classmethod
-    def of(cls, context: Context) -> Self:
-        return next((service for service in context.services if isinstance(service, cls)), None) or cls(context)
+    def configure(self, settings: Settings) -> bool:
+        """Call this before the start. Returns False if another `storage` plugin has given other settings."""
+        if self._settings == Settings():
+            self._settings = settings
+        return settings in (Settings(), self._settings)
 
     def start(self) -> None:
-        settings = self.settings
+        settings = self._settings
         sources: list[Source] = [Longhorn(self._context, self._changed, settings.longhorn_namespace)]
         if settings.portworx:
             sources.append(Portworx(OpenStorage(settings.portworx), settings.portworx_refresh, self._changed))
@@ -80,18 +80,18 @@ class Catalog(Collector):
                 up.add_metric([health.source], state is State.UP)
         yield up
 
-    def look_up(self, namespace: str, claims: Iterable[str]) -> Findings:
-        findings = Findings(read={self._claims.health.source})
+    def look_up(self, namespace: str, claims: Iterable[str]) -> ClaimLookup:
+        lookup = ClaimLookup(read={self._claims.health.source})
         for name in claims:
-            self._follow_claim(f"{namespace}/{name}", name, findings)
-        return findings
+            self._look_up_claim(f"{namespace}/{name}", name, lookup)
+        return lookup
 
-    def await_change(self, findings: Findings) -> None:
+    def await_change(self, lookup: ClaimLookup) -> None:
         """Have the Pending pods looked at again when any of this changes. Other changes cannot help them."""
-        if len(self._awaited) > _MAX_AWAITED:  # mostly of pods long gone; the others will ask again
+        if len(self._awaited) > _MAX_AWAITED:  # Most are of deleted pods. The other pods will ask again.
             self._awaited.clear()
             self._context.reconsider()
-        self._awaited |= findings.read
+        self._awaited |= lookup.read
 
     def _changed(self, name: str) -> None:
         with self._context.cluster.lock:
@@ -99,46 +99,46 @@ class Catalog(Collector):
                 self._awaited.remove(name)
                 self._context.reconsider()
 
-    def _notice(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+    def _volume_changed(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
         for source in self._sources:
-            source.notice(before, after)
+            source.volume_changed(before, after)
 
-    def _follow_claim(self, key: str, name: str, findings: Findings) -> None:
+    def _look_up_claim(self, key: str, name: str, lookup: ClaimLookup) -> None:
         known, keys = self._claims, dict[str, str]()
-        findings.read.add(key)
+        lookup.read.add(key)
         if (claim := known.claims.items.get(key)) is None:
-            obstacle = f"claim {name} does not exist"
+            reason = f"claim {name} does not exist"
         else:
             volume = known.volumes.items.get(claim.volume)
             class_name = claim.storage_class or (volume.storage_class if volume else "")
             storage_class = known.classes.items.get(class_name)
             class_keys = storage_class.keys if storage_class else {}
-            findings.read |= {claim.volume, class_name}
+            lookup.read |= {claim.volume, class_name}
             if volume:
-                return self._follow_volume(name, volume, class_keys, claim.keys, findings)
+                return self._look_up_volume(name, volume, class_keys, claim.keys, lookup)
             if not claim.volume and storage_class and storage_class.waits_for_pod:
                 return None
             keys = {**class_keys, **claim.keys} if claim.volume else {}
-            obstacle = f"the volume of claim {name} does not exist" if claim.volume else f"claim {name} is not bound"
-        if known.health.state is State.FAILING:  # the cache may merely be behind, and kube-scheduler checks these too
-            findings.failures.append(FailedLookup(name, known.health.source, keys))
+            reason = f"the volume of claim {name} does not exist" if claim.volume else f"claim {name} is not bound"
+        if known.health.state is State.FAILING:  # The cache may be behind, and kube-scheduler checks these too.
+            lookup.failures.append(FailedLookup(name, known.health.source, keys))
         else:
-            findings.obstacles.append(obstacle)
+            lookup.unschedulable.append(reason)
         return None
 
-    def _follow_volume(
-        self, claim: str, volume: PersistentVolume, class_keys: Keys, claim_keys: Keys, findings: Findings
+    def _look_up_volume(
+        self, claim: str, volume: PersistentVolume, class_keys: Keys, claim_keys: Keys, lookup: ClaimLookup
     ) -> None:
         for source in self._sources:
             if (answer := source.locate(volume)) is None:
                 continue
             (state, location), name = answer, source.health.source
-            findings.read |= {name, volume.handle}
+            lookup.read |= {name, volume.handle}
             keys = {**class_keys, **(location.keys if location else {}), **claim_keys}
             if state is State.LOADING:
-                findings.obstacles.append(f"the replicas of claim {claim} are being looked up (source {name})")
+                lookup.unschedulable.append(f"the replicas of claim {claim} are being looked up (source {name})")
             elif state is State.UP and location:
-                findings.volumes.append(Volume(claim, name, keys, location))
+                lookup.volumes.append(Volume(claim, name, keys, location))
             else:
-                findings.failures.append(FailedLookup(claim, name, keys, location.shared_service if location else None))
+                lookup.failures.append(FailedLookup(claim, name, keys, location.shared_service if location else None))
             return

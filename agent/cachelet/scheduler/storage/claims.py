@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from cachelet.kube.api import Json, path_of
 from cachelet.policy.annotations import PREFIX
-from cachelet.scheduler import Context
-from cachelet.scheduler.storage.feed import Feed, worst
+from cachelet.scheduler.context import Context
+from cachelet.scheduler.storage.informer import Informer, combined_state
 from cachelet.scheduler.storage.portworx import DRIVER as PORTWORX_DRIVER
 from cachelet.scheduler.storage.source import Changed, Health, PersistentVolume, State
 from cachelet.scheduler.storage.volume import Keys, volume_keys
@@ -64,33 +64,39 @@ class Claims:
         self,
         context: Context,
         changed: Changed,
-        notice: Callable[[PersistentVolume | None, PersistentVolume | None], None],
+        volume_changed: Callable[[PersistentVolume | None, PersistentVolume | None], None],
     ) -> None:
         def named(key: str, *_: object) -> None:
             changed(key)
 
-        def volume_changed(name: str, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
-            notice(before, after)
+        def on_volume(name: str, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+            volume_changed(before, after)
             changed(name)
 
         self.health = Health("kubernetes", changed)
-        self.claims = Feed(context, path_of("v1", "persistentvolumeclaims"), _read_claim, named, self._assess)
-        self.volumes = Feed(context, path_of("v1", "persistentvolumes"), _read_volume, volume_changed, self._assess)
-        self.classes = Feed(context, path_of("storage.k8s.io/v1", "storageclasses"), _read_class, named, self._assess)
-        self._feeds = (self.claims, self.volumes, self.classes)
+        self.claims = Informer(
+            context, path_of("v1", "persistentvolumeclaims"), _read_claim, named, self._update_health
+        )
+        self.volumes = Informer(
+            context, path_of("v1", "persistentvolumes"), _read_volume, on_volume, self._update_health
+        )
+        self.classes = Informer(
+            context, path_of("storage.k8s.io/v1", "storageclasses"), _read_class, named, self._update_health
+        )
+        self._informers = (self.claims, self.volumes, self.classes)
 
     def start(self) -> None:
-        for feed in self._feeds:
-            feed.start()
+        for informer in self._informers:
+            informer.start()
 
     def stop(self) -> None:
-        for feed in self._feeds:
-            feed.stop()
+        for informer in self._informers:
+            informer.stop()
 
     def missing(self) -> list[str]:
         """Scheduling waits for the first lists, but not for one that has failed: most pods need none of them."""
-        loading = any(feed.state in (State.OFF, State.LOADING) for feed in self._feeds)
+        loading = any(informer.state in (State.OFF, State.LOADING) for informer in self._informers)
         return ["the claims, volumes and storage classes are not known yet"] if loading else []
 
-    def _assess(self) -> None:
-        self.health.set(*worst(self._feeds))
+    def _update_health(self) -> None:
+        self.health.set(*combined_state(self._informers))

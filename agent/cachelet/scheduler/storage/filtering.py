@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from cachelet.scheduler import Refusal, Unschedulable
+from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.storage.volume import (
     LOCAL_ONLY,
     REMOTE_ONLY,
@@ -10,8 +10,8 @@ from cachelet.scheduler.storage.volume import (
     Keys,
     Status,
     Volume,
-    demands_distance,
     is_set,
+    requires_remote,
 )
 
 _USABLE = frozenset({Status.ONLINE, Status.STORAGE_DOWN})
@@ -19,7 +19,7 @@ _USABLE = frozenset({Status.ONLINE, Status.STORAGE_DOWN})
 
 def check_failure(pod_keys: Keys, failure: FailedLookup) -> None:
     """Raises Unschedulable if a strict key may apply to the volume. Otherwise the pod is placed without it."""
-    if failure.shared_service is not False and demands_distance(failure.keys):
+    if failure.shared_service is not False and requires_remote(failure.keys):
         rule = REMOTE_ONLY
     elif not failure.shared_service and is_set(pod_keys, LOCAL_ONLY):
         rule = LOCAL_ONLY
@@ -38,7 +38,7 @@ def refusals(pod_keys: Keys, volumes: Sequence[Volume], nodes: Sequence[str]) ->
     dropped: dict[str, Refusal] = {}
     # The rules go last to first, as each overwrites what is there.
     for volume in reversed(volumes):
-        if volume.location.shared_service and demands_distance(volume.keys):
+        if volume.location.shared_service and requires_remote(volume.keys):
             refusal = Refusal(f"{REMOTE_ONLY}: the node holds a replica of claim {volume.claim} or serves it")
             dropped |= dict.fromkeys(volume.location.serving.intersection(nodes), refusal)
     for volume in reversed(volumes) if is_set(pod_keys, LOCAL_ONLY) else ():

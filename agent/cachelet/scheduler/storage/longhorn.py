@@ -6,10 +6,13 @@ from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
 from cachelet.kube.api import ApiError, Json, path_of
-from cachelet.scheduler import Context
-from cachelet.scheduler.storage.feed import Feed, worst
+from cachelet.scheduler.context import Context
+from cachelet.scheduler.storage.informer import Informer, combined_state
 from cachelet.scheduler.storage.source import Answer, Changed, Health, PersistentVolume, State
 from cachelet.scheduler.storage.volume import Location, Status
+from cachelet.service.backoff import Backoff
+from cachelet.service.loop import EventLoop
+from cachelet.service.queue import Retry, WorkQueue
 
 T = TypeVar("T")
 
@@ -17,7 +20,7 @@ DRIVER = "driver.longhorn.io"
 
 _API_VERSION = "longhorn.io/v1beta2"
 _NEEDED = frozenset({"volumes", "replicas", "nodes"})
-_LOOK_AGAIN = 30.0
+_DISCOVERY_INTERVAL = 30.0
 _RETRY = 2.0
 
 
@@ -72,35 +75,39 @@ class Longhorn:
     def __init__(self, context: Context, changed: Changed, namespace: str) -> None:
         self.health = Health("longhorn", changed)
         self._api, self._lock, self._changed = context.api, context.cluster.lock, changed
-        self._feeds: dict[str, Feed[Any]] = {}
+        self._informers: dict[str, Informer[Any]] = {}
         self._by_volume: dict[str, dict[str, _Replica]] = {}
-        self._wake = threading.Event()
+        self._loop = EventLoop()
+        self._discovery: WorkQueue[None] = WorkQueue(self._loop, self._check_installed, Backoff(first=_RETRY))
         self._stopped = False
 
-        def feed(plural: str, read: Callable[[Json], tuple[str, T]], on_change: Callable[..., None]) -> dict[str, T]:
+        def informer(
+            plural: str, read: Callable[[Json], tuple[str, T]], on_change: Callable[..., None]
+        ) -> dict[str, T]:
             path = path_of(_API_VERSION, plural, namespace=namespace)
-            self._feeds[plural] = made = Feed(context, path, read, on_change, self._assess)
+            self._informers[plural] = made = Informer(context, path, read, on_change, self._update_health)
             return made.items
 
-        self._volumes = feed("volumes", _read_volume, lambda name, *_: changed(name))
-        self._servers = feed("sharemanagers", _read_share_manager, lambda name, *_: changed(name))
-        self._statuses = feed("nodes", _read_node, lambda *_: changed(self.health.source))
-        feed("replicas", _read_replica, self._index)
+        self._volumes = informer("volumes", _read_volume, lambda name, *_: changed(name))
+        self._servers = informer("sharemanagers", _read_share_manager, lambda name, *_: changed(name))
+        self._statuses = informer("nodes", _read_node, lambda *_: changed(self.health.source))
+        informer("replicas", _read_replica, self._index)
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="find longhorn", daemon=True).start()
+        self._discovery.add_threadsafe(None)
+        threading.Thread(target=self._loop.run, name="find longhorn", daemon=True).start()
 
     def stop(self) -> None:
         with self._lock:
             self._stopped = True
-            for feed in self._feeds.values():
-                feed.stop()
-        self._wake.set()
+            for informer in self._informers.values():
+                informer.stop()
+        self._loop.stop()
 
-    def notice(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+    def volume_changed(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
         if after and not before and after.driver == DRIVER and self.health.state is State.OFF:
-            self.health.set(State.LOADING)  # it has just been installed, and a pod is about to follow
-            self._wake.set()
+            self.health.set(State.LOADING)  # Longhorn has just been installed, and a pod will need it soon.
+            self._discovery.add_threadsafe(None)
 
     def locate(self, volume: PersistentVolume) -> Answer | None:
         state = self.health.state
@@ -125,26 +132,23 @@ class Longhorn:
         for volume in {replica.volume for replica in (before, after) if replica}:
             self._changed(volume)
 
-    def _assess(self) -> None:
-        self.health.set(*worst(self._feeds.values()))
+    def _update_health(self) -> None:
+        self.health.set(*combined_state(self._informers.values()))
         if self.health.state is State.FAILING:
-            self._wake.set()  # it may have been uninstalled
+            self._discovery.add_threadsafe(None)  # It may have been uninstalled.
 
-    def _run(self) -> None:
-        while not self._stopped:
-            self._wake.clear()
-            try:
-                served = self._discover()
-            except ApiError as error:
-                with self._lock:
-                    if self.health.state is not State.OFF and worst(self._feeds.values())[0] is State.OFF:
-                        self.health.set(State.FAILING, f"cannot tell whether Longhorn is installed: {error}")
-                self._wake.wait(_RETRY if error.transient else _LOOK_AGAIN)
-                continue
+    def _check_installed(self, _: None) -> None:
+        try:
+            served = self._discover()
+        except ApiError as error:
             with self._lock:
-                if not self._stopped:
-                    self._follow(served if served >= _NEEDED else set())
-            self._wake.wait(_LOOK_AGAIN)
+                if self.health.state is not State.OFF and combined_state(self._informers.values())[0] is State.OFF:
+                    self.health.set(State.FAILING, f"cannot tell whether Longhorn is installed: {error}")
+            raise Retry(longest=_RETRY if error.transient else _DISCOVERY_INTERVAL) from error
+        with self._lock:
+            if not self._stopped:
+                self._watch_only(served if served >= _NEEDED else set())
+        self._discovery.add(None, _DISCOVERY_INTERVAL)
 
     def _discover(self) -> set[str]:
         try:
@@ -154,7 +158,7 @@ class Longhorn:
                 return set()
             raise
 
-    def _follow(self, served: set[str]) -> None:
-        for plural, feed in self._feeds.items():
-            (feed.start if plural in served else feed.reset)()
-        self.health.set(*worst(self._feeds.values()))
+    def _watch_only(self, served: set[str]) -> None:
+        for plural, informer in self._informers.items():
+            (informer.start if plural in served else informer.reset)()
+        self.health.set(*combined_state(self._informers.values()))

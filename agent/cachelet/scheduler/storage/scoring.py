@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
 from cachelet.scheduler.storage.filtering import status_tables
-from cachelet.scheduler.storage.volume import NO_SCORES, SKIP_SCORING, Keys, Status, Volume, is_set, wants_distance
+from cachelet.scheduler.storage.volume import NO_SCORES, SKIP_SCORING, Keys, Status, Volume, is_set, prefers_remote
 
 _BEST = 100
 _LEAST = 5
@@ -16,8 +16,8 @@ _POINTS: Mapping[Status | None, tuple[int, ...]] = {
 }
 
 
-class Place(NamedTuple):
-    """Each level is spelled with those above it, as every zone may have a rack 1. Empty without its own label."""
+class Topology(NamedTuple):
+    """Each level includes those above it, as every zone may have a rack 1. It is empty if the node lacks its label."""
 
     rack: str
     zone: str
@@ -37,55 +37,55 @@ class Place(NamedTuple):
         return cls(rack and f"{region}/{zone}/{rack}", zone and f"{region}/{zone}/", region and f"{region}//")
 
 
-class _Attraction:
-    """A volume that draws the pod toward its replicas."""
+class _ReplicaAffinity:
+    """A volume for which nodes score higher the nearer they are to its replicas."""
 
-    def __init__(self, volume: Volume, place_of: Callable[[str], Place]) -> None:
+    def __init__(self, volume: Volume, topology_of: Callable[[str], Topology]) -> None:
         self.source = volume.source
         location = volume.location
         self.holders = {node for node in location.replicas if location.status(node) not in (Status.OFFLINE, None)}
-        self._areas = {area for node in self.holders for area in place_of(node) if area}
+        self._areas = {area for node in self.holders for area in topology_of(node) if area}
 
-    def points(self, node: str | None, place: Place, status: Status | None) -> int:
+    def points(self, node: str | None, topology: Topology, status: Status | None) -> int:
         if (points := _POINTS.get(status)) is None:
             return 0
         if node in self.holders:
             return points[0]
-        for level, area in enumerate(place, 1):
+        for level, area in enumerate(topology, 1):
             if area in self._areas:
                 return points[level]
         return 0
 
 
 class Scoring:
-    def __init__(self, pod_keys: Keys, volumes: Sequence[Volume], place_of: Callable[[str], Place]) -> None:
+    def __init__(self, pod_keys: Keys, volumes: Sequence[Volume], topology_of: Callable[[str], Topology]) -> None:
         scored = [] if is_set(pod_keys, NO_SCORES) else [v for v in volumes if not is_set(v.keys, SKIP_SCORING)]
-        self._place_of = place_of
+        self._topology_of = topology_of
         self._tables = status_tables(scored)
-        self._near: list[_Attraction] = []
+        self._near: list[_ReplicaAffinity] = []
         self._far: set[str] = set()  # the sources of the volumes to keep away from
         self._avoided: set[str] = set()
         for volume in scored:
-            if volume.location.shared_service and wants_distance(volume.keys):
+            if volume.location.shared_service and prefers_remote(volume.keys):
                 self._far.add(volume.source)
                 self._avoided |= volume.location.serving
             else:
-                self._near.append(_Attraction(volume, place_of))
+                self._near.append(_ReplicaAffinity(volume, topology_of))
         self.most = _BEST * max(len(self._near) + bool(self._far), 1)
 
     def shares(self, nodes: Sequence[str]) -> dict[str, float]:
         """Each node's points, divided by the most that are possible."""
-        # But for the few that hold something, nodes of one place and status score alike, and are worked out once.
+        # But for the few that hold something, nodes of one topology and status score alike, and are worked out once.
         special = {node: node for node in self._avoided.union(*(near.holders for near in self._near))}
         statuses = (map(table.get, nodes) for table in self._tables.values())
-        shares = map(cache(self._share), map(special.get, nodes), map(self._place_of, nodes), *statuses)
+        shares = map(cache(self._share), map(special.get, nodes), map(self._topology_of, nodes), *statuses)
         return dict(zip(nodes, shares, strict=True))
 
-    def _share(self, node: str | None, place: Place, *statuses: Status | None) -> float:
+    def _share(self, node: str | None, topology: Topology, *statuses: Status | None) -> float:
         if node in self._avoided:
             return _LEAST / self.most
         status = dict(zip(self._tables, statuses, strict=True))
-        points = sum(near.points(node, place, status.get(near.source, Status.ONLINE)) for near in self._near)
+        points = sum(near.points(node, topology, status.get(near.source, Status.ONLINE)) for near in self._near)
         if self._far and all(status.get(source, Status.ONLINE) is Status.ONLINE for source in self._far):
             points += _BEST
         return (points or _LEAST) / self.most

@@ -40,15 +40,15 @@ class Health:
     def __init__(self, source: str, changed: Changed) -> None:
         self.source, self._changed = source, changed
         self.state = State.LOADING
-        self._trouble = ""
+        self._problem = ""
         self._lock = threading.Lock()
 
-    def set(self, state: State, trouble: str = "") -> None:
+    def set(self, state: State, problem: str = "") -> None:
         with self._lock:
             before, self.state = self.state, state
-            news, self._trouble = trouble != self._trouble, trouble
-        if state is State.FAILING and news:
-            log.warning("the storage source %s is failing, so pods with strict volumes wait: %s", self.source, trouble)
+            differs, self._problem = problem != self._problem, problem
+        if state is State.FAILING and differs:
+            log.warning("the storage source %s is failing, so pods with strict volumes wait: %s", self.source, problem)
         elif state is State.UP and before is not State.UP:
             log.info("the storage source %s is up", self.source)
         if state is not before:
@@ -56,7 +56,7 @@ class Health:
 
 
 class Source(Protocol):
-    """`notice` and `locate` are called under the cluster's lock, and do no I/O."""
+    """`volume_changed` and `locate` are called under the cluster's lock, and do no I/O."""
 
     @property
     def health(self) -> Health: ...
@@ -65,7 +65,7 @@ class Source(Protocol):
 
     def stop(self) -> None: ...
 
-    def notice(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
+    def volume_changed(self, before: PersistentVolume | None, after: PersistentVolume | None) -> None:
         """A PersistentVolume, of any driver, has come, changed or gone."""
 
     def locate(self, volume: PersistentVolume) -> Answer | None:

@@ -68,10 +68,10 @@ class FailedLookup:
     shared_service: bool | None = None  # as last known
 
 
-def wants_distance(keys: Keys) -> bool:
+def prefers_remote(keys: Keys) -> bool:
     """Of a shared-service volume."""
     return is_set(keys, REMOTE, default=True)
 
 
-def demands_distance(keys: Keys) -> bool:
-    return wants_distance(keys) and is_set(keys, REMOTE_ONLY)
+def requires_remote(keys: Keys) -> bool:
+    return prefers_remote(keys) and is_set(keys, REMOTE_ONLY)

@@ -1,17 +1,17 @@
-"""A collection of the API server, kept as a dict. A resync, or an edit of a field that is not kept, is no change."""
+"""A watched collection, cached as a dict. A resync, or an edit of a field that is not kept, is no change."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from cachelet.kube.api import Json
 from cachelet.kube.watch import Watch
-from cachelet.scheduler import Context
+from cachelet.scheduler.context import Context
 from cachelet.scheduler.storage.source import State
 
 T = TypeVar("T")
 
 
-class Feed(Generic[T]):
+class Informer(Generic[T]):
     """`items` changes, and both callbacks run, under the cluster's lock."""
 
     def __init__(
@@ -28,14 +28,14 @@ class Feed(Generic[T]):
         self._watch: Watch[tuple[str, T]] | None = None
         self.items: dict[str, T] = {}
         self.state = State.OFF
-        self.trouble = ""
+        self.problem = ""
 
     def start(self) -> None:
         """Does nothing while it runs."""
         with self._lock:
             if self._watch is None:
                 self.state = State.LOADING
-                self._watch = Watch(self._api, self._path, self._read, self, on_trouble=self._troubled)
+                self._watch = Watch(self._api, self._path, self._read, self, on_trouble=self._set_problem)
                 self._watch.start()
 
     def stop(self) -> None:
@@ -46,7 +46,7 @@ class Feed(Generic[T]):
         """Stop and forget. It may be started again."""
         with self._lock:
             self.stop()
-            self._watch, self.state, self.trouble = None, State.OFF, ""
+            self._watch, self.state, self.problem = None, State.OFF, ""
             self.listed([])
 
     def listed(self, items: list[tuple[str, T]]) -> None:
@@ -72,15 +72,15 @@ class Feed(Generic[T]):
             self.items[key] = value
         self._on_change(key, before, value)
 
-    def _troubled(self, trouble: str) -> None:
+    def _set_problem(self, problem: str) -> None:
         with self._lock:
             if self._watch:
-                self.state, self.trouble = State.FAILING if trouble else State.UP, trouble
+                self.state, self.problem = State.FAILING if problem else State.UP, problem
                 self._on_state()
 
 
-def worst(feeds: Iterable[Feed[Any]]) -> tuple[State, str]:
-    """The state of several feeds together, and the trouble of one that is failing."""
-    troubles = {feed.state: feed.trouble for feed in feeds}
-    state = next((state for state in (State.FAILING, State.LOADING, State.UP) if state in troubles), State.OFF)
-    return state, troubles.get(state, "")
+def combined_state(informers: Iterable[Informer[Any]]) -> tuple[State, str]:
+    """The state of several informers together, and the problem of one that is failing."""
+    problems = {informer.state: informer.problem for informer in informers}
+    state = next((state for state in (State.FAILING, State.LOADING, State.UP) if state in problems), State.OFF)
+    return state, problems.get(state, "")

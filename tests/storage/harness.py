@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 _LABELS = {"rack": "px/rack", "zone": "topology.kubernetes.io/zone", "region": "topology.kubernetes.io/region"}
 
 
-class Rig:
+class StorageHarness:
     def __init__(self):
         self.api, self.cluster, self.engine = MemoryApi(), Cluster(), Engine()
         self.reconsidered = 0

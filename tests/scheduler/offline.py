@@ -1,8 +1,11 @@
-"""The scheduler without an API server: its picture of the cluster is filled by hand."""
+"""The scheduler without an API server: the test fills its cache of the cluster."""
 
 import json
 import time
 from functools import cache
+from types import SimpleNamespace
+
+from prometheus_client import CollectorRegistry
 
 from cachelet.kube import resctrlnode
 from cachelet.kube.reservations import CacheReservation
@@ -14,9 +17,13 @@ from cachelet.policy.node import Policy
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
-from cachelet.scheduler import Registry, records
+from cachelet.scheduler import Context, Registry, records
+from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.config import build_profiles
-from cachelet.scheduler.service import Options, Scheduler
+from cachelet.scheduler.engine import Engine
+from cachelet.scheduler.extender import Extender
+from cachelet.scheduler.waiting import WaitingPods
+from cachelet.service.loop import EventLoop
 from cachelet.sim.spec import simulate
 
 
@@ -43,13 +50,16 @@ def resctrl_node(name, profile, config="", pods=(), foreign=()):
     return json.loads(json.dumps({"metadata": {"name": name}, "status": status}))
 
 
-class Stage:
+class OfflineScheduler:
     def __init__(self):
-        self.scheduler = scheduler = Scheduler(None, Options())
-        scheduler.extender._missing = list
-        self.cluster, self.engine, self.context = scheduler.cluster, scheduler.engine, scheduler.context
-        self.failures = []
-        self.engine.on_failure = self.failures.append
+        self.cluster, self.engine, self.failures, self.events = Cluster(), Engine(), [], []
+        waiting = WaitingPods(None, self.cluster, self.engine, EventLoop())
+        self.extender = Extender(self.cluster, self.engine, None, waiting, list, self.failures.append)
+        events = SimpleNamespace(
+            emit=lambda subject, reason, message, warning: self.events.append((subject.name, message))
+        )
+        self.context = Context(None, self.cluster, self.engine, events, CollectorRegistry(), waiting.reconsider, bool)
+        self.configure(None)
 
     def configure(self, document, registry=None):
         self.engine.profiles = build_profiles(Field(document), registry or Registry(), self.context)
@@ -74,7 +84,7 @@ class Stage:
         self.cluster.set_reservation(name, CacheReservation(name, name, 1, time.time(), False, spec, status))
 
     def ask(self, verb, **request):
-        return json.loads(self.scheduler.extender.verbs[verb](json.dumps(request).encode()))
+        return json.loads(self.extender.verbs[verb](json.dumps(request).encode()))
 
     def filter(self, pod):
         """Each node's reason, which is empty if it passes."""

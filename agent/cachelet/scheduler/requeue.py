@@ -1,4 +1,4 @@
-"""Touching a pod. kube-scheduler then tries it again at once, and any Binding of ours still on its way is void."""
+"""Requeueing a pod by annotating it. kube-scheduler then tries it again at once, and a Binding in flight fails."""
 
 import time
 from http import HTTPStatus
@@ -10,7 +10,7 @@ from cachelet.kube.events import Subject
 ANNOTATION = "scheduler.cachelet.io/retry"
 
 
-def fetch(api: Api, pod: Subject) -> Json | None:
+def get_pod(api: Api, pod: Subject) -> Json | None:
     """None if it is gone, also when another pod has its name now."""
     try:
         found = api.get(path_of("v1", "pods", pod.name, pod.namespace))
@@ -21,12 +21,12 @@ def fetch(api: Api, pod: Subject) -> Json | None:
     return found if found["metadata"]["uid"] == pod.uid else None
 
 
-def touch(api: Api, pod: Subject) -> Json | None:
+def requeue(api: Api, pod: Subject) -> Json | None:
     """The pod afterwards, or None if it is gone. One that is bound is left as it is.
 
     If it comes back unbound, it stays so: our Bindings name the version of the pod that they were made for.
     """
-    found = fetch(api, pod)
+    found = get_pod(api, pod)
     if found is None or found["spec"].get("nodeName"):
         return found
     metadata = {
@@ -38,4 +38,4 @@ def touch(api: Api, pod: Subject) -> Json | None:
     except ApiError as error:
         if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             raise
-    return fetch(api, pod)  # somebody else changed it, which does as well
+    return get_pod(api, pod)  # Somebody else changed it, which has the same effect.

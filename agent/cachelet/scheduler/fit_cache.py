@@ -1,0 +1,70 @@
+"""Cached results of the capacity check. For 5,000 nodes, the planner runs once for each class of equivalent nodes."""
+
+from collections.abc import Callable, Hashable, Mapping
+from fnmatch import fnmatchcase
+
+from cachelet.pod import Pod
+from cachelet.policy import annotations, koordinator
+from cachelet.policy.config import Config
+from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.scheduler.node_info import FitResult, NodeInfo, resolve_request
+from cachelet.scheduler.refusal import Refusal
+
+_MAX_REQUESTS = 256
+_MAX_CLASSES = 1024  # for each request
+
+_NodeLookup = Callable[[str], NodeInfo | Refusal]
+
+
+class FitCache:
+    def __init__(self, look_up: _NodeLookup) -> None:
+        self._look_up = look_up
+        self._by_request: dict[Hashable, _Results] = {}  # The most recently used is last.
+        self._namespace_globs: set[str] = set()
+
+    def add_config(self, config: Config) -> None:
+        """Call this before a node uses the config. Namespaces that no config tells apart share their results."""
+        if new := {glob for rule in config.namespaces for glob in rule.patterns} - self._namespace_globs:
+            self._namespace_globs |= new
+            self._by_request.clear()
+
+    def results(self, pod: Pod, reserving: bool = False) -> Mapping[str, FitResult]:
+        """Index it with any node's name. With `reserving`, the pod is a reservation's template."""
+        given = frozenset(annotations.relevant(pod.annotations).items())
+        matching = frozenset(glob for glob in self._namespace_globs if fnmatchcase(pod.namespace, glob))
+        key = (matching, koordinator.qos_class(pod), given, reserving)
+        known = self._by_request.pop(key, None)
+        self._by_request[key] = _Results(self._look_up, pod, reserving) if known is None else known
+        if len(self._by_request) > _MAX_REQUESTS:
+            del self._by_request[next(iter(self._by_request))]
+        return self._by_request[key]
+
+    def invalidate(self, node: str) -> None:
+        for results in self._by_request.values():
+            results.pop(node, None)
+
+
+class _Results(dict[str, FitResult]):
+    """The results of one request by node, each worked out when it is first read."""
+
+    def __init__(self, look_up: _NodeLookup, pod: Pod, reserving: bool) -> None:
+        self._look_up, self._pod, self._reserving = look_up, pod, reserving
+        self._requests: dict[Policy, ResolvedRequest] = {}
+        self._by_class: dict[Hashable, FitResult] = {}
+
+    def __missing__(self, node: str) -> FitResult:
+        info = self._look_up(node)
+        if isinstance(info, Refusal):  # It is not kept, as a request can name any number of nodes that do not exist.
+            return FitResult(info)
+        policy = info.layout.policy
+        if (request := self._requests.get(policy)) is None:
+            request = self._requests[policy] = resolve_request(policy, self._pod, self._reserving)
+        key = info.equivalence_class(request)
+        if (result := self._by_class.get(key)) is None:
+            result = info.check_template(self._pod) if self._reserving else info.check_pod(self._pod)
+            if len(self._by_class) >= _MAX_CLASSES:
+                self._by_class.clear()
+            if key is not None:
+                self._by_class[key] = result
+        self[node] = result
+        return result

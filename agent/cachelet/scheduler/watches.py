@@ -1,0 +1,81 @@
+"""The watches that keep the scheduler's cache of the cluster up to date."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from http import HTTPStatus
+from typing import Any, Generic, TypeVar
+
+from cachelet.kube import resctrlnode, reservations
+from cachelet.kube.api import Api, Json, path_of
+from cachelet.kube.pods import UNFINISHED
+from cachelet.kube.reservations import CacheReservation
+from cachelet.kube.watch import Consumer, Watch
+from cachelet.scheduler import records
+from cachelet.scheduler.cluster import Cluster
+
+T = TypeVar("T")
+
+
+class RequiredWatch(Watch[T]):
+    """A watch that scheduling waits for. A resource whose CRD is not installed counts as empty."""
+
+    def __init__(
+        self, api: Api, path: str, convert: Callable[[Json], T], consumer: Consumer[T], fields: str = ""
+    ) -> None:
+        super().__init__(api, path, convert, consumer, fields=fields)
+        self._plural = path.rpartition("/")[2]
+
+    def missing(self) -> list[str]:
+        not_installed = self.error is not None and self.error.status == HTTPStatus.NOT_FOUND
+        if self.synced.is_set() or not_installed:
+            return []
+        return [f"the {self._plural} are not known yet: {self.trouble}"]
+
+
+class _CacheWriter(Generic[T]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        known: Mapping[str, T],
+        key: Callable[[T], str],
+        store: Callable[[str, T | None], object],
+    ) -> None:
+        self._lock, self._known, self._key, self._store = cluster.lock, known, key, store
+
+    def listed(self, items: Iterable[T]) -> None:
+        listed = {self._key(item): item for item in items}
+        with self._lock:
+            for key in self._known.keys() - listed.keys():
+                self._store(key, None)
+            for key, item in listed.items():
+                self._store(key, item)
+
+    def changed(self, item: T) -> None:
+        with self._lock:
+            self._store(self._key(item), item)
+
+    def deleted(self, item: T) -> None:
+        with self._lock:
+            self._store(self._key(item), None)
+
+
+def cluster_watches(api: Api, cluster: Cluster) -> list[RequiredWatch[Any]]:
+    def set_agent(name: str, record: records.AgentRecord | None) -> None:
+        cluster.set_agent(name, record, time.time())
+
+    def set_reservation(uid: str, record: CacheReservation | None) -> None:
+        if record:
+            cluster.set_reservation_if_newer(record)
+        else:
+            cluster.set_reservation(uid, None)
+
+    nodes = _CacheWriter(cluster, cluster.nodes, lambda node: node.name, cluster.set_node)
+    agents = _CacheWriter(cluster, cluster.agents, lambda agent: agent.name, set_agent)
+    pods = _CacheWriter(cluster, cluster.pods, lambda pod: pod.uid, cluster.set_pod)
+    reserved = _CacheWriter(cluster, cluster.reservations, lambda reservation: reservation.uid, set_reservation)
+    return [
+        RequiredWatch(api, path_of("v1", "nodes"), records.read_node_record, nodes),
+        RequiredWatch(api, resctrlnode.COLLECTION, records.read_agent_record, agents),
+        RequiredWatch(api, path_of("v1", "pods"), records.read_pod_record, pods, fields=UNFINISHED),
+        RequiredWatch(api, reservations.COLLECTION, reservations.read_reservation, reserved),
+    ]
