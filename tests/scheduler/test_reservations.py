@@ -2,6 +2,8 @@
 
 import pytest
 
+from cachelet.api.document import from_json
+from cachelet.api.reservation import TemplateSpec
 from cachelet.kube.pods import to_pod
 from cachelet.kube.reservations import CacheReservation
 from cachelet.scheduler import Cycle
@@ -216,7 +218,7 @@ def label(key, operator, *values):
 )
 def test_where_a_template_may_go(spec, taint, allowed):
     node = NodeRecord("n", {"zone": "a", "cores": "16"}, (Taint("gpu", "yes", taint),) if taint else ())
-    assert (constraints.refusal(spec, node) is None) == allowed
+    assert (constraints.refusal(from_json(TemplateSpec, spec), node) is None) == allowed
 
 
 @pytest.mark.parametrize(("ttl", "seconds"), [(None, 86400), ("1h30m", 5400), ("1.5s", 1.5), (0, None), ("0s", None)])

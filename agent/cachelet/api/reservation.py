@@ -148,7 +148,7 @@ class CurrentOwner(Document, frozen=True):
     uid: Annotated[str, REQUIRED]
 
 
-class Condition(Document, frozen=True, omit_defaults=True):
+class Condition(Document, frozen=True):
     type: Annotated[str, REQUIRED]
     status: Annotated[str, REQUIRED]
     reason: str = ""
@@ -162,9 +162,7 @@ Amounts = Annotated[
 ]
 
 
-class ReservationStatus(Document, frozen=True, omit_defaults=True):
-    """Empty fields are not written, as the API server would refuse an empty phase or time."""
-
+class ReservationStatus(Document, frozen=True):
     phase: Annotated[str, one_of(*Phase)] = ""
     node_name: str = ""
     allocatable: Amounts = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from cachelet.api.reservation import RESTRICTED
 from cachelet.errors import InputError
 from cachelet.kube.api import Json
 from cachelet.kube.reservations import CACHE, SLOTS, WAYS, CacheReservation, Phase
@@ -71,7 +72,7 @@ def _costs_a_slot(layout: Layout, group: str) -> bool:
 def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
     """None if the pod cannot use it now."""
     cluster = cycle.cluster
-    closed = reservation.deleting or reservation.spec.get("unschedulable") or now >= reservation.expires
+    closed = reservation.deleting or reservation.typed_spec.unschedulable or now >= reservation.expires
     if reservation.phase != Phase.AVAILABLE or closed:
         return None
     if isinstance(info := cluster.node_info(reservation.node, cycle.evicted), Refusal):
@@ -89,7 +90,7 @@ def fit(cycle: Cycle, reservation: CacheReservation, now: float) -> Fit | None:
         return None
     inside = all(after[key] <= limit.get(key, after[key]) for key in _MEASURES)
     uses_it = not others or after == before or (own[WAYS] > 0 and before[WAYS] < limit.get(WAYS, 0))
-    if not uses_it or not (inside or reservation.spec.get("allocatePolicy") != "Restricted"):
+    if not uses_it or not (inside or reservation.typed_spec.allocate_policy != RESTRICTED):
         return None
     return Fit(inside, _fullness(after, limit))
 

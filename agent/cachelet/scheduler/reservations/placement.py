@@ -20,10 +20,10 @@ class ScheduleResult(NamedTuple):
 
 def schedule_reservation(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> ScheduleResult | Failure:
     """Needs the cluster's lock. Changes nothing, so a failure leaves nothing to roll back."""
-    template = reservation.spec.get("template", {})
-    annotations, spec = template.get("metadata", {}).get("annotations", {}), template.get("spec", {})
+    template = reservation.typed_spec.template
+    annotations, spec = template.metadata.annotations, template.spec
     pod = Pod(reservation.uid, "", reservation.name, annotations=annotations, created=reservation.created)
-    cycle = Cycle(pod, template, reservation.subject, cluster, reservation)
+    cycle = Cycle(pod, reservation.spec.get("template", {}), reservation.subject, cluster, reservation)
     refusals: dict[str, Refusal] = {
         name: refusal for name, node in cluster.nodes.items() if (refusal := constraints.refusal(spec, node))
     }
