@@ -96,10 +96,10 @@ def test_from_pending_to_succeeded(fleet, extender):
     assert f"cachelet-reserved-{uid}" in fleet.agents["tight"].status()["groups"]
     assert "Available" in fleet.cluster.kubectl("get", "cres")
 
-    fleet.add_pod("stranger", THREE_WAYS, **on("tight"))
+    fleet.add_pod("non-owner", THREE_WAYS, **on("tight"))
     fleet.add_pod("too-big", asking(cache="10Mi", exclusive="true"), OWNER, **on("tight"))
     fleet.add_pod("gatecrasher", THREE_WAYS, OWNER, nodeName="tight")
-    wait_for_refusal(fleet, "stranger")
+    wait_for_refusal(fleet, "non-owner")
     wait_for_refusal(fleet, "too-big")
     wait_until_equal(lambda: reason(fleet, "gatecrasher"), "NoFreeWays")
 
@@ -113,10 +113,10 @@ def test_from_pending_to_succeeded(fleet, extender):
     fleet.delete_pod("gatecrasher")
     fleet.delete_pod("too-big")
     fleet.delete_pod("db")
-    assert fleet.node_of("stranger") == "tight"
+    assert fleet.node_of("non-owner") == "tight"
 
 
-def test_a_lasting_one_tops_up_returns_and_expires_without_harm_to_its_owner(fleet, extender):
+def test_a_reusable_one_serves_a_larger_owner_and_expires_without_harm_to_it(fleet, extender):
     reserve(fleet, "failover", allocateOnce=False, ttl=0)
     wait_for_phase(fleet, "failover", "Available")
     fleet.add_pod("first", asking(cache="4ways", exclusive="true"), OWNER)
@@ -126,8 +126,8 @@ def test_a_lasting_one_tops_up_returns_and_expires_without_harm_to_its_owner(fle
 
     fleet.add_pod("second", asking(cache="2ways", exclusive="true"), OWNER)
     wait_until_equal(lambda: held(fleet), [("exclusive", 2)])
-    fleet.add_pod("stranger", asking(cache="2ways", exclusive="true"), **on("tight"))
-    wait_for_refusal(fleet, "stranger")
+    fleet.add_pod("non-owner", asking(cache="2ways", exclusive="true"), **on("tight"))
+    wait_for_refusal(fleet, "non-owner")
     group = fleet.agents["tight"].status()["pods"]["default/second"]["group"]
     before = fleet.groups("tight")[group]
 

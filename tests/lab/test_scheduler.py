@@ -60,52 +60,52 @@ def filter_calls(extender):
 
 
 def test_twenty_pods_race_for_the_last_slot(fleet, extender):
-    fleet.add_pod("resident", exclusive(1), **ON_SMALL)
-    fleet.node_of("resident")
-    racers = [f"racer-{number}" for number in range(20)]
-    for name in racers:
+    fleet.add_pod("running", exclusive(1), **ON_SMALL)
+    fleet.node_of("running")
+    competing = [f"competing-{number}" for number in range(20)]
+    for name in competing:
         fleet.add_pod(name, exclusive(1), schedulingGates=[{"name": "test/start"}], **ON_SMALL)
-    for name in racers:
+    for name in competing:
         fleet.api.patch(f"{PODS}/{name}", {"spec": {"schedulingGates": None}})
 
     def winners():
-        return [name for name, node in fleet.placements().items() if node and name in racers]
+        return [name for name, node in fleet.placements().items() if node and name in competing]
 
-    def at_rest():
-        losers = [name for name in racers if name not in winners()]
+    def settled():
+        losers = [name for name in competing if name not in winners()]
         return all(f"1 {NO_SLOT}" in fleet.why_pending(name) for name in losers) and winners()
 
     for _ in range(2):
-        (winner,) = wait_for("one to win and the rest to be refused", at_rest)
+        (winner,) = wait_for("one to win and the rest to be refused", settled)
         time.sleep(1)
         calls = filter_calls(extender)
         time.sleep(3)
-        assert filter_calls(extender) - calls < len(racers), "the rejected pods spin"
+        assert filter_calls(extender) - calls < len(competing), "the rejected pods spin"
         assert winners() == [winner]
         began = time.monotonic()
         fleet.delete_pod(winner)
-        racers.remove(winner)
+        competing.remove(winner)
         wait_for("another to bind", winners)
         print(f"another was bound {time.monotonic() - began:.2f} s after the deletion")
     assert len(winners()) == 1
 
 
 def test_no_pod_that_it_places_lacks_capacity(fleet, extender):
-    chance, names = random.Random(8), iter(f"pod-{number}" for number in range(10_000))
-    wishes = [
-        lambda: exclusive(chance.randint(1, 4)),
-        lambda: asking(cache=f"{chance.randint(1, 10)}ways"),
-        lambda: asking(bandwidth=f"{chance.randint(1, 9)}0%"),
-        lambda: asking(cache=chance.choice(["0-50%", "50-100%", "12Mi"]), bandwidth="50%"),
+    rng, names = random.Random(8), iter(f"pod-{number}" for number in range(10_000))
+    requests = [
+        lambda: exclusive(rng.randint(1, 4)),
+        lambda: asking(cache=f"{rng.randint(1, 10)}ways"),
+        lambda: asking(bandwidth=f"{rng.randint(1, 9)}0%"),
+        lambda: asking(cache=rng.choice(["0-50%", "50-100%", "12Mi"]), bandwidth="50%"),
         lambda: asking(class_="batch"),
         dict,
     ]
     refused = 0
     for _ in range(scaled(4, 40)):
         for _ in range(20):
-            fleet.add_pod(next(names), chance.choice(wishes)())
+            fleet.add_pod(next(names), rng.choice(requests)())
         wait_for(
-            "a verdict on each",
+            "each to be bound or refused",
             lambda: all(n or "nodes are" in fleet.why_pending(p) for p, n in fleet.placements().items()),
         )
         placed = {pod: node for pod, node in fleet.placements().items() if node}
@@ -115,7 +115,7 @@ def test_no_pod_that_it_places_lacks_capacity(fleet, extender):
             wait_for(f"{node} to know its pods", lambda agent=agent, mine=mine: mine <= agent.status()["pods"].keys())
             lacking = {key: pod for key, pod in agent.status()["pods"].items() if pod["reason"] in SHORTAGES}
             assert not lacking
-        for pod in chance.sample(sorted(fleet.placements()), 8):
+        for pod in rng.sample(sorted(fleet.placements()), 8):
             fleet.delete_pod(pod)
     assert refused, "the workload never filled the fleet"
 
@@ -143,7 +143,7 @@ def test_equal_pods_gather_in_one_group(fleet, extender):
     assert {fleet.node_of(f"next-{number}") for number in range(4)} == {node}
 
 
-def test_a_pod_is_woken_by_room_that_only_we_can_see_even_after_a_restart(fleet, extender):
+def test_a_pod_is_requeued_for_capacity_that_only_we_can_see_even_after_a_restart(fleet, extender):
     fleet.add_pod("wide", exclusive(10), **ON_SMALL)
     wait_for_refusal(fleet, "wide", "exclusive.max")
     extender.kill()
@@ -159,15 +159,15 @@ def test_a_pod_is_woken_by_room_that_only_we_can_see_even_after_a_restart(fleet,
 def test_preemption_is_vetoed_unless_it_frees_what_the_pod_needs(fleet, extender):
     fleet.api.create(path_of("scheduling.k8s.io/v1", "priorityclasses"), {"metadata": {"name": "high"}, "value": 1000})
     container = fleet.add_pod("holder", exclusive(6), priorityClassName="high", **ON_SMALL)["spec"]["containers"][0]
-    greedy = [{**container, "volumeMounts": [], "resources": {"requests": {"cpu": "60"}}}]
-    fleet.add_pod("victim", exclusive(1), containers=greedy, **ON_SMALL)
+    large = [{**container, "volumeMounts": [], "resources": {"requests": {"cpu": "60"}}}]
+    fleet.add_pod("victim", exclusive(1), containers=large, **ON_SMALL)
     fleet.node_of("holder"), fleet.node_of("victim")
-    fleet.add_pod("too-wide", exclusive(4), containers=greedy, priorityClassName="high", **ON_SMALL)
+    fleet.add_pod("too-wide", exclusive(4), containers=large, priorityClassName="high", **ON_SMALL)
     wait_for_refusal(fleet, "too-wide", "Insufficient cpu")
     assert extender.metric("cachelet_scheduler_request_duration_seconds_count", verb="preempt")
     assert fleet.placements() == {"holder": "small", "victim": "small", "too-wide": ""}
     wait_until_equal(lambda: {reason for reason, _ in fleet.events("too-wide")}, {"Unschedulable"})
-    fleet.add_pod("narrow", exclusive(2), containers=greedy, priorityClassName="high", **ON_SMALL)
+    fleet.add_pod("narrow", exclusive(2), containers=large, priorityClassName="high", **ON_SMALL)
     fleet.node_of("narrow")
     assert "victim" not in fleet.placements()
 
@@ -191,7 +191,7 @@ profiles: [{name: careful, plugins: [{pluginRef: maintenance}, {pluginRef: cache
         assert fleet.node_of("claimed") == "small"
 
 
-def test_it_binds_nothing_until_its_caches_are_filled(fleet):
+def test_it_binds_nothing_until_its_caches_have_synced(fleet):
     pod = fleet.add_pod("early", schedulerName="nobody")
     binding = {"PodName": "early", "PodNamespace": "default", "PodUID": pod["metadata"]["uid"], "Node": "bare"}
     with ApiTap() as tap:
@@ -205,7 +205,7 @@ def test_it_binds_nothing_until_its_caches_are_filled(fleet):
             assert "not ready" in json.loads(call("/filter", {"Pod": pod, "NodeNames": ["bare"]})[1])["Error"]
             tap.reading.set()
             wait_until_equal(lambda: call("/readyz")[0], 200)
-            assert "gone" in json.loads(call("/bind", binding | {"PodUID": "a-namesake"})[1])["Error"]
+            assert "gone" in json.loads(call("/bind", binding | {"PodUID": "another-uid"})[1])["Error"]
             assert fleet.placements() == {"early": ""}
             assert json.loads(call("/bind", binding)[1]) == {"Error": ""}
             assert fleet.placements() == {"early": "bare"}
@@ -214,22 +214,27 @@ def test_it_binds_nothing_until_its_caches_are_filled(fleet):
 
 
 @pytest.mark.parametrize(("when", "bound"), [("before", False), ("after", True)])
-def test_a_bind_without_an_answer_holds_its_place_until_the_outcome_is_known(fleet, when, bound):
+def test_a_bind_without_an_answer_stays_assumed_until_the_outcome_is_known(fleet, when, bound):
     with ApiTap() as tap, Extender(kubeconfig=tap.kubeconfig) as extender:
-        pod = fleet.add_pod("doubtful", exclusive(8), schedulerName="nobody")
+        pod = fleet.add_pod("unconfirmed", exclusive(8), schedulerName="nobody")
         probe = {"Pod": fleet.add_pod("probe", exclusive(1), schedulerName="nobody"), "NodeNames": ["small"]}
-        binding = {"PodName": "doubtful", "PodNamespace": "default", "PodUID": pod["metadata"]["uid"], "Node": "small"}
+        binding = {
+            "PodName": "unconfirmed",
+            "PodNamespace": "default",
+            "PodUID": pod["metadata"]["uid"],
+            "Node": "small",
+        }
         setattr(tap, when, lambda *write: True)
         assert "no answer" in json.loads(call("/bind", binding)[1])["Error"]
         assert json.loads(call("/filter", probe)[1])["NodeNames"] == []
         tap.heal()
         wait_until_equal(lambda: extender.metric("cachelet_scheduler_holds"), 0)
-        assert bool(fleet.placements()["doubtful"]) == bound
+        assert bool(fleet.placements()["unconfirmed"]) == bound
         assert json.loads(call("/filter", probe)[1])["NodeNames"] == ([] if bound else ["small"])
     if not bound:  # the Binding that was lost can no longer arrive late
         late = {"metadata": {key: pod["metadata"][key] for key in ("name", "uid", "resourceVersion")}}
         with pytest.raises(ApiError, match=r"Precondition failed|has been modified"):
-            fleet.api.create(f"{PODS}/doubtful/binding", late | {"target": {"name": "small"}})
+            fleet.api.create(f"{PODS}/unconfirmed/binding", late | {"target": {"name": "small"}})
 
 
 def test_a_node_whose_agent_stops_takes_only_pods_that_ask_for_nothing(fleet, extender):
@@ -239,8 +244,8 @@ def test_a_node_whose_agent_stops_takes_only_pods_that_ask_for_nothing(fleet, ex
         wait_until_equal(lambda: fleet.get(OURS, "resctrlnodes", "small")["status"]["agent"]["state"], "Stopped")
         fleet.add_pod("plain", **ON_SMALL)
         assert fleet.node_of("plain") == "small"
-        fleet.add_pod("needy", asking(cache="25%"), **ON_SMALL)
-        wait_for_refusal(fleet, "needy", "no agent")
+        fleet.add_pod("annotated", asking(cache="25%"), **ON_SMALL)
+        wait_for_refusal(fleet, "annotated", "no agent")
     finally:
         agent.start()
-    assert fleet.node_of("needy") == "small"
+    assert fleet.node_of("annotated") == "small"

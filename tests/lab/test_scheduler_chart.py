@@ -32,7 +32,7 @@ def import_kube_scheduler():
 
 
 def activity(cluster):
-    """Each replica's own word on whether it is in charge."""
+    """Whether each replica reports itself as active."""
     found = {}
     for pod in json.loads(cluster.kubectl("get", "pods", SYSTEM, SELECTOR, "-o", "json"))["items"]:
         try:

@@ -81,7 +81,7 @@ def test_volumes_of_two_sources_count_together(running):
     assert running.points("data", "nfs", most=200) == {"n1": 200, "n2": 5}
 
 
-def test_a_heartbeat_wakes_no_pod_and_a_new_replica_does(running):
+def test_a_heartbeat_requeues_no_pod_and_a_new_replica_does(running):
     assert local(running) == ["n1"]
     running.api.put(longhorn_node("n2") | {"spec": {"tags": ["ssd"]}}, replica("other", "n2"))
     assert running.reconsidered == 0
@@ -101,7 +101,7 @@ def test_it_is_quietly_off_until_its_first_volume_appears(harness, caplog):
     assert not [path for path in harness.api.asked if "v1beta2/" in path]
     harness.api.longhorn = PLURALS
     harness.api.put(VOLUME)
-    wait_until_equal(lambda: local(harness), ["n1"], seconds=20)  # less than the pause between two looks
+    wait_until_equal(lambda: local(harness), ["n1"], seconds=20)  # less than the pause between two discovery requests
     assert caplog.messages == []
 
 

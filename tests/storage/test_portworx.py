@@ -61,7 +61,7 @@ def test_a_pod_waits_for_the_first_look_up_of_a_new_volume(harness, gateway, por
     assert harness.points("data") == BESIDE
 
 
-def test_a_poll_wakes_pods_only_with_news(running, gateway):
+def test_a_poll_requeues_pods_only_after_a_change(running, gateway):
     assert running.kept("data", preferLocalNodeOnly="true") == ["n1"]
     polls = len(gateway.requests)
     wait_for("more polls", lambda: len(gateway.requests) > polls + 4)

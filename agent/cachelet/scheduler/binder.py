@@ -81,7 +81,7 @@ class Binder:
             self._in_flight.add(uid)
 
     def _send(self, cycle: Cycle, node: str) -> None:
-        pod, check_in = cycle.subject, None
+        pod, recheck_after = cycle.subject, None
         metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": cycle.manifest["metadata"]["resourceVersion"]}
         binding = {
             "apiVersion": "v1",
@@ -95,16 +95,16 @@ class Binder:
                 raise OperationError("this replica is no longer in charge")
             try:
                 self._api.create(path_of("v1", "pods", pod.name, pod.namespace, "binding"), binding)
-                check_in = _WATCH_TIMEOUT
+                recheck_after = _WATCH_TIMEOUT
             except ApiError as error:
-                check_in = 0.1 if error.transient or error.status == HTTPStatus.CONFLICT else None
+                recheck_after = 0.1 if error.transient or error.status == HTTPStatus.CONFLICT else None
                 raise
         finally:
-            if check_in is None:
+            if recheck_after is None:
                 with self._cluster.lock:
                     self._cluster.forget_assumed(pod.uid)
             else:
-                self._unconfirmed.add(pod.uid, check_in)
+                self._unconfirmed.add(pod.uid, recheck_after)
 
     def _resolve(self, uid: str) -> bool:
         """A pod is assumed until the watch shows it bound or gone, which never happens if its Binding was lost."""

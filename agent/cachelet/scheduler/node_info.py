@@ -216,6 +216,6 @@ def _explained(what: str, note: Note) -> Refusal:
 
 def _max_exclusive_ways_for(request: ResolvedRequest) -> float:
     """How many of the node's ways can be exclusive while the shared pool still holds this request."""
-    by_taken = enumerate(request.resolution.notes_by_exclusive_ways)
-    too_many = (taken for taken, notes in by_taken if any(note.reason is Reason.POOL_TOO_SMALL for note in notes))
+    by_ways = enumerate(request.resolution.notes_by_exclusive_ways)
+    too_many = (ways for ways, notes in by_ways if any(note.reason is Reason.POOL_TOO_SMALL for note in notes))
     return next(too_many, math.inf) - 1
