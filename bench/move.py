@@ -22,6 +22,7 @@ from cachelet.resctrl.port import DEFAULT_ROOT
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tasks
 from cachelet.service.loop import EventLoop
+from cachelet.status.store import StatusStore
 
 THREADS = 1000
 
@@ -30,8 +31,15 @@ def measure(scale: float) -> Iterator[Row]:
     fs, config = RealResctrl(DEFAULT_ROOT), parse_text("classes: {a: {cache: 25%}, b: {cache: 50%}}")
     with workload() as load:
         ours, theirs = load.pod(THREADS), load.pod(THREADS)
-        hook = ResctrlHook(fs, Cgroups(load.root), DefaultGroupBackup(None), ExecEvents.NONE)
-        hook.start(EventLoop(), lambda uid: None)
+        hook = ResctrlHook(
+            EventLoop(),
+            StatusStore([ResctrlHook.name]),
+            fs,
+            Cgroups(load.root),
+            DefaultGroupBackup(None),
+            ExecEvents.NONE,
+        )
+        hook.start()
         pod = Pod(ours.uid, "default", "big", cgroup_parent=f"/kubepods/burstable/pod{ours.uid}")
 
         def set_class(name: str | None) -> None:

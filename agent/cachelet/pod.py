@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Protocol
 
@@ -40,6 +40,10 @@ class Pod:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def request_part(self) -> "Pod":
+        """The pod without the fields that only say how it runs. While this stays equal, so does its plan."""
+        return replace(self, cgroup_parent="", network_namespace="", started=False)
 
 
 class RuntimeEvents(Protocol):

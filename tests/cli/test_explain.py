@@ -2,8 +2,6 @@
 
 import pytest
 
-from cachelet.monitor.document import add_to_status
-from cachelet.monitor.limits import Verdict
 from cachelet.outcome import Reason
 from cachelet.runtime.client import AgentClient
 from cachelet.tools.debug.pods import PodSpec
@@ -66,9 +64,10 @@ def test_sixteen_domains_are_told_by_their_exceptions(cachelet, daemon):
 
 def test_a_limit_that_does_not_hold_is_shown(cachelet, daemon, monkeypatch):
     """The simulator's limits always hold, so the monitor's verdict is put into the daemon's real status."""
-    entry = start(daemon, "jobs/hog", bandwidth="10%")
+    start(daemon, "jobs/hog", bandwidth="10%")
     status = daemon.runtime.client.status()
-    add_to_status(status, [Verdict("jobs/hog", entry.group, (entry.uid,), "jobs/hog: the limit is not holding")])
+    status["problems"] = ["jobs/hog: the limit is not holding"]
+    status["pods"]["jobs/hog"] |= {"limitHolding": False, "problems": status["problems"]}
     with monkeypatch.context() as patch:
         patch.setattr(AgentClient, "status", lambda _: status)
         pods, _, problems = cachelet("status").out.partition("\nnode\n")

@@ -93,7 +93,8 @@ def test_a_degraded_or_rejected_pod_makes_the_exit_status_1(plan, annotations, r
 
 def test_network_limits_are_planned_too(plan):
     limited = pod("web", metadata={"annotations": {"koordinator.sh/networkQOS": '{"ingressLimit": "100M"}'}})
-    assert plan(limited).json["pods"]["default/web"]["network"] == {"ingress": 100_000_000, "egress": 0}
+    network = plan(limited).json["pods"]["default/web"]["network"]
+    assert (network["ingress"], network["egress"]) == (100_000_000, 0)
     assert "network 100Mbit/s in / Applied" in plan(limited, options=()).unwrapped
 
 

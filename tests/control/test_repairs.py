@@ -10,7 +10,8 @@ import pytest
 from cachelet.control.reconciler import ExecEvents
 from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.resctrl.tree import read_tasks
-from tests.support.node import Node, pod
+from cachelet.status.store import StatusStore
+from tests.support.node import SimulatedNode, pod
 
 GROUP = "cachelet-shared-1"
 HOME = {(GROUP, "cachelet-a")}
@@ -18,7 +19,7 @@ HOME = {(GROUP, "cachelet-a")}
 
 @pytest.fixture
 def node():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.run(pod("a", cache="25%"), pod("b", cache="50%"))
     return node
 
@@ -75,14 +76,14 @@ def test_threads_in_a_foreign_group_are_left_there_until_it_goes(node):
     node.kernel.write("COS1/tasks", f"{node.tids('a')[0]}\n")
     node.wait()
     assert node.where("a") == {("COS1", ""), *HOME}
-    assert (node.outcome("a"), node.hook.report("a").in_force) == ("Degraded ForeignGroup", False)
+    assert (node.outcome("a"), node.report("a").in_force) == ("Degraded ForeignGroup", False)
     node.kernel.rmdir("COS1")
     node.wait()
     assert (node.where("a"), node.outcome("a")) == (HOME, "Applied")
 
 
 def test_a_permanent_error_is_logged_once_backed_off_from_and_harms_no_other_pod(caplog):
-    node = Node("skx", "classes: {batch: {bandwidth: 30%}}")
+    node = SimulatedNode("skx", "classes: {batch: {bandwidth: 30%}}")
     node.tap.fail(errno.EINVAL, lambda name, path, *_: path == f"{GROUP}/schemata")
     node.run(pod("a", class_="batch", cache="25%"), pod("b", cache="50%"))
     node.wait(600)
@@ -96,7 +97,7 @@ def test_a_permanent_error_is_logged_once_backed_off_from_and_harms_no_other_pod
 
 
 def test_exclusive_ways_are_not_granted_while_the_default_group_cannot_be_shrunk():
-    node = Node("skx", "exclusive: {max: 50%}")
+    node = SimulatedNode("skx", "exclusive: {max: 50%}")
     node.tap.fail(errno.EINVAL, lambda name, path, *_: path == "schemata")
     node.run(pod("a", cache="2ways", exclusive="true"))
     assert (node.outcome("a"), node.group_of("a")) == ("Degraded KernelError", "")
@@ -123,7 +124,7 @@ def test_without_resctrl_pods_are_degraded_and_a_new_mount_is_taken_up(node):
 
 
 def test_a_saved_bandwidth_is_not_restored_in_another_unit(tmp_path):
-    node = Node("skx", "default: {bandwidth: 50%}", tmp_path)
+    node = SimulatedNode("skx", "default: {bandwidth: 50%}", tmp_path)
     node.stop()
     node.kernel.unmount()
     node.kernel.mount(["mba_MBps"])
@@ -143,7 +144,7 @@ def test_a_pod_deleted_while_we_were_down_goes_and_nothing_else_is_touched(node)
 
 @pytest.mark.parametrize("monitoring", ["all", "none"])
 def test_without_a_complete_list_groups_with_threads_are_kept_and_counted(monitoring):
-    node = Node("spr:cdp,cdpl2", f"monitoring: {monitoring}")
+    node = SimulatedNode("spr:cdp,cdpl2", f"monitoring: {monitoring}")
     node.run(pod("a", cache="1way"), pod("b", cache="2ways"), pod("gone", cache="3ways"))
     node.stop()
     node.end("gone")
@@ -175,23 +176,24 @@ def test_the_runtimes_stale_annotations_do_not_undo_an_edit(node):
 
 @pytest.mark.parametrize("monitoring", ["all", "none"])
 def test_threads_that_outlive_their_pod_leave_its_shared_group(monitoring):
-    node = Node("skx", f"monitoring: {monitoring}")
+    node = SimulatedNode("skx", f"monitoring: {monitoring}")
     node.run(pod("a", cache="25%"), pod("b", cache="25%"))
     node.send({"b": None})
     assert read_tasks(node.kernel, GROUP) == set(node.tids("a"))
 
 
 def test_silent_drift_is_still_noticed_after_a_start_that_had_to_be_repeated():
-    node = Node("skx", start=False)
-    node.loop, node.complete = node.reconciler(lambda: node.now), True
-    node.hook = ResctrlHook(node.tap, node.cgroups, node.original, ExecEvents.INOTIFY)
+    node = SimulatedNode("skx", start=False)
+    node.loop, node.complete = node.loop_class(lambda: node.now), True
+    node.status = StatusStore([ResctrlHook.name])
+    node.hook = ResctrlHook(node.loop, node.status, node.tap, node.cgroups, node.backup, ExecEvents.INOTIFY)
     no_inotify = OSError(errno.EMFILE, "Too many open files")
     with (
         patch("cachelet.control.reconciler.CgroupWatch", side_effect=no_inotify),
         pytest.raises(OSError, match="Too many"),
     ):
-        node.hook.start(node.loop, lambda uid: None)
-    node.hook.start(node.loop, lambda uid: None)
+        node.hook.start()
+    node.hook.start()
     node.run(pod("a", cache="25%"))
     node.wait()
     granted = node.gets("a")

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from cachelet.control.assigner import LIMBO_SECONDS
+from cachelet.api.pod import PodMonitoring
+from cachelet.control.rmids import LIMBO_SECONDS
 from cachelet.sim.profiles import load_profile
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 
 HOME = {("cachelet-shared-1", "cachelet-a")}
 
@@ -17,14 +18,14 @@ def task_writes(node):
 
 
 def test_threads_move_many_to_a_write():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.run(pod("a", cache="25%"), threads=1000)
     assert node.where("a") == HOME
     assert len(task_writes(node)) == 4
 
 
 def test_a_pod_that_changes_group_is_moved_by_one_rename():
-    node = Node("skx", "classes: {x: {cache: 25%}, y: {cache: 50%}}")
+    node = SimulatedNode("skx", "classes: {x: {cache: 25%}, y: {cache: 50%}}")
     node.run(pod("a", class_="x"), threads=100)
     node.tap.operations.clear()
     node.run(pod("a", class_="y"))
@@ -33,7 +34,7 @@ def test_a_pod_that_changes_group_is_moved_by_one_rename():
 
 @pytest.mark.parametrize("threads", [8, 200])
 def test_a_move_survives_threads_that_exit_and_fork_meanwhile(threads):
-    node = Node("skx")
+    node = SimulatedNode("skx")
     members = node.cgroups.members["a"] = {node.threads.spawn() for _ in range(threads)}
     rounds = iter(range(4))
 
@@ -50,7 +51,7 @@ def test_a_move_survives_threads_that_exit_and_fork_meanwhile(threads):
 
 
 def test_an_old_kernel_without_lists_renames_or_proc_files_is_served_too():
-    node = Node("old-kernel", "classes: {x: {cache: 25%}, y: {cache: 50%}}")
+    node = SimulatedNode("old-kernel", "classes: {x: {cache: 25%}, y: {cache: 50%}}")
     node.run(pod("a", class_="x"), threads=20)
     node.run(pod("a", class_="y"))
     assert node.where("a") == {("cachelet-class-y", "cachelet-a")}
@@ -59,14 +60,14 @@ def test_an_old_kernel_without_lists_renames_or_proc_files_is_served_too():
 
 @pytest.mark.parametrize(("mode", "monitored"), [("all", ["a", "plain"]), ("managed", ["a"]), ("none", [])])
 def test_the_config_says_who_is_monitored(mode, monitored):
-    node = Node("skx", f"monitoring: {mode}")
+    node = SimulatedNode("skx", f"monitoring: {mode}")
     node.run(pod("a", cache="25%"), pod("plain"))
     assert sorted(m for group in node.tree().values() for m in group.monitors) == [f"cachelet-{u}" for u in monitored]
 
 
 def few_rmids(spare):
     skx = load_profile("skx")
-    return Node(replace(skx, monitoring=replace(skx.monitoring, rmids=1 + 2 * 7 + spare)))
+    return SimulatedNode(replace(skx, monitoring=replace(skx.monitoring, rmids=1 + 2 * 7 + spare)))
 
 
 def test_when_rmids_run_short_managed_pods_come_first_and_the_rest_are_retried():
@@ -74,7 +75,7 @@ def test_when_rmids_run_short_managed_pods_come_first_and_the_rest_are_retried()
     node.run(pod("x"), pod("y"), pod("z"), pod("a", cache="25%"))
     node.wait(2 * LIMBO_SECONDS)
     assert [node.where(uid) for uid in "axyz"] == [HOME, {("", "cachelet-x")}, {("", "")}, {("", "")}]
-    assert node.hook.describe_pod("z")["monitoring"] == {"group": "", "message": "no RMID is free"}
+    assert node.status.pod("z").monitoring == PodMonitoring("", "no RMID is free", wanted=True)
     node.end("x")
     node.wait(2 * LIMBO_SECONDS)
     assert node.where("y") == {("", "cachelet-y")}
@@ -105,18 +106,18 @@ def test_a_limbo_that_never_ends_does_not_cost_a_pod_its_control_group():
 
 @pytest.mark.parametrize("threads", [2, 60])
 def test_another_monitor_keeps_the_threads_that_it_took(threads):
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.run(pod("a"), threads=threads)
     node.kernel.mkdir("mon_groups/cadvisor")
     node.kernel.write("mon_groups/cadvisor/tasks", ",".join(map(str, node.tids("a"))))
     node.wait()
     node.sweep()
     assert node.where("a") == {("", "cadvisor")}
-    assert "cadvisor" in node.hook.describe_pod("a")["monitoring"]["message"]
+    assert "cadvisor" in node.status.pod("a").monitoring.message
 
 
 def test_a_thread_that_a_monitoring_group_refuses_is_not_taken_for_dead():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.tap.fail(errno.EINVAL, lambda name, path, *_: name == "write" and "mon_groups" in path)
     node.run(pod("a", cache="25%"))
     node.wait(5)

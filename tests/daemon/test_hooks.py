@@ -136,5 +136,5 @@ def test_a_grpc_sandbox_that_never_came_up_is_dropped(bench):
         bench.client.run_sandbox(pod)
     for remaining in (2, 1):
         bench.agent.expire()
-        assert len(bench.agent.dispatcher.pods()) == remaining
+        assert sum(bool(bench.agent.dispatcher.pod(pod.uid)) for pod in (failed, alive)) == remaining
     assert bench.agent.dispatcher.pod(alive.uid)

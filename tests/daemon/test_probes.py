@@ -1,10 +1,9 @@
-from cachelet.daemon import probes
 from tests.support.waiting import wait_for
 
 
 def test_readyz_warns_of_a_lost_runtime_and_a_refused_config_and_stays_ready(bench):
     def readyz():
-        reply = probes.readiness(bench.agent)
+        reply = bench.agent.readiness()
         assert reply.status == 200
         return reply.body.decode()
 

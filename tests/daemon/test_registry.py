@@ -47,4 +47,4 @@ def test_a_stop_from_a_source_that_never_had_the_pod_does_not_overrule_one_that_
 def test_a_runtimes_list_drops_only_its_own_pods(registry):
     registry.report(Source.GRPC, replace(CREATED, uid="debug"))
     assert registry.replace_all(Source.NRI, []) == {"u": None}
-    assert [pod.uid for pod in registry.pods()] == ["debug"]
+    assert (registry.get("u"), registry.get("debug").uid) == (None, "debug")

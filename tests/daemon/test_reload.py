@@ -1,8 +1,9 @@
 import pytest
 
-from cachelet.daemon import config_watch
-from cachelet.daemon.reload import LiveConfig
+from cachelet.reload import watch as config_watch
+from cachelet.reload.live_config import LiveConfig
 from cachelet.service.loop import EventLoop
+from cachelet.status.store import StatusStore
 from tests.support.waiting import wait_for
 
 BATCH = "classes: {batch: {bandwidth: %d%%}}"
@@ -54,7 +55,7 @@ def test_a_quiet_folder_is_not_polled_and_an_edit_behind_a_link_is_still_seen(tm
     (tmp_path / "elsewhere").mkdir()
     (real := tmp_path / "elsewhere/real.yaml").write_text(BATCH % 30)
     (link := tmp_path / "config.yaml").symlink_to(real)
-    now, looks, live = [0.0], [], LiveConfig(link, {})
+    now, looks, live = [0.0], [], LiveConfig(link, {}, StatusStore([]))
     loop = EventLoop(lambda: now[0])
     watch = config_watch.ConfigWatch(link, loop, lambda: looks.append(now[0]) or live.poll())
 
@@ -74,7 +75,7 @@ def test_a_quiet_folder_is_not_polled_and_an_edit_behind_a_link_is_still_seen(tm
 def test_a_half_written_file_is_not_taken(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text(BATCH % 30)
-    live = LiveConfig(path, {})
+    live = LiveConfig(path, {}, StatusStore([]))
     for text in ("", "classes:\n", "classes:\n  other: {}\n"):
         path.write_text(text)
         live.poll()
@@ -86,7 +87,7 @@ def test_a_half_written_file_is_not_taken(tmp_path):
 def test_the_first_matching_nodes_entry_applies_once_the_labels_are_known(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text("nodes: [{selector: {matchLabels: {pool: a}}, monitoring: none}, {selector: {}, onFailure: Fail}]")
-    live = LiveConfig(path, None)
+    live = LiveConfig(path, None, StatusStore([]))
     assert live.pending
     live.set_labels({"pool": "a"})
     assert (live.pending, live.config.monitoring, live.config.fail) == (False, "none", False)
@@ -94,7 +95,7 @@ def test_the_first_matching_nodes_entry_applies_once_the_labels_are_known(tmp_pa
 
 def test_a_write_that_begins_as_the_file_is_read_is_waited_for(tmp_path, monkeypatch):
     (path := tmp_path / "config.yaml").write_text(BATCH % 30)
-    live = LiveConfig(path, {})
+    live = LiveConfig(path, {}, StatusStore([]))
 
     def read_half(path):
         path.write_text("classes:")
@@ -103,7 +104,7 @@ def test_a_write_that_begins_as_the_file_is_read_is_waited_for(tmp_path, monkeyp
     path.write_text(BATCH % 100)
     live.poll()
     with monkeypatch.context() as patch:
-        patch.setattr("cachelet.daemon.reload.read_file", read_half)
+        patch.setattr("cachelet.reload.live_config.read_file", read_half)
         assert (live.poll(), live.generation, live.error) == (False, 1, "")
     path.write_text(BATCH % 60)
     live.poll()

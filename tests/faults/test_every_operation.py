@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 from tests.support.soak import scaled
 from tests.support.world import World
 
@@ -107,7 +107,7 @@ def test_every_errno_at_every_operation(machine, change):
 def test_resctrl_is_mounted_again_with_other_options(before, after, gap, tmp_path):
     config = "{exclusive: {max: 50%}, default: {bandwidth: 50%}, bandwidthCapacity: 20GB/s}"
     pods = [exclusive("a", 2), pod("b", cache="25%", bandwidth="30%")]
-    node, fresh = Node(f"skx:{before}", config, tmp_path), Node(f"skx:{after}", config)
+    node, fresh = SimulatedNode(f"skx:{before}", config, tmp_path), SimulatedNode(f"skx:{after}", config)
     for each in (node, fresh):
         each.run(*pods)
     node.kernel.unmount()
@@ -116,4 +116,4 @@ def test_resctrl_is_mounted_again_with_other_options(before, after, gap, tmp_pat
     node.wait(5)
     assert [(node.outcome(uid), node.gets(uid)) for uid in "ab"] == [("Applied", fresh.gets(uid)) for uid in "ab"]
     node.configure("")
-    assert node.values("") == Node(f"skx:{after}").values("")
+    assert node.values("") == SimulatedNode(f"skx:{after}").values("")

@@ -5,17 +5,17 @@ import errno
 import pytest
 
 from cachelet.kube.conditions import wanted
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 
 
 class Watched:
     """A node whose pod `a` keeps its condition, as the API server would."""
 
     def __init__(self, gated=True):
-        self.node, self.condition, self._gated = Node(), None, gated
+        self.node, self.condition, self._gated = SimulatedNode(), None, gated
 
     def verdict(self, starting=False):
-        self.condition = wanted(self.node.hook.report("a"), self.condition, self._gated, starting)
+        self.condition = wanted(self.node.status.pod("a"), self.condition, self._gated, starting)
         return self.condition and f"{self.condition.status} {self.condition.reason}"
 
     def after(self, threads=2, **annotations):

@@ -4,12 +4,15 @@ import jsonschema
 import pytest
 import yaml
 
+from cachelet.api.document import to_json
 from cachelet.errors import InputError
 from cachelet.kube import resctrlnode
+from cachelet.kube.api import format_time
+from cachelet.kube.publisher import resctrl_node_status
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.policy.workloads import all_workloads
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 from tests.support.paths import ROOT
 
 CONFIG = "{classes: {zinc: {cache: 0x3c}, batch: {cache: 0-30%, bandwidth: 30%}}, exclusive: {max: 50%}}"
@@ -17,9 +20,10 @@ NOW = 1_800_000_000
 
 
 def published(node, running=True):
-    """Returns the node's object as it comes back from the API server, which sorts keys."""
-    view = node.hook.manager.node
-    status = resctrlnode.describe(view.layout, view.schemata) | {"agent": resctrlnode.describe_agent("1", running, NOW)}
+    """Returns the node's object as it comes back from the API server, which sorts keys and drops nulls."""
+    status = to_json(resctrl_node_status(node.status.node())) | {"placement": "AtStart"}
+    status["agent"] |= {"version": "1", "state": "Running" if running else "Stopped", "heartbeatTime": format_time(NOW)}
+    status["hardware"] = {key: value for key, value in status["hardware"].items() if value is not None}
     return json.loads(json.dumps({"metadata": {"name": "n1"}, "status": status}, sort_keys=True))
 
 
@@ -38,7 +42,7 @@ def closed(schema):
 
 @pytest.mark.parametrize("profile", ["skx", "skx-stock", "skx:mba_MBps", "spr:cdp,cdpl2", "amd"])
 def test_a_plan_from_the_status_is_the_agents_plan(profile):
-    node = Node(profile, CONFIG, start=False)
+    node = SimulatedNode(profile, CONFIG, start=False)
     node.kernel.mkdir("COS1")
     node.start()
     node.run(pod("plain"), pod("class", class_="batch"), pod("own", cache="2ways", exclusive="true"))
@@ -60,20 +64,20 @@ def test_a_plan_from_the_status_is_the_agents_plan(profile):
 
 def test_the_crd_keeps_every_field():
     crd = yaml.safe_load((ROOT / "deploy/crds/resctrlnodes.yaml").read_text())
-    node = Node("spr", CONFIG)
+    node = SimulatedNode("spr", CONFIG)
     node.run(pod("a", cache="2ways", exclusive="true"))
     jsonschema.validate(published(node), closed(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
 
 
 def test_an_ordinary_pod_does_not_change_the_status():
-    node = Node()
+    node = SimulatedNode()
     before = published(node)
     node.run(pod("plain"))
     assert published(node) == before
 
 
 def test_an_agent_is_alive_until_it_stops_or_misses_three_heartbeats():
-    node = Node()
+    node = SimulatedNode()
     state = resctrlnode.read_node(published(node))
     assert [state.alive(NOW + beats * resctrlnode.HEARTBEAT) for beats in (0, 2.9, 3.1)] == [True, True, False]
     assert not resctrlnode.read_node(published(node, running=False)).alive(NOW)
@@ -101,7 +105,7 @@ def maps_in(value):
 
 
 def test_keys_of_a_newer_config_are_ignored_at_every_depth():
-    node, newer = Node("skx", json.dumps(KNOWN)), json.loads(json.dumps(KNOWN))
+    node, newer = SimulatedNode("skx", json.dumps(KNOWN)), json.loads(json.dumps(KNOWN))
     for each in list(maps_in(newer)):
         if each is not newer["classes"]:  # A key there is a class's name.
             each["future"] = {"limit": ["5 slices"]}
@@ -111,12 +115,12 @@ def test_keys_of_a_newer_config_are_ignored_at_every_depth():
 
 def test_a_choice_of_a_newer_config_counts_as_the_default():
     newer = json.dumps({"monitoring": "sampled", "onFailure": "fail", "classes": {"gold": {"cache": "50%"}}})
-    config = resctrlnode.read_node(with_status(published(Node()), config=newer)).policy.config
+    config = resctrlnode.read_node(with_status(published(SimulatedNode()), config=newer)).policy.config
     assert (config.monitoring, config.fail, list(config.classes)) == ("all", True, ["gold"])
 
 
 def test_the_fields_groups_and_states_of_a_newer_agent_do_not_stop_a_plan():
-    node = Node("skx", CONFIG)
+    node = SimulatedNode("skx", CONFIG)
     found = published(node)
     status = found["status"]
     for each in (found, status, status["agent"], status["hardware"], status["hardware"]["caches"]["L3"]):
@@ -137,7 +141,7 @@ def test_the_fields_groups_and_states_of_a_newer_agent_do_not_stop_a_plan():
 
 
 def test_bandwidth_in_an_unknown_unit_is_left_out_and_the_cache_still_counts():
-    found = published(Node("skx", CONFIG))
+    found = published(SimulatedNode("skx", CONFIG))
     found["status"]["hardware"]["bandwidth"]["unit"] = "tokens"
     found["status"]["groups"][0]["schemata"]["MB"] = {"0": "0.5", "1": "0.5"}
     state = resctrlnode.read_node(found)
@@ -157,7 +161,7 @@ def test_bandwidth_in_an_unknown_unit_is_left_out_and_the_cache_still_counts():
 )
 def test_a_status_that_cannot_be_read_names_its_node_the_agents_version_and_the_cause(change, cause):
     with pytest.raises(InputError, match="ResctrlNode n1: cannot read the status from an agent of version '1': ") as e:
-        resctrlnode.read_node(with_status(published(Node()), **change))
+        resctrlnode.read_node(with_status(published(SimulatedNode()), **change))
     assert cause in str(e.value)
 
 

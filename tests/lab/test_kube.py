@@ -163,7 +163,7 @@ def test_events_outlast_an_outage_and_a_repeat_is_counted(admin, relay):
     events.stop()
 
 
-class Node:
+class AgentInCluster:
     """A Node object, and real processes in a plain cgroup tree for its pods."""
 
     def __init__(self, admin, folder, stack):
@@ -214,7 +214,7 @@ class Node:
 @pytest.fixture
 def node(admin, tmp_path):
     with contextlib.ExitStack() as stack:
-        yield Node(admin, tmp_path, stack)
+        yield AgentInCluster(admin, tmp_path, stack)
 
 
 def test_slots_go_by_priority_and_an_edit_succeeds_on_a_full_node(cluster, node):

@@ -8,7 +8,7 @@ import pytest
 
 from cachelet.network.cleanup import remove_shaping
 from tests.network.links import host, ifbs, limits, run, shaping, show
-from tests.network.node import APPLIED, BOTH, CEILING, UNMANAGED, Node, intercept_writes, running
+from tests.network.node import APPLIED, BOTH, CEILING, UNMANAGED, HostNetwork, intercept_writes, running
 from tests.support.node import Killed
 
 pytestmark = pytest.mark.isolated
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.isolated
 @pytest.fixture
 def node():
     with ExitStack() as stack:
-        yield Node(stack)
+        yield HostNetwork(stack)
 
 
 def test_limits_are_there_when_the_container_starts_follow_edits_and_go_with_the_pod(node):
@@ -72,9 +72,9 @@ def test_the_marks_in_the_kernel_never_change(node):
 )
 def test_drift_is_repaired_at_the_kernels_word(node, damage):
     agent = node.agent()
-    agent.tell(node.pod("web"), node.pod("other"))
+    agent.tell(web := node.pod("web"), node.pod("other"))
     right = host()
-    ifb = agent.hook.describe_pod(agent.changed[0])["network"]["ifb"]
+    ifb = agent.report(web).network.ifb
     run(damage.format(ifb=ifb, claim=right["links"]["web"][0]))
     agent.settle()
     assert (host(), shaping("web")) == (right, (20, 10))

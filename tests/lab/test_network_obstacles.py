@@ -11,7 +11,7 @@ from cachelet.network.cleanup import remove_shaping
 from cachelet.network.rtnetlink import Type
 from cachelet.pod import Pod
 from tests.network.links import host, ifbs, limits, run, shaping, show
-from tests.network.node import APPLIED, BOTH, Node, intercept_writes, running
+from tests.network.node import APPLIED, BOTH, HostNetwork, intercept_writes, running
 
 pytestmark = pytest.mark.isolated
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.isolated
 @pytest.fixture
 def node():
     with ExitStack() as stack:
-        yield Node(stack)
+        yield HostNetwork(stack)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_link_with_anothers_qdisc_is_left_alone_until_that_goes(node, theirs, 
     before = host()
     agent.tell(pod)
     assert agent.outcome(pod) == ("Degraded", "ForeignQdisc")
-    assert agent.hook.objection(pod.uid).startswith("ForeignQdisc: web has the qdisc")
+    assert agent.report(pod).objection.startswith("ForeignQdisc: web has the qdisc")
     assert list(remove_shaping()) == []
     assert (host(), agent.counter("writes")) == (before, 0)
 
@@ -104,7 +104,7 @@ def test_a_passing_error_is_reported_and_tried_again_and_refuses_no_container(no
     agent, pod = node.agent(), node.pod("web")
     intercept_writes(monkeypatch, refuse)
     agent.tell(pod)
-    assert (agent.outcome(pod), agent.hook.objection(pod.uid)) == (("Degraded", "KernelError"), None)
+    assert (agent.outcome(pod), agent.report(pod).objection) == (("Degraded", "KernelError"), "")
     intercept_writes(monkeypatch, lambda kind, body: None)
     agent.wait(1)
     assert (shaping("web"), agent.outcome(pod)) == ((20, 10), APPLIED)

@@ -44,7 +44,7 @@ def spawn(stack, *command, **how):
     return process
 
 
-class Node:
+class ScrapedAgent:
     """The agent on a simulated machine, with its pods from a real API server."""
 
     def __init__(self, stack, folder):
@@ -86,7 +86,7 @@ class Node:
 def node(tmp_path_factory):
     with ExitStack() as stack:
         stack.enter_context(pytest.MonkeyPatch.context()).setattr(limits, "INTERVAL", 0.5)
-        node = Node(stack, tmp_path_factory.mktemp("node"))
+        node = ScrapedAgent(stack, tmp_path_factory.mktemp("node"))
         node.run("hog", HOG, "while :; do :; done")
         node.run("idle", {}, "exec sleep 3600")
         yield node

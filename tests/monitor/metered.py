@@ -1,12 +1,17 @@
 """A node in memory whose counters a test can drive, or dictate file by file."""
 
-from cachelet.monitor import document
+import json
+from types import SimpleNamespace
+
+from cachelet.api.document import to_json
+from cachelet.kube.conditions import Conditions
+from cachelet.kube.pods import ApiPod
 from cachelet.monitor.counters import Channel, Quantity
 from cachelet.monitor.limits import LimitWatch
 from cachelet.monitor.reader import UsageReader
-from cachelet.monitor.sampler import Snapshot
+from cachelet.monitor.usage import describe_usage
 from cachelet.resctrl.tree import path_of
-from tests.support.node import Node
+from tests.support.node import SimulatedNode
 
 TRAFFIC, OCCUPANCY = Channel(Quantity.TRAFFIC, 0), Channel(Quantity.OCCUPANCY, 0)
 
@@ -29,15 +34,24 @@ class Dictated:
         return self._kernel.read(path) if text is None else f"{text}\n"
 
 
-class MeteredNode(Node):
+class MeteredNode(SimulatedNode):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.fs, self.warnings = Dictated(self.kernel), []
-        self.ledger = UsageReader(self.fs, lambda: self.now)
-        self.limits = LimitWatch(self.fs, lambda: self.now, lambda *warning: self.warnings.append(warning))
+        self.fs, self.verdicts = Dictated(self.kernel), []
+        self.reader = UsageReader(self.fs, lambda: self.now)
+        self.limits = LimitWatch(self.fs, lambda: self.now)
+        self.warnings = []  # the events that the pods get, each as a uid and a message
+        self._conditions = Conditions(None, self.status, SimpleNamespace(emit=self._emit))
 
-    def current(self):
-        return self.hook.manager.node, dict(self.hook.manager.views)
+    def _emit(self, subject, reason, message, warning):
+        assert (reason, warning) == ("LimitNotHolding", True)
+        self.warnings.append((subject.uid, message))
+
+    def check_limits(self):
+        for uid, each in self.pods.items():
+            self._conditions.object_changed(uid, ApiPod(each, uid))
+        self.verdicts = self.limits.check(self.status.node())
+        self.status.set_limit_verdicts(self.verdicts)
 
     def work(self, seconds=1, **cores):
         """Let time pass, in which each named pod keeps so many cores busy in the first domain."""
@@ -50,10 +64,7 @@ class MeteredNode(Node):
         self.fs.texts[path_of(control, "" if whole_group else monitor, f"mon_data/mon_L3_00/{counter}")] = text
 
     def read(self):
-        return self.ledger.read(*self.current())
-
-    def snapshot(self):
-        return Snapshot(*self.current(), self.read(), self.limits.verdicts)
+        return self.reader.read(self.status.node())
 
     def usage(self):
-        return document.usage(self.snapshot(), "")
+        return json.loads(json.dumps(to_json(describe_usage(self.status.node(), self.read()))))

@@ -78,7 +78,7 @@ def test_the_agents_health(daemon, monkeypatch):
 
 
 def test_a_scrape_that_hangs_in_the_kernel_holds_up_no_hook_and_no_probe(daemon, monkeypatch):
-    monkeypatch.setattr(sampler, "PATIENCE", 60)
+    monkeypatch.setattr(sampler, "TIMEOUT", 60)
     monkeypatch.setattr(dispatcher, "DEADLINE", 30)
     with ThreadPoolExecutor() as pool, hanging_counters(daemon) as entered:
         page = pool.submit(scrape, daemon.address)
@@ -91,7 +91,7 @@ def test_a_scrape_that_hangs_in_the_kernel_holds_up_no_hook_and_no_probe(daemon,
 
 def test_while_the_counters_hang_the_rest_is_served_and_nothing_stale(daemon, monkeypatch):
     assert "node_cache_occupancy_bytes 0" in scrape(daemon.address)
-    monkeypatch.setattr(sampler, "PATIENCE", 0.01)
+    monkeypatch.setattr(sampler, "TIMEOUT", 0.01)
     with hanging_counters(daemon):
         series = scrape(daemon.address)
         assert (series["counters_answering"], series["slots"]) == (0, 7)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachelet.monitor import document, limits
+from cachelet.monitor import limits
 from tests.monitor.metered import MeteredNode
 from tests.support.node import pod
 
@@ -24,8 +24,8 @@ class Capped(MeteredNode):
             self.work(seconds := self.limits.interval)
             self._count += round((rate or 0) * GB * seconds)
             self.dictate("a", "Unavailable" if rate is None else self._count, whole_group=self._per_group)
-            self.limits.check(*self.current())
-        return [verdict.breach for verdict in self.limits.verdicts if verdict.breach] if self.limits.verdicts else None
+            self.check_limits()
+        return [verdict.problem for verdict in self.verdicts if verdict.problem] if self.verdicts else None
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,9 @@ def test_a_cap_of_10_and_a_counter_rising_by_40(profile, config, hint):
     (breach,) = node.moves(40, 40, 40, 40)
     assert breach.startswith("default/a: the bandwidth limit is not holding: 40GB/s in domain 0, against a limit of 10")
     assert hint in breach
-    status = {"problems": [], "pods": {"default/a": {"uid": "a"}}}
-    document.add_to_status(status, node.limits.verdicts)
-    assert status == {"problems": [breach], "pods": {"default/a": {"uid": "a", "limitHolding": False}}}
+    status = node.status.node()
+    assert (status.problems, status.pods["default/a"].problems) == ((breach,), (breach,))
+    assert status.pods["default/a"].limit_holding is False
     assert node.usage()["problems"] == [breach]
     assert node.warnings == [("a", breach)]
 
@@ -79,7 +79,7 @@ def test_where_each_core_is_throttled_pods_are_judged_one_by_one():
     node.run(pod("b", bandwidth="10GB/s"))
     assert node.group_of("a") == node.group_of("b")
     node.moves(40, 40, 40, 40)
-    assert {verdict.pods: bool(verdict.breach) for verdict in node.limits.verdicts} == {("a",): True, ("b",): False}
+    assert {verdict.pods: bool(verdict.problem) for verdict in node.verdicts} == {("a",): True, ("b",): False}
 
 
 def test_a_limit_that_meters_a_class_is_told_to_all_its_pods():
@@ -88,8 +88,8 @@ def test_a_limit_that_meters_a_class_is_told_to_all_its_pods():
     for count in range(4):
         node.dictate("a", count * 40 * GB, whole_group=True)
         node.work()
-        node.limits.check(*node.current())
-    assert [uid for uid, _ in node.warnings] == ["a", "b"]
+        node.check_limits()
+    assert sorted(uid for uid, _ in node.warnings) == ["a", "b"]
     assert node.warnings[0][1].startswith(f"the group {node.group_of('a')}: ")
 
 
@@ -97,7 +97,7 @@ def test_a_limit_that_meters_a_class_is_told_to_all_its_pods():
 def test_without_a_limit_in_bytes_nothing_is_read(config):
     node = MeteredNode("skx", config)
     node.run(pod("a", bandwidth="30%"), pod("b"))
-    node.limits.check(*node.current())
+    node.check_limits()
     assert node.fs.reads == 0
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from cachelet.monitor.metrics import UsageCollector
+from cachelet.monitor.usage_metrics import usage_metrics
 from cachelet.sim.profiles import builtin_profiles
 from tests.monitor.metered import OCCUPANCY, TRAFFIC, MeteredNode
 from tests.monitor.scraping import by_series
@@ -21,7 +21,7 @@ def about(value):
 
 
 def scrape(node):
-    return by_series(UsageCollector(node.snapshot).collect())
+    return by_series(usage_metrics(node.status.node(), node.read()))
 
 
 def bandwidth(node, name="default/a"):
@@ -257,4 +257,4 @@ def test_nothing_is_remembered_of_a_pod_that_left():
     assert OCCUPANCY in node.read().pods["a"].values
     node.end("a")
     assert not [name for name in scrape(node) if name.startswith("pod_")]
-    assert (node.ledger._meters, list(node.ledger._families)) == ({}, [""])
+    assert (node.reader._meters, list(node.reader._groups)) == ({}, ["/"])

@@ -1,4 +1,4 @@
-"""A node of hand-made pods for the network hook. For tests marked `isolated`."""
+"""Network namespaces and veths that stand for pods, for the network hook. For tests marked `isolated`."""
 
 import subprocess
 import uuid
@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from cachelet.control.cgroups import Cgroups
-from cachelet.hooks.network import NetworkHook
 from cachelet.network.rtnetlink import Channel, Type
 from cachelet.pod import Pod
 from tests.network.driver import Driver
@@ -22,16 +21,16 @@ WRITES = {Type.SET_LINK} | {kind for kind in Type if kind.name.startswith(("NEW"
 _REAL_CALL = Channel.call
 
 
-class Node:
+class HostNetwork:
     def __init__(self, stack: ExitStack) -> None:
         self._stack, self._agent = stack, None
         stack.callback(self._clear)
 
-    def agent(self, config: str = "", **terms: bool) -> Driver:
+    def agent(self, config: str = "", **flags: bool) -> Driver:
         """Takes the place of the one before."""
         if self._agent:
             self._agent.hook.close()
-        self._agent = Driver(NetworkHook(Cgroups(Path("/sys/fs/cgroup"))), config, **terms)
+        self._agent = Driver(Cgroups(Path("/sys/fs/cgroup")), config, **flags)
         return self._agent
 
     def pod(self, name: str, annotations=BOTH, link: str = "") -> Pod:

@@ -1,4 +1,4 @@
-"""Neither hook's trouble costs a pod what the other gives. On a plain cgroup tree, so no link is touched."""
+"""Neither hook's failure costs a pod what the other gives. On a plain cgroup tree, so no link is touched."""
 
 import subprocess
 import sys
@@ -6,15 +6,9 @@ import threading
 
 import pytest
 
-from cachelet.control.cgroups import Cgroups
-from cachelet.control.default_group import DefaultGroupBackup
-from cachelet.hooks.dispatcher import Dispatcher
-from cachelet.hooks.network import NetworkHook
-from cachelet.hooks.resctrl import ResctrlHook
 from cachelet.pod import Pod, Source
-from cachelet.policy.config import Config
-from cachelet.sim.spec import simulate
 from tests.network.links import limits
+from tests.support.hooks import RunningHooks
 from tests.support.waiting import wait_for, wait_until_equal
 
 CACHE = {"cachelet.io/cache": "3ways"}
@@ -22,34 +16,23 @@ CACHE = {"cachelet.io/cache": "3ways"}
 SERVED = {"resctrl": ("Applied", ""), "network": ("Degraded", "HostNetwork")}
 
 
-class Node:
-    def __init__(self, root):
-        (root / "kubepods/podweb").mkdir(parents=True)
-        cgroups = Cgroups(root)
-        self.hooks = {
-            "resctrl": ResctrlHook(simulate("skx"), cgroups, DefaultGroupBackup(None)),
-            "network": NetworkHook(cgroups),
-        }
-        self.dispatcher = Dispatcher(list(self.hooks.values()), Config(), sweep_interval=3600)
-
+class TwoHooks(RunningHooks):
     def run(self, annotations):
         pod = Pod("web", "default", "web", {}, annotations, "/kubepods/podweb")
         self.dispatcher.container_starting(Source.NRI, pod)
 
-    def word_of(self, name):
-        report = self.hooks[name].report("web")
+    def outcome_of(self, name):
+        report = self.status.report(name, "web")
         return report and (report.outcome.state, report.outcome.reason)
 
-    def report(self):
-        return wait_for("both hooks' word", lambda: self.dispatcher.report("web"))
+    def pod(self):
+        return wait_for("both hooks' reports", lambda: self.status.pod("web"))
 
 
 @pytest.fixture
 def node(tmp_path):
-    node = Node(tmp_path)
-    node.dispatcher.start()
-    yield node
-    node.dispatcher.stop()
+    with TwoHooks(tmp_path) as node:
+        yield node
 
 
 def crash(*_):
@@ -62,9 +45,9 @@ def crash(*_):
 )
 def test_an_invalid_annotation_is_rejected_by_its_own_hook_only(node, annotations, served):
     node.run(annotations)
-    report = node.report()
-    assert (report.outcome.state, report.outcome.reason) == ("Rejected", "InvalidAnnotation")
-    assert node.word_of(served) == SERVED[served]
+    report = node.pod()
+    assert (report.state, report.reason) == ("Rejected", "InvalidAnnotation")
+    assert node.outcome_of(served) == SERVED[served]
     assert ("L3=7 " in f"{report.granted} ") == (served == "resctrl")
 
 
@@ -72,8 +55,12 @@ def test_an_invalid_annotation_is_rejected_by_its_own_hook_only(node, annotation
 def test_a_hook_that_raises_is_reported_and_the_other_goes_on(node, monkeypatch, failing, other):
     monkeypatch.setattr(node.hooks[failing], "apply", crash)
     node.run(CACHE | limits("1M"))
-    wait_for("the failure", lambda: f"the {failing} hook failed: ZeroDivisionError" in node.report().outcome.message)
-    assert node.word_of(other) == SERVED[other]
+    wait_for("the failure", lambda: f"the {failing} hook failed: ZeroDivisionError" in node.pod().message)
+    assert node.outcome_of(other) == SERVED[other]
+    assert node.status.node().problems == (f"the {failing} hook failed: ZeroDivisionError()",)
+    monkeypatch.undo()
+    wait_for("the retry", lambda: "failed" not in node.pod().message and not node.status.node().problems)
+    wait_until_equal(lambda: node.outcome_of(failing), SERVED[failing])
 
 
 @pytest.mark.parametrize(("hanging", "other"), [("network", "resctrl"), ("resctrl", "network")])
@@ -82,10 +69,10 @@ def test_a_hook_that_hangs_holds_up_neither_the_container_nor_the_other(node, mo
     monkeypatch.setattr("cachelet.hooks.dispatcher.DEADLINE", 0.05)
     monkeypatch.setattr(node.hooks[hanging], "apply", lambda update: (released.wait(60), apply(update)))
     node.run(CACHE | limits("1M"))
-    wait_until_equal(lambda: node.word_of(other), SERVED[other])
-    assert node.word_of(hanging) is None
+    wait_until_equal(lambda: node.outcome_of(other), SERVED[other])
+    assert node.outcome_of(hanging) is None
     released.set()
-    wait_until_equal(lambda: node.word_of(hanging), SERVED[hanging])
+    wait_until_equal(lambda: node.outcome_of(hanging), SERVED[hanging])
 
 
 def test_a_failure_in_the_background_is_reported_and_tried_again(node, monkeypatch):
@@ -93,21 +80,23 @@ def test_a_failure_in_the_background_is_reported_and_tried_again(node, monkeypat
         patch.setattr(node.hooks["network"], "_enforce", crash)
         pod = Pod("web", "default", "web", {}, CACHE | limits("1M"), "/kubepods/podweb")
         node.dispatcher.pod_running(Source.NRI, pod)
-        assert (node.report().outcome.reason, node.word_of("resctrl")) == ("InternalError", SERVED["resctrl"])
-    wait_until_equal(lambda: node.word_of("network"), SERVED["network"])
+        assert (node.pod().reason, node.outcome_of("resctrl")) == ("InternalError", SERVED["resctrl"])
+    wait_until_equal(lambda: node.outcome_of("network"), SERVED["network"])
 
 
 def test_pods_without_limits_do_not_load_pyroute2():
     script = """
 import sys
-from cachelet.hooks.network import NetworkHook, Pod, Config, EventLoop, Update
 from types import SimpleNamespace
 import cachelet.network.cleanup, cachelet.hooks.network
+from cachelet.hooks.network import NetworkHook, Pod, Config, EventLoop, StatusStore, Update
 
 cachelet.hooks.network.Channel = lambda: SimpleNamespace(dump=lambda *_: [])  # a node without links
-hook = NetworkHook(SimpleNamespace(is_plain_tree=lambda: False))
-hook.start(EventLoop(), print)
+status = StatusStore(["network"])
+hook = NetworkHook(EventLoop(), status, SimpleNamespace(is_plain_tree=lambda: False))
+hook.start()
 hook.apply(Update(Config(), {"web": Pod("web", "default", "web")}, {"web"}, complete=True))
+print(status.report("network", "web").pod.name)
 list(hook.sweep())
 print("pyroute2" in sys.modules)
 """

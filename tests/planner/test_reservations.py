@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cachelet.planner.reservation import Reservation
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 
 THREE_WAYS = Reservation("r", ways=3)
 OWNED = replace(THREE_WAYS, owners=frozenset({"owner"}))
@@ -18,7 +18,7 @@ def exclusive(uid, ways, **more):
 @pytest.fixture
 def node():
     """Every slot is taken, one of them by the reservation, and one exclusive way is free."""
-    node = Node("spr:cdp,cdpl2", "exclusive: {max: 6ways}")
+    node = SimulatedNode("spr:cdp,cdpl2", "exclusive: {max: 6ways}")
     node.reserve(THREE_WAYS)
     node.run(exclusive("a", 2), pod("b", cache="5ways"))
     return node

@@ -1,18 +1,18 @@
 """Control groups are scarce: who shares one, who waits, and who gets the next."""
 
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 
 THREE_SLOTS = "spr:cdp,cdpl2"
 
 
 def full_node(config=""):
-    node = Node(THREE_SLOTS, config)
+    node = SimulatedNode(THREE_SLOTS, config)
     node.run(*(pod(f"tenant{n}", cache=f"{n + 1}ways") for n in range(node.layout.free_slots)))
     return node
 
 
 def test_requests_that_round_alike_share_a_group():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.run(pod("a", bandwidth="25%"), pod("b", bandwidth="30%"), pod("c", bandwidth="5%"))
     assert node.group_of("a") == node.group_of("b") != node.group_of("c")
     assert [node.gets(uid) for uid in "ac"] == ["L3=7ff MB=30", "L3=7ff MB=10"]
@@ -22,7 +22,7 @@ def test_requests_that_round_alike_share_a_group():
 
 
 def test_forty_equal_pods_take_one_group_which_goes_with_the_last():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     uids = [f"p{n}" for n in range(40)]
     node.run(*(pod(uid, cache="25%") for uid in uids))
     (group,) = node.groups()
@@ -34,19 +34,19 @@ def test_forty_equal_pods_take_one_group_which_goes_with_the_last():
 
 
 def test_a_pod_that_equals_a_class_shares_its_group():
-    node = Node("skx", "classes: {batch: {cache: 0-30%}}")
+    node = SimulatedNode("skx", "classes: {batch: {cache: 0-30%}}")
     node.run(pod("a", cache="0xf"))
     assert node.groups() == ["cachelet-class-batch"] == [node.group_of("a")]
 
 
 def test_a_limit_that_meters_the_whole_group_gets_a_group_per_pod():
-    node = Node("amd")
+    node = SimulatedNode("amd")
     node.run(pod("a", bandwidth="30%"), pod("b", bandwidth="30%"), pod("c", cache="25%"), pod("d", cache="25%"))
     assert [node.group_of(uid) for uid in "abcd"] == ["cachelet-pod-a", "cachelet-pod-b", *["cachelet-shared-1"] * 2]
 
 
 def test_without_a_slot_a_metered_pod_shares_an_equal_group_and_is_told():
-    node = Node("amd")
+    node = SimulatedNode("amd")
     node.run(*(pod(f"p{n}", bandwidth="30%") for n in range(16)))
     assert (node.gets("p15"), node.outcome("p15")) == ("L3=ffff MB=48", "Degraded SharedBandwidth")
     node.end("p0")
@@ -78,7 +78,7 @@ def test_a_pod_that_asks_for_what_the_default_group_has_needs_no_slot():
 
 
 def test_foreign_groups_are_counted_named_and_left_alone():
-    node = Node("skx", start=False)
+    node = SimulatedNode("skx", start=False)
     foreign = [f"COS{n}" for n in range(1, 8)]
     for name in foreign:
         node.kernel.mkdir(name)
@@ -92,7 +92,7 @@ def test_foreign_groups_are_counted_named_and_left_alone():
 
 
 def test_an_edit_rewrites_a_group_in_place_and_an_unmentioned_resource_returns_to_its_maximum():
-    node = Node("skx")
+    node = SimulatedNode("skx")
     node.run(pod("a", cache="25%", bandwidth="30%"))
     node.tap.operations.clear()
     node.run(pod("a", cache="25%"))
@@ -109,7 +109,9 @@ def test_an_edit_succeeds_on_a_full_node_when_it_frees_the_old_slot():
 
 
 def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
-    node = Node(THREE_SLOTS, "classes: {a: {cache: 1way}, b: {cache: 2ways}, c: {cache: 3ways}, d: {cache: 4ways}}")
+    node = SimulatedNode(
+        THREE_SLOTS, "classes: {a: {cache: 1way}, b: {cache: 2ways}, c: {cache: 3ways}, d: {cache: 4ways}}"
+    )
     node.run(pod("p", class_="d"))
     assert node.groups() == [f"cachelet-class-{name}" for name in "abc"]
     assert node.layout.problems == ("cachelet-class-d is not made: all 3 control groups of this node are in use",)
@@ -117,7 +119,7 @@ def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
 
 
 def test_after_a_restart_a_shared_group_stays_with_the_pod_that_was_not_edited_meanwhile():
-    node = Node("skx", "exclusive: {max: 50%}")
+    node = SimulatedNode("skx", "exclusive: {max: 50%}")
     node.run(pod("a", cache="25%"), pod("b", cache="25%"))
     group = node.group_of("b")
     node.stop()

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 
 CONFIG = "{classes: {gold: {cache: 30-100%}}, exclusive: {max: 50%}}"
 
 
 def started(**asks):
-    node = Node("skx", CONFIG)
+    node = SimulatedNode("skx", CONFIG)
     node.run(pod("a", **asks))
     return node
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from cachelet.daemon.reload import LiveConfig
 from cachelet.errors import InputError
 from cachelet.policy.config import Config, load_config, parse_text
 from cachelet.policy.units import Mask
+from cachelet.reload.live_config import LiveConfig
+from cachelet.status.store import StatusStore
 from tests.support.paths import ROOT
 
 EXAMPLE = (ROOT / "examples/config.yaml").read_text()
@@ -159,10 +160,10 @@ def test_a_matching_nodes_entry_replaces_whole_keys(selector, matches):
 def test_a_reload_gives_what_a_restart_would(tmp_path, before, after):
     path = tmp_path / "config.yaml"
     path.write_text(before)
-    live = LiveConfig(path, {})
+    live = LiveConfig(path, {}, StatusStore([]))
     path.write_text(after)
     live.reload()
-    restarted = LiveConfig(path, {}).config
+    restarted = LiveConfig(path, {}, StatusStore([])).config
     assert list(live.config.classes) == list(restarted.classes)
     assert json.dumps(live.config.document) == json.dumps(restarted.document)
     assert live.generation == 2
@@ -179,7 +180,7 @@ def test_the_order_of_classes_counts_in_a_config_made_by_a_program():
 def test_a_file_left_empty_is_taken_only_on_a_signal(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text("classes: {a: {}}")
-    live = LiveConfig(path, {})
+    live = LiveConfig(path, {}, StatusStore([]))
     path.write_text("")
     live.poll()
     live.poll()
@@ -193,7 +194,7 @@ def test_a_config_from_a_pipe_is_not_emptied_by_a_reload(tmp_path):
     os.write(writer, b"classes: {a: {}}")
     os.close(writer)
     (tmp_path / "config.yaml").symlink_to(f"/dev/fd/{reader}")
-    live = LiveConfig(tmp_path / "config.yaml", {})
+    live = LiveConfig(tmp_path / "config.yaml", {}, StatusStore([]))
     live.reload()
     os.close(reader)
     assert list(live.config.classes) == ["a"]

@@ -12,7 +12,7 @@ from jsonschema import Draft7Validator
 
 from cachelet.policy.config import parse_text
 from cachelet.resctrl.schemata import summarize
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 from tests.support.paths import ROOT
 from tests.support.workloads import ALL_MACHINES
 
@@ -22,7 +22,7 @@ SESSIONS = re.findall(r"```console\n\$ cachelet (.*?)\n(.*?)```", (ROOT / "docs/
 
 
 def row(machine):
-    node = Node(machine, EXAMPLE)
+    node = SimulatedNode(machine, EXAMPLE)
     free = node.layout.free_slots, node.layout.free_ways
     node.run(pod("gold", qos="Guaranteed"), pod("batch", qos="BestEffort"), pod("ci", namespace="ci-1"))
     tree, cells = node.tree(), []
@@ -41,7 +41,7 @@ def test_the_example_gives_the_documented_result(machine):
 
 
 def test_the_examples_namespaces_and_nodes_do_what_it_says():
-    node = Node("amd", EXAMPLE, start=False)
+    node = SimulatedNode("amd", EXAMPLE, start=False)
     node.config = node.config.for_node({"pool": "amd"})
     node.start()
     node.run(*(pod(name, namespace=name, cache="2ways", exclusive="true") for name in ("databases", "web")))
@@ -56,7 +56,7 @@ def test_the_configs_shown_are_valid(text):
 
 
 def test_a_pod_is_taken_over_once_the_old_tools_group_is_removed():
-    node = Node("skx", "classes: {BE: {cache: 0-30%}}\nqos: {BE: BE}", start=False)
+    node = SimulatedNode("skx", "classes: {BE: {cache: 0-30%}}\nqos: {BE: BE}", start=False)
     node.run(pod("job", qos="BestEffort"))
     node.kernel.mkdir("BE")
     node.kernel.write("BE/tasks", ",".join(map(str, node.tids("job"))) + "\n")

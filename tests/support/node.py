@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
+from cachelet.api.document import to_json
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
 from cachelet.hooks.interface import Update
@@ -18,6 +19,7 @@ from cachelet.service.loop import EventLoop
 from cachelet.sim.kernel import SimulatedResctrl
 from cachelet.sim.profiles import load_profile
 from cachelet.sim.threads import FakeThreads
+from cachelet.status.store import StatusStore
 
 KOORDINATOR = "node.koordinator.sh/resctrl"
 _ages = count(1)
@@ -96,8 +98,8 @@ class StrictEventLoop(EventLoop):
         raise error
 
 
-class Node:
-    reconciler = StrictEventLoop
+class SimulatedNode:
+    loop_class = StrictEventLoop
 
     def __init__(self, profile="skx", config="", folder: Path | None = None, start=True):
         name, _, options = profile.partition(":") if isinstance(profile, str) else (profile, "", "")
@@ -112,16 +114,17 @@ class Node:
         self.reservations = ()
         self.hook = None
         self._socket = folder and folder / "cachelet.sock"
-        self.original = DefaultGroupBackup(self._socket)
+        self.backup = DefaultGroupBackup(self._socket)
         if start:
             self.start()
 
     def start(self, complete=True, report=True):
         """Start the agent. With `report`, a source then lists the pods."""
-        self.loop = self.reconciler(lambda: self.now)
-        self.original = DefaultGroupBackup(self._socket) if self._socket else self.original
-        self.hook = ResctrlHook(self.tap, self.cgroups, self.original, ExecEvents.NONE)
-        self.hook.start(self.loop, lambda uid: None)
+        self.loop = self.loop_class(lambda: self.now)
+        self.backup = DefaultGroupBackup(self._socket) if self._socket else self.backup
+        self.status = StatusStore([ResctrlHook.name])
+        self.hook = ResctrlHook(self.loop, self.status, self.tap, self.cgroups, self.backup, ExecEvents.NONE)
+        self.hook.start()
         self.complete = False
         self.send({})
         self.complete = complete
@@ -138,6 +141,8 @@ class Node:
 
     def send(self, pods, urgent=False):
         if self.hook:
+            for uid, each in pods.items():
+                self.status.set_pod(uid, each)
             self.hook.apply(
                 Update(
                     self.config,
@@ -218,17 +223,20 @@ class Node:
     def gets(self, uid):
         return self.values(self.group_of(uid))
 
+    def report(self, uid):
+        return self.status.report(ResctrlHook.name, uid)
+
     def outcome(self, uid):
-        outcome = self.hook.report(uid).outcome
+        outcome = self.report(uid).outcome
         return f"{outcome.state} {outcome.reason}".strip()
 
     def message(self, uid):
-        return self.hook.report(uid).outcome.message
+        return self.report(uid).outcome.message
 
     @property
     def layout(self):
-        return self.hook.manager.node.layout
+        return self.hook.manager.layout
 
     @property
     def counters(self):
-        return self.hook.describe()["counters"]
+        return to_json(self.status.node().counters)

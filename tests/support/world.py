@@ -2,19 +2,18 @@
 
 from contextlib import suppress
 
-from cachelet.planner.document import describe_plan
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
 from cachelet.planner.ways import overlap
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import path_of, read_tasks
-from tests.support.node import Killed, Node
+from tests.support.node import Killed, SimulatedNode
 
 
 class World:
     def __init__(self, machine, config, folder=None):
-        self.node = Node(machine, config, folder, start=False)
+        self.node = SimulatedNode(machine, config, folder, start=False)
         self.untouched_default = self.node.tree()[""].schemata
         self.foreign = {}
         self.fuse = None
@@ -121,7 +120,7 @@ class World:
         for uid, placement in layout.placements.items():
             place = (placement.group, f"cachelet-{uid}" if placement.monitored else "")
             assert node.where(uid) == {place}
-            assert node.hook.report(uid).outcome == placement.outcome
+            assert node.report(uid).outcome == placement.outcome
             monitors |= {place} if placement.monitored else set()
         assert {(name, monitor) for name, group in tree.items() for monitor in group.monitors} == monitors
         assert {name: (tree[name].schemata, read_tasks(node.kernel, name)) for name in layout.foreign} == self.foreign
@@ -134,8 +133,11 @@ class World:
         # Without monitoring groups only the threads tell who is where, and the restart below reads those.
         known = None if all(placement.monitored for placement in layout.placements.values()) else layout
         workloads = all_workloads(layout.policy, node.pods.values())
-        again = plan(Inputs(layout.policy, workloads, node.tree(), known, default_backup=node.original.lines))
-        assert describe_plan(again, node.tree())["groups"] == describe_plan(layout, node.tree())["groups"]
+        again = plan(Inputs(layout.policy, workloads, node.tree(), known, default_backup=node.backup.lines))
+        assert ({n: g.schemata for n, g in again.groups.items()}, again.default) == (
+            {n: g.schemata for n, g in layout.groups.items()},
+            layout.default,
+        )
         assert {uid: p.group for uid, p in again.placements.items()} == {
             u: p.group for u, p in layout.placements.items()
         }

@@ -5,7 +5,7 @@ import pytest
 from cachelet.errors import InputError
 from cachelet.sim.spec import simulate
 from cachelet.tools.imports.goresctrl import convert, read_hardware
-from tests.support.node import Node
+from tests.support.node import SimulatedNode
 
 
 def imported(machine, text):
@@ -109,7 +109,7 @@ REFUSED = [
 
 @pytest.mark.parametrize(("machine", "text", "gets"), RESULTS)
 def test_schemata(machine, text, gets):
-    node = Node(machine, imported(machine, text).text)
+    node = SimulatedNode(machine, imported(machine, text).text)
     assert " | ".join(map(node.values, node.groups())) == gets
     assert node.layout.problems == ()
 
@@ -123,7 +123,7 @@ def test_refusals(machine, text, says):
 
 @pytest.mark.parametrize("name", ["system/default", '""'])
 def test_the_default_class_is_the_default_group_and_gets_its_full_values_too(name):
-    node = Node("skx", imported("skx", l3("100%", "30%").replace("{a:", f"{{{name}:")).text, start=False)
+    node = SimulatedNode("skx", imported("skx", l3("100%", "30%").replace("{a:", f"{{{name}:")).text, start=False)
     node.kernel.write("schemata", "MB:0=50\n")
     node.start()
     assert (node.groups(), node.values("")) == ([], "L3=f MB=100")
@@ -156,6 +156,6 @@ def test_what_is_lost_or_would_surprise_is_listed(machine, text, says):
 
 
 def test_without_hardware_plain_masks_are_imported_and_a_percentage_asks_for_it():
-    assert Node("skx", imported("", l3("4-7", '"0x3"')).text).values("cachelet-class-a") == "L3=30 MB=100"
+    assert SimulatedNode("skx", imported("", l3("4-7", '"0x3"')).text).values("cachelet-class-a") == "L3=30 MB=100"
     with pytest.raises(InputError, match="add --resctrl-root /sys/fs/resctrl on the node, or --profile"):
         imported("", l3("100%", "50%"))

@@ -7,7 +7,7 @@ import yaml
 
 from cachelet.errors import InputError
 from cachelet.tools.imports.koordinator import convert
-from tests.support.node import Node, pod
+from tests.support.node import SimulatedNode, pod
 from tests.support.paths import ROOT
 
 CONFIG_MAP = (ROOT / "tests/data/imports/slo-controller-config.yaml").read_text()
@@ -18,7 +18,7 @@ FULL = "L3=7ff MB=100"
 
 def gets(text, machine="skx", **labels):
     """What a Guaranteed, a Burstable and a BestEffort pod get."""
-    node = Node(machine, convert(text).text, start=False)
+    node = SimulatedNode(machine, convert(text).text, start=False)
     node.config = node.config.for_node(labels)
     node.start()
     node.run(*(pod(qos, qos=qos) for qos in ("Guaranteed", "Burstable", "BestEffort")))

@@ -78,9 +78,15 @@ class PodStatus(PlannedPod, frozen=True, kw_only=True):
     namespace: str = ""
     name: str = ""
     in_force: bool = False  # It holds an Applied allocation, and nothing of it runs outside that.
+    up_to_date: bool = True  # Every hook has dealt with the pod as its sources have it now.
+    overdue: bool = False  # A container was let go at the deadline, and a hook has yet to get to it.
     monitoring: PodMonitoring = PodMonitoring()
     threads: PodThreads = PodThreads()
     cgroup: str = ""
     limits: Limits = Limits()
     limit_holding: bool | UnsetType = UNSET  # set once a bandwidth limit in bytes has been compared with the traffic
     problems: tuple[str, ...] = ()  # those of the node's problems that are about this pod
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"

@@ -33,6 +33,7 @@ class Counters(Document, frozen=True):
     errors: int = 0
     wakeups: int = 0
     repairs: RepairCounts = RepairCounts()
+    dropped_log_lines: int = 0
 
 
 class RmidCounts(Document, frozen=True):

@@ -1,98 +1,165 @@
 """Bringing each pod to its place in the layout: its monitoring group first, then its threads."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from cachelet.control import threads
 from cachelet.control.cgroups import Cgroups, threads_of
 from cachelet.control.groups import Groups
-from cachelet.control.pacing import Backoff
+from cachelet.control.rmids import Rmids
 from cachelet.control.store import Store
-from cachelet.control.threads import Census
+from cachelet.control.threads import ThreadCounts
 from cachelet.planner.layout import Layout
-from cachelet.planner.monitors import NO_RMID, rmids_for_pods
+from cachelet.planner.monitors import NO_RMID
 from cachelet.pod import Pod
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Membership
 from cachelet.resctrl.tree import DEFAULT, label, path_of, read_tasks
-from cachelet.service.loop import EventLoop
+from cachelet.status.store import Counts
 
 log = logging.getLogger(__name__)
 
-# A freed RMID is of no use until its cache lines are gone, and the kernel does not say when that is.
-LIMBO_SECONDS = 10.0
-
 
 @dataclass(frozen=True, slots=True)
-class Seat:
-    """Where a pod really is."""
+class Assignment:
+    """The groups that we have put a pod in, which may not yet be those that the layout has for it."""
 
     group: str = DEFAULT
     monitor: str = ""
-    census: Census | None = None  # None until its threads have been looked at
+    threads: ThreadCounts | None = None  # None until its threads have been looked at
     cgroup: str | None = None
-    trouble: str = ""  # why it is not where the layout has it
-    unmonitored: str = ""
-    monitor_serial: int = 0  # changes when its monitoring group is made anew, so that the counters start again
+    problem: str = ""  # why it is not where the layout has it
+    write_failed: bool = False  # The problem is that the kernel refused to move its threads.
+    unmonitored: str = ""  # why its monitoring group could not be made
+    monitor_generation: int = 0  # This changes when its monitoring group is made again, and the counters with it.
 
 
-class Seating:
+class TaskAssigner:
     def __init__(
         self,
         store: Store,
         groups: Groups,
+        rmids: Rmids,
         cgroups: Cgroups,
-        loop: EventLoop,
-        counters: Counter[str],
+        counts: Counts,
         pods: Mapping[str, Pod],
         layout: Layout,
-        retry: Callable[[list[str]], None],
     ) -> None:
-        self._store, self._groups, self._cgroups, self._loop = store, groups, cgroups, loop
-        self._counters, self._pods, self.layout = counters, pods, layout
-        self.seats: dict[str, Seat] = {}
-        self._departed: dict[str, Seat] = {}
-        self.backoff = Backoff(loop, lambda: retry(self._due(self.backoff)))
-        # For what is expected to come: a cgroup that the runtime has yet to make, or an RMID.
-        self._patience = Backoff(loop, lambda: retry(self._due(self._patience)))
-        self._limbo: deque[float] = deque()
+        self._store, self._groups, self._rmids, self._cgroups = store, groups, rmids, cgroups
+        self._counts, self._pods, self._layout = counts, pods, layout
+        self.assignments: dict[str, Assignment] = {}
+        self._ending: dict[str, Assignment] = {}  # the pods that are gone, until their groups are cleared of them
 
-    @staticmethod
-    def _due(backoff: Backoff) -> list[str]:
-        return [uid for uid in backoff.failing() if not backoff.must_wait(uid)]
-
-    def freed_rmid(self) -> None:
-        self.spare_rmids()  # forgets the clean ones
-        self._limbo.append(self._loop.clock() + LIMBO_SECONDS)
-
-    def spare_rmids(self) -> int:
-        """How many more monitoring groups can be made without touching the RMIDs set aside for control groups."""
-        while self._limbo and self._limbo[0] <= self._loop.clock():
-            self._limbo.popleft()
-        tree = self._store.tree
-        used = sum(sum(map(names.is_ours, group.monitors)) for group in tree.values())
-        return rmids_for_pods(self.layout.policy.hardware, tree) - used - len(self._limbo)
-
-    def follow(self, layout: Layout, previous: Layout) -> None:
-        """Take a new layout. The pods that it no longer has are let go."""
-        self.layout = layout
-        for uid in layout.placements.keys() - self.seats.keys():
+    def set_layout(self, layout: Layout, previous: Layout) -> None:
+        self._layout = layout
+        for uid in layout.placements.keys() - self.assignments.keys():
             found = previous.placements.get(uid)
-            self.seats[uid] = Seat(found.group if found else DEFAULT)
-        for uid in self.seats.keys() - layout.placements.keys():
-            seat, before = self.seats.pop(uid), previous.placements.get(uid)
-            self.backoff.clear(uid)
-            self._patience.clear(uid)
+            self.assignments[uid] = Assignment(found.group if found else DEFAULT)
+        for uid in self.assignments.keys() - layout.placements.keys():
+            assignment, before = self.assignments.pop(uid), previous.placements.get(uid)
             if before and before.workload:
-                self._departed[uid] = seat
+                self._ending[uid] = assignment
+
+    def is_misplaced(self, uid: str) -> bool:
+        """Whether a pod is known not to be where the layout has it."""
+        assignment, placement, tree = self.assignments[uid], self._layout.placements[uid], self._store.tree
+        if assignment.threads is None or assignment.problem:
+            return True
+        if assignment.group != placement.group or assignment.group not in tree:
+            return True
+        if assignment.monitor:
+            return not placement.monitored or assignment.monitor not in tree[assignment.group].monitors
+        return placement.monitored
+
+    def leaving(self, group: str) -> list[str]:
+        """The pods in a group that belong elsewhere, and may not wait in it either."""
+        placements = self._layout.placements
+        inside = (uid for uid, assignment in self.assignments.items() if assignment.group == group)
+        return [uid for uid in inside if group not in (placements[uid].group, placements[uid].fallback_group)]
+
+    def move_out(self, uid: str, group: str) -> bool:
+        """Move a pod from `group` to its own group if that is ready, else to its fallback. Returns whether it left."""
+        return self.assign(uid, must_leave=True).group != group
+
+    def assign(
+        self, uid: str, pids: Sequence[int] = (), must_leave: bool = False, backing_off: bool = False
+    ) -> Assignment:
+        """Put a pod in its group. While that is not ready, it stays where it is, or waits in its fallback group.
+
+        While `backing_off`, a monitoring group that the kernel refused is not tried again.
+        """
+        before, placement = self.assignments[uid], self._layout.placements[uid]
+        control, problem = placement.group, ""
+        if not self._groups.is_ready(control):
+            choices = [before.group] if before.group != DEFAULT and not must_leave else []
+            choices += [placement.fallback_group] if placement.fallback_group != before.group else []
+            control = next(filter(self._groups.is_usable, choices), DEFAULT)
+            problem = self._groups.why_not_ready(placement.group)
+        try:
+            with self._store.batch():
+                assignment = replace(self._move(uid, control, pids, backing_off), problem=problem)
+        except OSError as error:
+            self._counts.errors += 1
+            problem = f"cannot move its threads to {label(control)}: {self._store.explain(error)}"
+            counts = before.threads or ThreadCounts()
+            assignment = replace(self.assignments[uid], problem=problem, write_failed=True, threads=counts)
+        self.assignments[uid] = assignment
+        return assignment
+
+    def _move(self, uid: str, control: str, pids: Sequence[int], backing_off: bool) -> Assignment:
+        self._groups.empty.discard(control)
+        monitor, unmonitored = self._move_monitor(uid, control, backing_off)
+        folder, pod = self.assignments[uid].cgroup, self._pods.get(uid)
+
+        def list_threads() -> set[int]:
+            nonlocal folder
+            found = self._cgroups.threads(folder) if folder else None
+            if found is None and (again := self._cgroups.find(uid, pod.cgroup_parent if pod else "")):
+                folder, found = again, self._cgroups.threads(again)
+            tids = found or set()
+            return tids.union(*(threads_of(pid) for pid in pids if pid not in tids))
+
+        counts = threads.place(self._store, Membership(control, monitor), list_threads)
+        generation = self.assignments[uid].monitor_generation
+        return Assignment(control, monitor, counts, folder, unmonitored=unmonitored, monitor_generation=generation)
+
+    def _move_monitor(self, uid: str, control: str, backing_off: bool) -> tuple[str, str]:
+        """Bring a pod's monitoring group under `control`. Returns its name, or else why there is none."""
+        if not self._layout.placements[uid].monitored:
+            return "", ""
+        monitor = names.monitor_for(uid)
+        for parent in self._store.parents_of(monitor):
+            if parent == control:
+                continue
+            if monitor not in self._store.tree[control].monitors and not names.is_foreign(parent):
+                try:
+                    self._store.reparent(monitor, parent, control)
+                    self.assignments[uid] = replace(self.assignments[uid], group=control)  # whatever fails next
+                    continue
+                except OSError as error:  # Kernels before 6.5 cannot rename.
+                    log.debug("cannot rename %s: %s", monitor, error.strerror)
+            self._remove_monitor(parent, monitor)
+        if monitor in self._store.tree[control].monitors:
+            return monitor, ""
+        if self._rmids.free_for_pods(self._layout.policy.hardware) <= 0:
+            return "", NO_RMID
+        before = self.assignments[uid]
+        if backing_off and before.unmonitored not in ("", NO_RMID):
+            return "", before.unmonitored
+        try:
+            self._store.make(control, monitor)
+        except OSError as error:
+            return "", f"cannot make its monitoring group: {self._store.explain(error)}"
+        self._counts.repairs["group"] += bool(before.monitor and before.group == control)
+        self.assignments[uid] = replace(before, monitor_generation=self._counts.writes)
+        return monitor, ""
 
     def remove_orphans(self) -> None:
-        """Clear up after pods that left, and remove the monitoring groups that the layout has no use for."""
-        placements, tree = self.layout.placements, self._store.tree
-        jobs = [partial(self._release, seat) for seat in self._departed.values() if not seat.monitor]
+        """Clear up after pods that are gone, and remove the monitoring groups that the layout has no use for."""
+        placements, tree = self._layout.placements, self._store.tree
+        jobs = [partial(self._release, assignment) for assignment in self._ending.values() if not assignment.monitor]
         for control, group in tree.items():
             for monitor in filter(names.is_ours, group.monitors):
                 placement = placements.get(names.uid_in(monitor))
@@ -104,134 +171,41 @@ class Seating:
                 job()
             except OSError as error:
                 errors.append(error)
-        self._departed.clear()
+        self._ending.clear()
         if errors:
             raise errors[0]
 
-    def _release(self, seat: Seat) -> None:
-        if seat.cgroup and seat.group != DEFAULT and (tids := self._cgroups.threads(seat.cgroup)):
-            self._send_home(tids & read_tasks(self._store.fs, seat.group))
+    def evict_unknown_threads(self, control: str) -> int:
+        """Move the threads in one of our groups that are no pod's to the default group. Returns how many."""
+        unknown = read_tasks(self._store.fs, control)  # This is read first, so it has no thread that starts later.
+        for uid, assignment in self.assignments.items():
+            if assignment.group == control:
+                own = self._cgroups.threads(assignment.cgroup) if assignment.cgroup else None
+                if own is None:
+                    log.debug("cannot tell which threads in %s are those of %s", control, uid)
+                    return 0
+                unknown -= own
+            unknown -= assignment.threads.tids if assignment.threads else set()
+        self._move_to_default(unknown)
+        return len(unknown)
+
+    def _release(self, assignment: Assignment) -> None:
+        if assignment.cgroup and assignment.group != DEFAULT and (tids := self._cgroups.threads(assignment.cgroup)):
+            self._move_to_default(tids & read_tasks(self._store.fs, assignment.group))
 
     def _remove_orphan(self, control: str, monitor: str) -> None:
         uid = names.uid_in(monitor)
-        gone = uid not in self.layout.placements
-        if gone and names.is_ours(control):  # or threads that are left would stay in the parent
-            self._send_home(read_tasks(self._store.fs, control, monitor))
+        gone = uid not in self._layout.placements
+        if gone and names.is_ours(control):  # Otherwise its last threads would stay in the control group.
+            self._move_to_default(read_tasks(self._store.fs, control, monitor))
         self._remove_monitor(control, monitor)
-        if gone and uid not in self._departed:
-            self._counters["repairs.orphan"] += 1
+        if gone and uid not in self._ending:
+            self._counts.repairs["orphan"] += 1
             log.info("repaired: removed the orphan %s", path_of(control, monitor))
 
-    def _send_home(self, tids: set[int]) -> None:
+    def _move_to_default(self, tids: set[int]) -> None:
         self._store.write_tasks(DEFAULT, "", sorted(tids))
 
     def _remove_monitor(self, control: str, monitor: str) -> None:
         self._store.remove(control, monitor)
-        self.freed_rmid()
-
-    def is_due(self, uid: str) -> bool:
-        """Whether a pod is known not to be in its place."""
-        seat, placement = self.seats[uid], self.layout.placements[uid]
-        if seat.census is None or seat.trouble or seat.group != placement.group or seat.group not in self._store.tree:
-            return True
-        if seat.monitor:
-            return not placement.monitored or seat.monitor not in self._store.tree[seat.group].monitors
-        return placement.monitored
-
-    def leaving(self, group: str) -> list[str]:
-        placements = self.layout.placements
-        here = (uid for uid, seat in self.seats.items() if seat.group == group)
-        return [uid for uid in here if group not in (placements[uid].group, placements[uid].fallback_group)]
-
-    def move_out(self, uid: str, group: str) -> bool:
-        return self.settle(uid, must_leave=True).group != group
-
-    def settle(self, uid: str, pids: Sequence[int] = (), must_leave: bool = False) -> Seat:
-        """Put a pod in its group. While that is not ready, it stays where it is, or waits in its refuge."""
-        seat, placement = self.seats[uid], self.layout.placements[uid]
-        control, trouble = placement.group, ""
-        if not self._groups.is_ready(control):
-            choices = [seat.group] if seat.group != DEFAULT and not must_leave else []
-            choices += [placement.fallback_group] if placement.fallback_group != seat.group else []
-            control = next(filter(self._groups.is_usable, choices), DEFAULT)
-            trouble = self._groups.trouble(placement.group)
-        try:
-            with self._store.batch():
-                seat = self._seat(uid, control, pids, trouble)
-        except OSError as error:
-            self._counters["errors"] += 1
-            pod = self._pods.get(uid)
-            trouble = f"cannot move its threads to {label(control)}: {self._store.explain(error)}"
-            self.backoff.failed(uid, f"{pod.key if pod else uid}: {trouble}")
-            seat = replace(self.seats[uid], trouble=trouble, census=seat.census or Census())
-        else:
-            self.backoff.clear(uid)
-        self.seats[uid] = seat
-        return seat
-
-    def _seat(self, uid: str, control: str, pids: Sequence[int], trouble: str) -> Seat:
-        self._groups.blank.discard(control)
-        monitor, unmonitored = self._monitor(uid, control)
-        folder, pod = self.seats[uid].cgroup, self._pods.get(uid)
-
-        def list_threads() -> set[int]:
-            nonlocal folder
-            found = self._cgroups.threads(folder) if folder else None
-            if found is None and (again := self._cgroups.find(uid, pod.cgroup_parent if pod else "")):
-                folder, found = again, self._cgroups.threads(again)
-            tids = found or set()
-            return tids.union(*(threads_of(pid) for pid in pids if pid not in tids))
-
-        census = threads.place(self._store, Membership(control, monitor), list_threads)
-        if folder is None or unmonitored:
-            self._patience.failed(uid)
-        else:
-            self._patience.clear(uid)
-        if census.foreign_monitors:
-            unmonitored = f"another monitor has its threads, in {', '.join(census.foreign_monitors)}"
-        return Seat(control, monitor, census, folder, trouble, unmonitored, self.seats[uid].monitor_serial)
-
-    def _monitor(self, uid: str, control: str) -> tuple[str, str]:
-        """Bring a pod's monitoring group under `control`. Returns its name, or else why there is none."""
-        if not self.layout.placements[uid].monitored:
-            return "", ""
-        monitor = names.monitor_for(uid)
-        for parent in self._store.parents_of(monitor):
-            if parent == control:
-                continue
-            if monitor not in self._store.tree[control].monitors and not names.is_foreign(parent):
-                try:
-                    self._store.reparent(monitor, parent, control)
-                    self.seats[uid] = replace(self.seats[uid], group=control)  # whatever fails next
-                    continue
-                except OSError as error:  # kernels before 6.5 cannot
-                    log.debug("cannot rename %s: %s", monitor, error.strerror)
-            self._remove_monitor(parent, monitor)
-        if monitor in self._store.tree[control].monitors:
-            return monitor, ""
-        if self.spare_rmids() <= 0:
-            return "", NO_RMID
-        if (why := self.seats[uid].unmonitored) and why != NO_RMID and self._patience.must_wait(uid):
-            return "", why
-        try:
-            self._store.make(control, monitor)
-        except OSError as error:
-            return "", f"cannot make its monitoring group: {self._store.explain(error)}"
-        seat = self.seats[uid]
-        self._counters["repairs.group"] += bool(seat.monitor and seat.group == control)
-        self.seats[uid] = replace(seat, monitor_serial=self._counters["writes"])
-        return monitor, ""
-
-    def evict_strangers(self, control: str) -> int:
-        """Send the threads in one of our groups that are no pod's to the default group. Returns how many."""
-        strangers = read_tasks(self._store.fs, control)  # first, so that a thread born meanwhile is not among them
-        for uid, seat in self.seats.items():
-            if seat.group == control:
-                own = self._cgroups.threads(seat.cgroup) if seat.cgroup else None
-                if own is None:
-                    log.debug("cannot tell strangers in %s from the threads of %s", control, uid)
-                    return 0
-                strangers -= own
-            strangers -= seat.census.threads if seat.census else set()
-        self._send_home(strangers)
-        return len(strangers)
+        self._rmids.freed(1)

@@ -42,7 +42,7 @@ class Cgroups:
             return None
         tids: set[int] = set()
         if file:
-            for path in _walk_kernels(folder):
+            for path in _walk_cgroupfs(folder):
                 with suppress(OSError):  # its container has exited
                     tids.update(map(int, read_text(f"{path}/{file}").split()))
             tids.discard(0)  # a thread outside our pid namespace. Written to resctrl, 0 would move the writer
@@ -72,7 +72,7 @@ def walk(folder: str) -> Iterator[str]:
         pending += [f"{path}/{name}" for name in _subfolders(path)]
 
 
-def _walk_kernels(folder: str) -> Iterator[str]:
+def _walk_cgroupfs(folder: str) -> Iterator[str]:
     """As `walk`, but a leaf's dozens of files are not listed: the kernel counts a cgroup's children in its links."""
     yield folder
     pending = [f"{folder}/{name}" for name in _subfolders(folder)]

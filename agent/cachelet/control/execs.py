@@ -142,10 +142,10 @@ class CgroupWatch:
         events = self._inotify.read(timeout=0)
         lost = any(event.mask & flags.Q_OVERFLOW for event in events)
         known = [(self._owners[event.wd], event) for event in events if event.wd in self._owners]
-        reshaped = set(self._folders) if lost else {uid for uid, event in known if event.mask & flags.ISDIR}
-        for uid in reshaped:
+        changed = set(self._folders) if lost else {uid for uid, event in known if event.mask & flags.ISDIR}
+        for uid in changed:
             self._rescan(uid)
-        return list(reshaped | {uid for uid, event in known if event.name in _MEMBER_FILES}), lost
+        return list(changed | {uid for uid, event in known if event.name in _MEMBER_FILES}), lost
 
     def close(self) -> None:
         self._inotify.close()

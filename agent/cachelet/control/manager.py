@@ -1,47 +1,50 @@
-"""The control manager: the one writer. It plans the node, and applies the difference to what exists."""
+"""The control manager, which is the one writer to resctrl. It plans the node, and applies the difference.
+
+All its work goes through one queue. The key NODE plans and writes the control groups, and a pod's uid moves that
+pod's threads. A key that fails is retried with back-off, and reported meanwhile.
+"""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachelet.control.assigner import Seat, Seating
+from cachelet.control.assigner import Assignment
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
-from cachelet.control.groups import Groups
-from cachelet.control.limbo import Limbo
-from cachelet.control.pacing import Backoff
-from cachelet.control.recovery import RecoveredState
-from cachelet.control.store import Locked, Store
-from cachelet.control.view import LOCKED, NodeView, PodView
+from cachelet.control.mount import Mount
+from cachelet.control.state import NodeState, PodState
+from cachelet.control.store import LOCKED, Locked, Store
+from cachelet.outcome import UNMANAGED
 from cachelet.planner.inputs import Inputs, Unconfirmed
-from cachelet.planner.layout import Layout, adopt
+from cachelet.planner.layout import Layout, Placement, adopt
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
-from cachelet.policy.workloads import all_workloads
+from cachelet.policy.workloads import Workload, workloads_of
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import DEFAULT
 from cachelet.service.loop import EventLoop
+from cachelet.service.queue import Retry, WorkQueue
+from cachelet.status.store import NODE, Counts
 
 log = logging.getLogger(__name__)
 
 _MOUNT_RETRY = 2.0
 _LOCK_RETRY = 0.05
 _RECHECK = 1.0
-_GRACE = 3.0  # for a source's first list, before groups without threads are taken for orphans
-_REVIEW = 60.0
+_FIRST_LIST_TIMEOUT = 3.0  # After this, groups that were found without threads are taken for orphans.
+_RECOVERY_INTERVAL = 60.0
+_NOT_PLANNED = Placement(DEFAULT, UNMANAGED)
 
 
 @dataclass(frozen=True)
-class Terms:
-    """All that a plan depends on, besides the pods and the node."""
+class NodeSpec:
+    """What the sources say of the node, besides its pods. `hooks.interface.Update` explains each field."""
 
     config: Config = field(default_factory=Config)
     complete: bool = False
@@ -49,262 +52,331 @@ class Terms:
     reservations: tuple[Reservation, ...] | None = ()
 
 
-@dataclass
-class Mount:
-    """The parts that last as long as one mount of resctrl does."""
-
-    store: Store
-    groups: Groups
-    seating: Seating
-    findings: RecoveredState
-    backoff: Backoff
+class Listeners(NamedTuple):
+    pod_changed: Callable[[str, PodState | None], object]
+    node_changed: Callable[[NodeState], object]
+    foreign_change: Callable[[], object]  # Somebody else has changed resctrl. `Store.take_changes` says what.
 
 
-class _Errand(NamedTuple):
-    repair: str = ""  # the kind of repair that it is, if threads turn out to be astray
+class _WorkItem(NamedTuple):
+    repair: str = ""  # the kind of repair to count, if threads turn out to be in the wrong group
     pids: tuple[int, ...] = ()  # processes that the runtime named
 
 
 class Manager:
-    """Runs on its reconciler's thread. Other threads read only `node`, `views` and `counters`."""
+    """Everything in here runs on the loop's thread."""
 
     def __init__(
-        self, fs: Resctrl, cgroups: Cgroups, original: DefaultGroupBackup, explain_absence: Callable[[str], str] = str
+        self,
+        loop: EventLoop,
+        fs: Resctrl,
+        cgroups: Cgroups,
+        backup: DefaultGroupBackup,
+        counts: Counts,
+        listeners: Listeners,
+        explain_absence: Callable[[str], str] = str,
     ) -> None:
-        self._fs, self._cgroups, self._original, self._explain_absence = fs, cgroups, original, explain_absence
-        self._terms = Terms()
-        self._policy = Policy(self._terms.config, Hardware(), "resctrl has not been looked at yet")
-        self._layout, self._holds = Layout(self._policy), Unconfirmed()
-        self._backlog: dict[str, _Errand] = {}  # the pods whose threads are to be looked at
-        self._surveyed = False
-        self._stale = True  # the control groups may differ from the layout
-        self.pods: dict[str, Pod] = {}
+        self._loop, self._fs, self._cgroups, self._backup, self._counts = loop, fs, cgroups, backup, counts
+        self._listeners, self._explain_absence = listeners, explain_absence
+        self._queue: WorkQueue[str] = WorkQueue(loop, self._process, pause=lambda: _LOCK_RETRY * self._locked_out)
+        self._work: dict[str, _WorkItem] = {}
+        # What the sources say.
+        self._spec = NodeSpec()
+        self._pods: dict[str, Pod] = {}
+        self._unplanned: set[str] = set()  # the pods that have changed since the last plan
+        # What is planned.
+        self._policy = Policy(self._spec.config, Hardware(), "resctrl has not been looked at yet")
+        self._workloads: dict[str, tuple[Workload, ...]] = {}  # by uid, for this policy
+        self._unconfirmed = Unconfirmed()
+        self.layout = Layout(self._policy)
+        # How it went.
         self.mount: Mount | None = None
-        self.counters: Counter[str] = Counter()
-        self.node = NodeView(self._layout)
-        self.views: dict[str, PodView] = {}
-        self.on_store: Callable[[Store | None], object] = lambda store: None
-
-    def attach(self, loop: EventLoop, on_view: Callable[[str], object], on_node: Callable[[], object]) -> None:
-        self._loop, self._on_view, self._on_node = loop, on_view, on_node
-        self._chores = Backoff(loop, self.survey)
+        self._must_read_tree = True
+        self._locked_out = False
+        self._error = ""  # why the key NODE failed last time
+        self._pod_states: dict[str, PodState] = {}
+        self._logged_problems: tuple[str, ...] = ()
 
     def update(
-        self, pods: Mapping[str, Pod | None], terms: Terms, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
+        self, pods: Mapping[str, Pod | None], spec: NodeSpec, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
     ) -> None:
         """Take changed pods, None for one that is gone. The urgent ones are placed now, the rest in the background."""
-        self._stale |= terms != self._terms
-        self._terms = terms
+        must_plan, self._spec = self._must_read_tree or spec != self._spec, spec
         for uid, pod in pods.items():
-            before = self.pods.get(uid)
-            self._stale |= pod is None or before is None or _planned_part(pod) != _planned_part(before)
-            if pod:
-                self.pods[uid] = pod
-                self._backlog[uid] = _Errand("", (*self._backlog.get(uid, _Errand()).pids, *pids.get(uid, ())))
-            else:
-                self.pods.pop(uid, None)
-                self._backlog.pop(uid, None)
-            if self.mount and self.mount.findings:
-                self._account_for(self.mount.findings, uid, pod)
-        if not self._surveyed:
-            self.survey()
-        if self._stale:
-            self._catch_up()
+            must_plan |= self._record(uid, pod, pids.get(uid, ()))
+        if must_plan:
+            self._queue.process_now(NODE)
         for uid in urgent:
-            self._work_on(uid)
-        self.enqueue(())
+            self._queue.process_now(uid)
 
-    def _account_for(self, findings: RecoveredState, uid: str, pod: Pod | None) -> None:
-        if pod is None:
-            findings.release(uid)
-            self._loop.later("review", 0, self._review)
-        elif uid not in self._layout.placements and findings.may_know(uid):
-            self._layout = findings.claim(uid, self._cgroups.pod_threads(uid, pod.cgroup_parent), self._layout)
-
-    def survey(self, anew: bool = False) -> None:
-        """Read the hardware and the tree, and converge on what is there. `anew`: inotify's word cannot be trusted."""
-        self._surveyed, store = True, None
-        if anew:
+    def resync(self, remount: bool = False) -> None:
+        """Read the hardware and the tree, and plan again. `remount` also drops all that inotify has told."""
+        if remount:
             self._unmount()
+        self._must_read_tree = True
+        self._queue.process_now(NODE)
+
+    def check_soon(self, uids: Iterable[str], repair: str = "") -> None:
+        """Have pods' threads looked at in the background."""
+        for uid in uids:
+            self._work.setdefault(uid, _WorkItem(repair))
+            self._queue.add(uid)
+
+    def check_now(self, uid: str) -> None:
+        self._work.setdefault(uid, _WorkItem("tasks"))
+        self._queue.process_now(uid)
+
+    def is_backing_off(self, uid: str) -> bool:
+        """Whether the kernel refused to move the pod's threads, and it is too early to try again."""
+        return self._assignment(uid).write_failed and self._queue.backoff.remaining(uid) > 0
+
+    def evict_unknown_threads(self, group: str) -> None:
+        mount = self.mount
+        if not mount or group not in self.layout.groups.keys() & mount.store.tree or group in self._unconfirmed.groups:
+            return
         try:
-            store = self.mount.store if self.mount else Store(self._fs, self.counters)
+            if count := mount.assigner.evict_unknown_threads(group):
+                self._counts.repairs["tasks"] += 1
+                log.info("repaired: moved %d threads that are no pod's out of %s", count, group)
+        except Locked:
+            self._wait_for_lock()
+        except OSError as error:
+            self._queue.retry(NODE, self._write_failed(mount, error))
+
+    def close(self) -> None:
+        if self.mount:
+            self.mount.close()
+
+    def _record(self, uid: str, pod: Pod | None, pids: Sequence[int]) -> bool:
+        """Returns whether the change needs a new plan."""
+        before = self._pods.get(uid)
+        changed = pod is None or before is None or pod.request_part() != before.request_part()
+        if changed:
+            self._workloads.pop(uid, None)
+            self._unplanned.add(uid)
+        if pod:
+            self._pods[uid] = pod
+            self._work[uid] = _WorkItem(pids=(*self._work.get(uid, _WorkItem()).pids, *pids))
+            self._queue.add(uid)
+        else:
+            self._pods.pop(uid, None)
+            self._work.pop(uid, None)
+            self._queue.discard(uid)
+        if self.mount and self.mount.recovered:
+            self._account_for(self.mount, uid, pod)
+        return changed
+
+    def _process(self, key: str) -> None:
+        if key == NODE:
+            self._process_node()
+        else:
+            self._process_pod(key)
+
+    def _process_node(self) -> None:
+        self._locked_out, self._error = False, ""
+        try:
+            if self._must_read_tree:
+                self._read_tree()
+            previous = self._plan()
+            if self.mount:
+                self._write_groups(self.mount, previous)
+        except Exception as error:
+            self._must_read_tree = True
+            self._error = str(error) if isinstance(error, Retry) else f"cannot plan this node: {error!r}"
+            raise
+        finally:
+            self._publish()
+
+    def _read_tree(self) -> None:
+        self._must_read_tree, store = False, None
+        try:
+            store = self.mount.store if self.mount else self._open_store()
             store.refresh()
             hardware = discover(self._fs, store.seen())
             if hardware.slots and not store.tree[DEFAULT].schemata:
                 raise NoResctrl("it was mounted while it was being read")
-            self._set_machine(hardware, "")
-            self.mount = self.mount or self._open(store)
+            self._set_policy(hardware, "")
+            self.mount = self.mount or self._open_mount(store)
         except (NoResctrl, OSError) as error:
+            self._unmount()
+            self._set_policy(Hardware(), self._explain_absence(getattr(error, "strerror", None) or str(error)))
+            self._loop.later("resync", _MOUNT_RETRY, self.resync)
+        finally:
             if store and not self.mount:
                 store.close()
-            self._unmount()
-            self._set_machine(Hardware(), self._explain_absence(getattr(error, "strerror", None) or str(error)))
-            self._loop.later("mount", _MOUNT_RETRY, self.survey)
-        self._catch_up()
 
-    def _set_machine(self, hardware: Hardware, unavailable: str) -> None:
-        if (hardware, unavailable) != (self._policy.hardware, self._policy.unavailable):
-            self._policy = Policy(self._terms.config, hardware, unavailable)
-            if unavailable:
-                log.warning("no resctrl, so pods run unconfined: %s", unavailable)
+    def _open_store(self) -> Store:
+        return Store(self._loop, self._fs, self._counts, self._listeners.foreign_change)
+
+    def _open_mount(self, store: Store) -> Mount:
+        found = adopt(self._policy, store.tree)
+        mount = Mount(self._loop, store, found, self._backup, self._cgroups, self._counts, self._pods)
+        self.layout = found
+        for uid, pod in self._pods.items():
+            self._account_for(mount, uid, pod)
+        self._loop.later("recovery", _FIRST_LIST_TIMEOUT, self._forget_ended)
+        return mount
 
     def _unmount(self) -> None:
         if self.mount:
-            self.mount.groups.limbo.restore()
-            self.on_store(None)
-            self.mount.store.close()
-            self.mount, self._layout = None, Layout(self._policy)
+            self.mount.close()
+            self.mount, self.layout = None, Layout(self._policy)
 
-    def _open(self, store: Store) -> Mount:
-        found = adopt(self._policy, store.tree)
-        findings, backoff = RecoveredState(store, found), Backoff(self._loop, self.survey)
-        groups = Groups(store, self._original, backoff, self.counters, findings.empty_groups, Limbo(store, self._loop))
-        seating = Seating(store, groups, self._cgroups, self._loop, self.counters, self.pods, found, self.enqueue)
-        self._layout = found
-        for uid, pod in self.pods.items():
-            self._account_for(findings, uid, pod)
-        self.on_store(store)
-        self._loop.later("review", _GRACE, self._review)
-        return Mount(store, groups, seating, findings, backoff)
+    def _account_for(self, mount: Mount, uid: str, pod: Pod | None) -> None:
+        """Match a source's report with what the start found in our groups."""
+        if pod is None:
+            mount.recovered.forget(uid)
+            self._loop.later("recovery", 0, self._forget_ended)
+        elif uid not in self.layout.placements and mount.recovered.may_have_threads_of(uid):
+            self.layout = mount.recovered.identify(uid, self._cgroups.pod_threads(uid, pod.cgroup_parent), self.layout)
 
-    def _review(self) -> None:
-        if self.mount and self.mount.findings:
-            self._loop.later("review", _REVIEW, self._review)
-            self.mount.findings.review(self.pods)
-            self._catch_up()
+    def _forget_ended(self) -> None:
+        if self.mount and self.mount.recovered:
+            self._loop.later("recovery", _RECOVERY_INTERVAL, self._forget_ended)
+            self.mount.recovered.forget_ended(self._pods)
+            self._queue.process_now(NODE)
 
-    @contextmanager
-    def _writing(self, mount: Mount) -> Iterator[None]:
-        """Hold the lock from the first write on. What a foreign lock or a failure leaves undone is done later."""
+    def _set_policy(self, hardware: Hardware, unavailable: str) -> None:
+        before, config = self._policy, self._spec.config
+        same_machine = (hardware, unavailable) == (before.hardware, before.unavailable)
+        if not same_machine or config is not before.config:
+            self._policy, self._workloads = Policy(config, hardware, unavailable), {}
+        if unavailable and not same_machine:
+            log.warning("no resctrl, so pods run unconfined: %s", unavailable)
+
+    def _plan(self) -> Layout:
+        """Returns the layout from before."""
+        self._set_policy(self._policy.hardware, self._policy.unavailable)
+        policy, spec, previous = self._policy, self._spec, self.layout
+        for uid in self._pods.keys() - self._workloads.keys():
+            self._workloads[uid] = workloads_of(policy, self._pods[uid])
+        workloads = tuple(workload for uid in self._pods for workload in self._workloads[uid])
+        if mount := self.mount:
+            self._unconfirmed = mount.recovered.confirm(self._pods, spec.complete, spec.config_pending)
+            backup = self._backup.usable_on(policy.hardware)
+            inputs = Inputs(policy, workloads, mount.store.tree, previous, self._unconfirmed, backup, spec.reservations)
+        else:
+            inputs = Inputs(policy, workloads, {}, previous)
+        self.layout = plan(inputs)
+        self._unplanned.clear()
+        return previous
+
+    def _write_groups(self, mount: Mount, previous: Layout) -> None:
         try:
-            with mount.store.batch():
-                yield
+            mount.apply(self.layout, previous, leave_default=self._spec.config_pending)
         except Locked:
-            self._stale = True
-            self._await_lock()
+            self._wait_for_lock()
         except OSError as error:
-            self.counters["errors"] += 1
-            self._chores.failed("tidy", f"cannot tidy resctrl: {mount.store.explain(error)}")
+            raise Retry(self._write_failed(mount, error)) from error
+        finally:
+            unready = {name for name in self.layout.groups if not mount.groups.is_ready(name)}
+            placements = self.layout.placements.items()
+            self.check_soon(uid for uid, p in placements if p.group in unready or mount.assigner.is_misplaced(uid))
+            if delay := mount.groups.backoff.next_retry():
+                self._loop.later("resync", delay, self.resync)
+        bandwidth = self._policy.hardware.bandwidth
+        if bandwidth and max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0) > bandwidth.maximum:
+            self._loop.later("resync", 0, self.resync)  # The default group was lowered, and hid the real maximum.
 
-    def _await_lock(self) -> None:
+    def _write_failed(self, mount: Mount, error: OSError) -> str:
+        self._counts.errors += 1
+        return f"cannot tidy resctrl: {mount.store.explain(error)}"
+
+    def _wait_for_lock(self) -> None:
         def retry() -> None:
             if self.mount and not self.mount.store.lock_is_free():
-                self._await_lock()
+                self._wait_for_lock()
             else:
-                self._catch_up()
+                self._queue.process_now(NODE)
 
+        self._locked_out = True
         self._loop.later("lock", _LOCK_RETRY, retry)
 
-    def _catch_up(self) -> None:
-        if self._policy.config is not self._terms.config:
-            self._policy = Policy(self._terms.config, self._policy.hardware, self._policy.unavailable)
-        self._stale = False
-        if mount := self.mount:
-            with self._writing(mount):
-                self._converge(mount)
-        else:
-            self._layout = plan(Inputs(self._policy, all_workloads(self._policy, self.pods.values()), {}, self._layout))
-            self._backlog.clear()
-        self._publish()
-
-    def _converge(self, mount: Mount) -> None:
-        terms, previous, hardware = self._terms, self._layout, self._policy.hardware
-        self._holds = mount.findings.holds(self.pods, terms.complete, terms.config_pending)
-        original, tree = self._original.usable_on(hardware), mount.store.tree
-        workloads = all_workloads(self._policy, self.pods.values())
-        reservations = None if terms.reservations is None else tuple(terms.reservations)
-        self._layout = plan(Inputs(self._policy, workloads, tree, previous, self._holds, original, reservations))
-        mount.seating.follow(self._layout, previous)
-        mount.groups.converge(self._layout, mount.seating, leave_default=terms.config_pending)
-        mount.seating.remove_orphans()
-        self._chores.clear("tidy")
-        shown = max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0)
-        if hardware.bandwidth and shown > hardware.bandwidth.maximum:
-            self._loop.later("mount", 0, self.survey)  # the default group was lowered, and hid the real maximum
-
-    def enqueue(self, uids: Iterable[str], repair: str = "") -> None:
-        """Have pods' threads looked at soon."""
-        for uid in uids:
-            self._backlog.setdefault(uid, _Errand(repair))
-        if self._backlog and not self._stale:
-            self._loop.in_background("backlog", self._work_off())
-
-    def _work_off(self) -> Iterator[None]:
-        while self._backlog and not self._stale:
-            self._work_on(next(iter(self._backlog)))
-            yield
-
-    def check(self, uid: str) -> None:
-        """Look at one pod's threads now, as part of a sweep."""
-        self._backlog.setdefault(uid, _Errand("tasks"))
-        self._work_on(uid)
-
-    def _work_on(self, uid: str) -> None:
-        if self._stale or (errand := self._backlog.pop(uid, None)) is None:
+    def _process_pod(self, uid: str) -> None:
+        work, mount = self._work.pop(uid, _WorkItem()), self.mount
+        if not mount or uid not in mount.assigner.assignments:
+            self._publish_pod(uid)
             return
-        if (mount := self.mount) and uid in mount.seating.seats:
-            with self._writing(mount):
-                self._settle(mount, uid, errand)
-            if self._stale:  # locked out
-                self._backlog[uid] = errand
-                self._publish()
+        try:
+            if self._locked_out:
+                raise Locked
+            assignment = self._move_threads(mount, uid, work)
+        except Locked:
+            self._work[uid] = work
+            self._queue.add(uid)
+            self._wait_for_lock()
+            self._publish()
+            return
+        self._publish_pod(uid)
+        if assignment.write_failed:
+            raise Retry(f"{self._name_of(uid)}: {assignment.problem}")
+        if assignment.cgroup is None or assignment.unmonitored:
+            raise Retry  # No event tells when the runtime has made the cgroup, or an RMID is free.
 
-    def _settle(self, mount: Mount, uid: str, errand: _Errand) -> None:
-        was_due = mount.seating.is_due(uid)
-        census = mount.seating.settle(uid, errand.pids).census
-        if census and census.moved and errand.repair and not was_due:
-            self.counters[f"repairs.{errand.repair}"] += 1
-            name = self.pods[uid].key if uid in self.pods else f"the pod with uid {uid}"
-            level = logging.DEBUG if errand.repair == "exec" else logging.INFO
-            log.log(level, "repaired: moved %d threads of %s to its group", census.moved, name)
-        if errand.pids or (census and census.churning):  # a thread may have been in the middle of being born
-            self._loop.later(("recheck", uid), _RECHECK, lambda: self.enqueue([uid]))
-        if was_due:
-            self.node = self.node._replace(rmids_free=max(0, mount.seating.spare_rmids()))
-        self._show(uid)
+    def _move_threads(self, mount: Mount, uid: str, work: _WorkItem) -> Assignment:
+        was_misplaced = mount.assigner.is_misplaced(uid)
+        assignment = mount.assigner.assign(uid, work.pids, backing_off=self._queue.backoff.remaining(uid) > 0)
+        threads = assignment.threads
+        if threads and threads.moved and work.repair and not was_misplaced:
+            self._counts.repairs[work.repair] += 1
+            level = logging.DEBUG if work.repair == "exec" else logging.INFO
+            log.log(level, "repaired: moved %d threads of %s to its group", threads.moved, self._name_of(uid))
+        if work.pids or (threads and threads.changing):  # A thread may have been in the middle of starting.
+            self._queue.add(uid, _RECHECK)
+        if was_misplaced:  # Its monitoring group has changed the count of free RMIDs.
+            self._loop.later("publish", 0, self._publish_node)
+        return assignment
 
-    def evict_strangers(self, group: str) -> None:
-        mount = self.mount
-        if mount and group in self._layout.groups and group in mount.store.tree and group not in self._holds.groups:
-            with self._writing(mount):
-                if count := mount.seating.evict_strangers(group):
-                    self.counters["repairs.tasks"] += 1
-                    log.info("repaired: moved %d threads that are no pod's out of %s", count, group)
+    def _name_of(self, uid: str) -> str:
+        return self._pods[uid].key if uid in self._pods else f"the pod with uid {uid}"
+
+    def _assignment(self, uid: str) -> Assignment:
+        return self.mount.assigner.assignments.get(uid, Assignment()) if self.mount else Assignment()
 
     def _publish(self) -> None:
-        mount, layout = self.mount, self._layout
-        for problem in layout.problems if mount else ():
-            if problem not in self.node.problems:
+        self._publish_node()
+        for uid in self._pod_states.keys() - self._pods.keys():
+            del self._pod_states[uid]
+            self._listeners.pod_changed(uid, None)
+        for uid in self._pods:
+            if uid not in self._queue or self._locked_out:  # The others are published once they are in place.
+                self._publish_pod(uid)
+
+    def _publish_node(self) -> None:
+        mount, layout = self.mount, self.layout
+        problems = layout.problems if mount else ()
+        for problem in problems:
+            if problem not in self._logged_problems:
                 log.warning("%s", problem)
-        self.node = self._describe(mount) if mount else NodeView(layout)
-        for uid in self.views.keys() - layout.placements.keys():
-            del self.views[uid]
-            self._on_view(uid)
+        self._logged_problems = problems
         if mount:
-            unready = {name for name in layout.groups if not mount.groups.is_ready(name)}
-            self.enqueue(u for u, p in layout.placements.items() if p.group in unready or mount.seating.is_due(u))
-        for uid in layout.placements:
-            if uid not in self._backlog or self._stale:  # the others are shown once they are in place
-                self._show(uid, locked_out=uid in self._backlog)
-        self._on_node()
-
-    def _describe(self, mount: Mount) -> NodeView:
-        failures = [backoff.message(key) for backoff in (mount.backoff, self._chores) for key in backoff.failing()]
-        return NodeView(
-            self._layout,
-            {name: group.schemata for name, group in mount.store.tree.items()},
-            (*self._layout.problems, *failures, *([LOCKED] if self._stale else [])),
-            max(0, mount.seating.spare_rmids()),
+            problems += tuple(map(mount.groups.backoff.message, mount.groups.backoff.failing()))
+        state = NodeState(
+            layout=layout,
+            schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
+            held={uid: self._assignment(uid).group for uid in layout.placements.keys() - self._pods.keys()},
+            problems=tuple(filter(None, (*problems, self._error, LOCKED if self._locked_out else ""))),
+            free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
+            config_pending=self._spec.config_pending,
         )
+        self._listeners.node_changed(state)
 
-    def _show(self, uid: str, locked_out: bool = False) -> None:
-        seat = self.mount.seating.seats[uid] if self.mount else Seat()
-        schemata = self.node.schemata.get(seat.group, {})
-        view = PodView(self.pods.get(uid), self._layout.placements[uid], seat, schemata, locked_out)
-        if view != self.views.get(uid):
-            self.views[uid] = view
-            self._on_view(uid)
-
-
-def _planned_part(pod: Pod) -> object:
-    return (pod.namespace, pod.name, pod.labels, pod.annotations, pod.qos, pod.priority, pod.created, pod.provisional)
+    def _publish_pod(self, uid: str) -> None:
+        if (pod := self._pods.get(uid)) is None:
+            return
+        assignment = self._assignment(uid)
+        group = assignment.threads.foreign_owner() or assignment.group if assignment.threads else assignment.group
+        found = self.mount.store.tree.get(group) if self.mount else None
+        state = PodState(
+            pod=pod,
+            policy=self.layout.policy,
+            placement=self.layout.placements.get(uid, _NOT_PLANNED),
+            assignment=assignment,
+            group=group,
+            schemata=found.schemata if found else {},
+            locked_out=self._locked_out and uid in self._queue,
+            planning_error=self._error if uid in self._unplanned else "",
+        )
+        if state != self._pod_states.get(uid):
+            self._pod_states[uid] = state
+            self._listeners.pod_changed(uid, state)

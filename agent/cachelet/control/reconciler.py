@@ -1,4 +1,7 @@
-"""Noticing that the node has drifted from the plan: by inotify on resctrl, by exec events, and last by a sweep."""
+"""The reconciler notices that the node has drifted from the plan, and tells the control manager where to look.
+
+It notices by inotify on resctrl, by exec events, and last by a sweep.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -7,20 +10,21 @@ from enum import StrEnum
 
 from cachelet.control.cgroups import pods_of
 from cachelet.control.execs import CgroupWatch, ProcConnector
-from cachelet.control.manager import Manager, Mount
-from cachelet.control.pacing import Budget
-from cachelet.control.store import Store
+from cachelet.control.manager import Manager
+from cachelet.control.mount import Mount
 from cachelet.resctrl import names
-from cachelet.resctrl.port import Change, Event, Membership
+from cachelet.resctrl.port import Event, Membership
 from cachelet.resctrl.tree import DEFAULT, read_tasks, split_path
 from cachelet.service.loop import EventLoop
+from cachelet.service.rate_limit import TokenBucket
+from cachelet.status.store import Counts
 
 log = logging.getLogger(__name__)
 
-_SETTLE = 0.005  # a shell writes a file line by line
-_EXEC_PAUSE = 0.01  # under load, execs are taken in batches
-_SHED_PAUSE = 1.0
-_PULSE = 10.0
+_DEBOUNCE = 0.005  # A shell writes a file line by line.
+_EXEC_PAUSE = 0.01  # Under load, execs are taken in batches.
+_OVERLOAD_PAUSE = 1.0
+_SCHEMATA_CHECK_INTERVAL = 10.0
 
 
 class ExecEvents(StrEnum):
@@ -30,174 +34,157 @@ class ExecEvents(StrEnum):
     NONE = "none"
 
 
-class Drift:
-    def __init__(self, manager: Manager, loop: EventLoop) -> None:
-        self._manager, self._loop = manager, loop
-        self._store: Store | None = None
-        self._changes: set[Change] = set()
-        self._connector: ProcConnector | None = None
-        self._cgroup_watch: CgroupWatch | None = None
+class Reconciler:
+    def __init__(self, loop: EventLoop, manager: Manager, counts: Counts, exec_events: ExecEvents) -> None:
+        self._loop, self._manager, self._counts, self._wanted_execs = loop, manager, counts, exec_events
+        self._exec_source: ProcConnector | CgroupWatch | None = None
         self._last_exec = 0.0
-        self._sweeps_wanted = False
+        self._sweep_wanted = False
         # Another tool that undoes our every write must not get us to spin, nor must a flood of execs.
-        self._repairs = Budget(loop, per_second=10, burst=100)
-        self._sweeps = Budget(loop, per_second=0.1, burst=5)
-        self._execs = Budget(loop, per_second=1500, burst=3000)
-        self.exec_events = ExecEvents.NONE
-        manager.on_store = self._watch
-        loop.every("pulse", _PULSE, self._pulse)
+        self._repairs = TokenBucket(loop.clock, per_second=10, burst=100)
+        self._sweeps = TokenBucket(loop.clock, per_second=0.1, burst=5)
+        self._execs = TokenBucket(loop.clock, per_second=1500, burst=3000)
+        loop.every("check schemata", _SCHEMATA_CHECK_INTERVAL, self._check_schemata)
 
-    def _pulse(self) -> None:
+    @property
+    def exec_events(self) -> ExecEvents:
+        """How exec'd processes are noticed."""
+        if self._exec_source is None:
+            return ExecEvents.NONE
+        return ExecEvents.CONNECTOR if isinstance(self._exec_source, ProcConnector) else ExecEvents.INOTIFY
+
+    def start(self) -> None:
+        """Raises OSError."""
+        if self._wanted_execs in (ExecEvents.AUTO, ExecEvents.CONNECTOR):
+            try:
+                self._exec_source = ProcConnector()
+            except OSError as error:
+                log.info("no proc connector (%s), so exec'd processes are caught by watching cgroups", error.strerror)
+        if self._wanted_execs is not ExecEvents.NONE:
+            self._exec_source = self._exec_source or CgroupWatch()
+            self._listen_for_execs()
+
+    def close(self) -> None:
+        if self._exec_source:
+            self._exec_source.close()
+
+    def sweep(self) -> Iterator[None]:
+        """Look at everything, trusting no event and no earlier reading."""
+        self._manager.resync()
+        yield
+        yield from self._sweep_threads()
+        for name, group in self._manager.layout.groups.items():
+            if group.exclusive_ways:
+                self._manager.evict_unknown_threads(name)
+                yield
+
+    def repair_soon(self) -> None:
+        self._loop.later("repair", max(_DEBOUNCE, self._repairs.delay()), self._repair)
+
+    def follow_cgroup(self, uid: str, folder: str | None) -> None:
+        """Where execs are noticed by inotify, watch a pod's cgroup, or with None stop."""
+        if isinstance(self._exec_source, CgroupWatch) and self._exec_source.follow(uid, folder):
+            self._manager.check_soon([uid], "exec")
+
+    def _check_schemata(self) -> None:
         """A domain that comes online has every group at its maximum, and no event tells."""
-        if self._store and not self._store.schemata_are_current():
-            self._manager.survey()
-
-    def _watch(self, store: Store | None) -> None:
-        if self._store:
-            self._loop.ignore(self._store.fileno())
-        self._store = store
-        if store:
-            self._loop.on_readable(store.fileno(), self._collect)
-            store.on_foreign_change = self._repair_soon
-
-    def _collect(self) -> None:
-        if self._store:
-            self._changes.update(self._store.take_changes())
-        if self._changes:
-            self._repair_soon()
-
-    def _repair_soon(self) -> None:
-        self._loop.later("repair", max(_SETTLE, self._repairs.delay()), self._repair)
+        if (mount := self._manager.mount) and not mount.store.schemata_are_current():
+            self._manager.resync()
 
     def _repair(self) -> None:
-        changes, self._changes = {*self._changes, *(self._store.take_changes() if self._store else ())}, set()
+        changes = self._manager.mount.store.take_changes() if self._manager.mount else set()
         if not changes:
             return
         self._repairs.spend()
-        self._manager.counters["wakeups"] += 1
+        self._counts.wakeups += 1
         if any(change.event is Event.LOST for change in changes):
-            self._manager.survey(anew=True)
+            self._manager.resync(remount=True)
             return
         written = [split_path(change.path) for change in changes if change.event is Event.WRITTEN]
         # Threads may have been written to a new group before its folder was watched.
         written += [split_path(f"{change.path}/tasks") for change in changes if change.event is Event.CREATED]
-        reshaped = [change.path for change in changes if change.event is not Event.WRITTEN]
-        if reshaped or any(file == "schemata" for _, file in written):
-            self._manager.survey()
+        folders = [change.path for change in changes if change.event is not Event.WRITTEN]
+        if folders or any(file == "schemata" for _, file in written):
+            self._manager.resync()
         if mount := self._manager.mount:
-            if reshaped:
-                self._manager.enqueue(_unseated(mount, reshaped), "tasks")
+            if folders:
+                self._manager.check_soon(_pods_affected_by(mount, folders), "tasks")
             for group in {group for group, file in written if file == "tasks"}:
                 self._tasks_written(mount, group)
 
     def _tasks_written(self, mount: Mount, group: Membership) -> None:
-        """inotify shows only where threads went. Who had them when last seen is looked at first."""
-        self.sweep_soon()  # for threads born since
+        """inotify shows only where threads went. The pods that had them when last seen are looked at first."""
+        self._sweep_threads_soon()  # for the threads that have started since
         try:
             tids = read_tasks(mount.store.fs, *group)
-        except OSError:  # removed meanwhile
+        except OSError:  # It has been removed meanwhile.
             return
-        self._manager.enqueue(
-            (
-                uid
-                for uid, seat in mount.seating.seats.items()
-                if seat.census and (seat.group, seat.monitor) != group and not seat.census.threads.isdisjoint(tids)
-                if not seat.group == group.control == DEFAULT or group.monitor
-            ),
-            "tasks",
-        )
+        for uid, assignment in mount.assigner.assignments.items():
+            if (assignment.group, assignment.monitor) == group or assignment.threads is None:
+                continue
+            # The default group lists the threads of its monitoring groups too.
+            listed_anyway = group == (DEFAULT, "") and assignment.group == DEFAULT
+            if not listed_anyway and not assignment.threads.tids.isdisjoint(tids):
+                self._manager.check_soon([uid], "tasks")
         if names.is_ours(group.control):
-            self._manager.evict_strangers(group.control)
+            self._manager.evict_unknown_threads(group.control)
 
-    def sweep_soon(self) -> None:
-        self._loop.later("sweep soon", self._sweeps.delay(), self._start_sweep)
+    def _sweep_threads_soon(self) -> None:
+        def start() -> None:
+            self._sweeps.spend()
+            self._sweep_wanted = True
+            self._loop.in_background("threads", while_wanted())
 
-    def _start_sweep(self) -> None:
-        self._sweeps.spend()
-        self._sweeps_wanted = True
-        self._loop.in_background("threads", self._sweep_while_wanted())
+        def while_wanted() -> Iterator[None]:
+            while self._sweep_wanted:
+                self._sweep_wanted = False
+                yield from self._sweep_threads()
 
-    def _sweep_while_wanted(self) -> Iterator[None]:
-        while self._sweeps_wanted:
-            self._sweeps_wanted = False
-            yield from self._sweep_threads()
+        self._loop.later("sweep threads", self._sweeps.delay(), start)
 
     def _sweep_threads(self) -> Iterator[None]:
-        for uid in list(self._manager.node.layout.placements):
-            self._manager.check(uid)
+        for uid in list(self._manager.layout.placements):
+            self._manager.check_now(uid)
             yield
 
-    def sweep(self) -> Iterator[None]:
-        """The backstop: trusts no event and no earlier reading."""
-        self._manager.survey()
-        yield
-        yield from self._sweep_threads()
-        for name, group in self._manager.node.layout.groups.items():
-            if group.exclusive_ways:
-                self._manager.evict_strangers(name)
-                yield
+    def _listen_for_execs(self) -> None:
+        if self._exec_source:
+            self._loop.on_readable(self._exec_source.fileno(), self._read_execs)
 
-    def follow_execs(self, how: ExecEvents) -> None:
-        if how in (ExecEvents.AUTO, ExecEvents.CONNECTOR):
-            try:
-                self._connector = ProcConnector()
-            except OSError as error:
-                log.info("no proc connector (%s), so exec'd processes are caught by watching cgroups", error.strerror)
-            else:
-                self.exec_events = ExecEvents.CONNECTOR
-                self._listen()
-                return
-        if how is not ExecEvents.NONE:
-            self._cgroup_watch, self.exec_events = CgroupWatch(), ExecEvents.INOTIFY
-            self._listen()
-
-    def pod_seen(self, uid: str) -> None:
-        view = self._manager.views.get(uid)
-        if self._cgroup_watch and self._cgroup_watch.follow(uid, view.seat.cgroup if view else None):
-            self._loop.later(("followed", uid), 0, lambda: self._manager.enqueue([uid], "exec"))
-
-    def _listen(self) -> None:
-        if source := self._connector or self._cgroup_watch:
-            self._loop.on_readable(source.fileno(), self._on_execs)
-
-    def _on_execs(self) -> None:
-        source, mount = self._connector or self._cgroup_watch, self._manager.mount
+    def _read_execs(self) -> None:
+        source, mount = self._exec_source, self._manager.mount
         assert source
         events, lost = source.drain()
-        shed = lost or self._execs.delay() > 0
+        overloaded = lost or self._execs.delay() > 0
         self._execs.spend(len(events))
         if mount:
-            uids = (event if isinstance(event, str) else _stray_pod(mount, event) for event in events)
-            self._manager.enqueue((uid for uid in uids if uid and not mount.seating.backoff.must_wait(uid)), "exec")
+            uids = (event if isinstance(event, str) else _misplaced_pod_of(mount, event) for event in events)
+            self._manager.check_soon((uid for uid in uids if uid and not self._manager.is_backing_off(uid)), "exec")
         now = self._loop.clock()
-        if shed or now - self._last_exec < _EXEC_PAUSE * 2:
+        if overloaded or now - self._last_exec < _EXEC_PAUSE * 2:
             self._loop.ignore(source.fileno())
-            self._loop.later("execs", _SHED_PAUSE if shed else _EXEC_PAUSE, self._listen)
+            self._loop.later("execs", _OVERLOAD_PAUSE if overloaded else _EXEC_PAUSE, self._listen_for_execs)
         if lost:
-            self.sweep_soon()
+            self._sweep_threads_soon()
         self._last_exec = now
 
-    def close(self) -> None:
-        for source in (self._connector, self._cgroup_watch, self._store):
-            if source:
-                source.close()
 
-
-def _unseated(mount: Mount, paths: list[str]) -> Iterator[str]:
+def _pods_affected_by(mount: Mount, paths: list[str]) -> Iterator[str]:
     """The pods whose threads may have moved because these folders came or went."""
     folders = {path.rpartition("/")[2] for path in paths}
-    for uid, seat in mount.seating.seats.items():
-        foreign = seat.census and (seat.census.foreign_groups or seat.census.foreign_monitors)
-        if foreign or seat.group in folders or seat.monitor in folders:
+    for uid, assignment in mount.assigner.assignments.items():
+        threads = assignment.threads
+        foreign = threads and (threads.foreign_groups or threads.foreign_monitors)
+        if foreign or assignment.group in folders or assignment.monitor in folders:
             yield uid
 
 
-def _stray_pod(mount: Mount, pid: int) -> str | None:
+def _misplaced_pod_of(mount: Mount, pid: int) -> str | None:
     """The pod of a process that has just exec'd, unless the process is in its groups already."""
-    seats = mount.seating.seats
-    uid = next((uid for uid in pods_of(pid) if uid in seats), None)
-    if uid and seats[uid].cgroup:
+    assignments = mount.assigner.assignments
+    uid = next((uid for uid in pods_of(pid) if uid in assignments), None)
+    if uid and assignments[uid].cgroup:
         with suppress(ProcessLookupError):
-            if mount.store.fs.membership(pid) == (seats[uid].group, seats[uid].monitor):
+            if mount.store.fs.membership(pid) == (assignments[uid].group, assignments[uid].monitor):
                 return None
     return uid

@@ -2,7 +2,6 @@
 
 import errno
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -10,9 +9,13 @@ from cachelet.resctrl import schemata, tree
 from cachelet.resctrl.port import Change, Event, Resctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, path_of
+from cachelet.service.loop import EventLoop
+from cachelet.status.store import Counts
+
+LOCKED = "another process holds the lock on resctrl; find it with `lslocks`"
 
 _PAGE = 4096  # the most that one write may hold
-_LOCK_PATIENCE = 0.2  # other tools hold the lock for milliseconds
+_LOCK_TIMEOUT = 0.2  # Other tools hold the lock for milliseconds.
 
 
 class Locked(Exception):
@@ -20,23 +23,24 @@ class Locked(Exception):
 
 
 class Store:
-    def __init__(self, fs: Resctrl, counters: Counter[str]) -> None:
-        self.fs, self._counters = fs, counters
+    def __init__(self, loop: EventLoop, fs: Resctrl, counts: Counts, on_foreign_change: Callable[[], object]) -> None:
+        self.fs, self._loop, self._counts, self._on_foreign_change = fs, loop, counts, on_foreign_change
         self.tree: Tree = {}
         self.newest: Schemata = {}  # what the kernel gave the group that we made last
-        self.on_foreign_change: Callable[[], object] = lambda: None
         self._watch = fs.watch()
-        self._changes: list[Change] = []
+        self._changes: set[Change] = set()
         self._lock: ExitStack | None = None
         self._depth = 0
         self._contended = False
         self._takes_lists = True
-
-    def fileno(self) -> int:
-        return self._watch.fileno()
+        self._watch_fd: int | None = self._watch.fileno()
+        loop.on_readable(self._watch_fd, self._collect_changes)
 
     def close(self) -> None:
-        self._watch.close()
+        if self._watch_fd is not None:
+            self._loop.ignore(self._watch_fd)
+            self._watch.close()
+            self._watch_fd = None
 
     def refresh(self) -> None:
         """Read the tree. A folder is watched before it is read, so that no change falls between the two."""
@@ -54,9 +58,9 @@ class Store:
             with suppress(FileNotFoundError):
                 self._watch.add(folder)
 
-    def take_changes(self) -> list[Change]:
+    def take_changes(self) -> set[Change]:
         """What others have changed since the last call."""
-        changes, self._changes = self._changes + self._watch.drain(), []
+        changes, self._changes = self._changes.union(self._watch.drain()), set()
         return changes
 
     def schemata_are_current(self) -> bool:
@@ -92,7 +96,7 @@ class Store:
         return True
 
     def _acquire(self) -> None:
-        deadline = time.monotonic() + (0 if self._contended else _LOCK_PATIENCE)
+        deadline = time.monotonic() + (0 if self._contended else _LOCK_TIMEOUT)
         stack = ExitStack()
         while True:
             try:
@@ -107,28 +111,28 @@ class Store:
                 return
 
     @contextmanager
-    def _own(self, *paths: str) -> Iterator[None]:
+    def _own_write(self, *paths: str) -> Iterator[None]:
         """One operation of ours. inotify does not say who wrote, so its events are told apart by when they came."""
         with self.batch():
             if not self._lock:
                 self._acquire()
-            self._changes += self._watch.drain()
-            self._counters["writes"] += 1
+            self._changes.update(self._watch.drain())
+            self._counts.writes += 1
             try:
                 yield
             except OSError:
                 # A refused mkdir or rmdir made no event, so any is somebody else's.
-                self._keep_unless(lambda change: change.path in paths and change.event is Event.WRITTEN)
+                self._collect_changes(lambda change: change.path in paths and change.event is Event.WRITTEN)
                 raise
-            self._keep_unless(lambda change: change.path in paths and change.event is not Event.LOST)
+            self._collect_changes(lambda change: change.path in paths and change.event is not Event.LOST)
 
-    def _keep_unless(self, is_own: Callable[[Change], bool]) -> None:
-        self._changes += [change for change in self._watch.drain() if not is_own(change)]
+    def _collect_changes(self, is_own: Callable[[Change], bool] = lambda change: False) -> None:
+        self._changes.update(change for change in self._watch.drain() if not is_own(change))
         if self._changes:
-            self.on_foreign_change()
+            self._on_foreign_change()
 
     def make(self, control: str, monitor: str = "") -> None:
-        with self._own(path := path_of(control, monitor)):
+        with self._own_write(path := path_of(control, monitor)):
             self.fs.mkdir(path)
         if monitor:
             self.tree[control].monitors.add(monitor)
@@ -138,7 +142,7 @@ class Store:
             self.newest = self.tree[control].schemata
 
     def remove(self, control: str, monitor: str = "") -> None:
-        with suppress(FileNotFoundError), self._own(path := path_of(control, monitor)):
+        with suppress(FileNotFoundError), self._own_write(path := path_of(control, monitor)):
             self.fs.rmdir(path)
         if monitor:
             self.tree[control].monitors.discard(monitor)
@@ -147,7 +151,7 @@ class Store:
 
     def reparent(self, monitor: str, old: str, new: str) -> None:
         """Moves all the group's threads at once, and keeps its counters."""
-        with self._own(source := path_of(old, monitor), target := path_of(new, monitor)):
+        with self._own_write(source := path_of(old, monitor), target := path_of(new, monitor)):
             self.fs.rename(source, target)
         self.tree[old].monitors.discard(monitor)
         self.tree[new].monitors.add(monitor)
@@ -156,16 +160,16 @@ class Store:
     def write_schemata(self, control: str, values: Schemata) -> None:
         path, group = path_of(control, file="schemata"), self.tree[control]
         try:
-            with self._own(path):
+            with self._own_write(path):
                 self.fs.write(path, schemata.render(values))
-            # Stands if the read below fails.
+            # This is what we believe if the read below fails.
             group.schemata = {name: {**line, **values.get(name, {})} for name, line in group.schemata.items()}
-        finally:  # under mba_MBps even a refused write sticks in part
+        finally:  # Under mba_MBps, even a refused write takes effect in part.
             with suppress(OSError):
                 group.schemata = tree.read_schemata(self.fs, control) or group.schemata
 
     def write_setting(self, path: str, value: int) -> None:
-        with self._own(path):
+        with self._own_write(path):
             self.fs.write(path, f"{value}\n")
 
     def write_tasks(self, control: str, monitor: str, tids: Sequence[int]) -> set[int]:
@@ -180,7 +184,7 @@ class Store:
         if len(tids) > 1 and not self._takes_lists:
             return [tid for one in tids for tid in self._write_batch(control, monitor, [one])]
         try:
-            with self._own(path := path_of(control, monitor, "tasks")):
+            with self._own_write(path := path_of(control, monitor, "tasks")):
                 self.fs.write(path, ",".join(map(str, tids)) + "\n")
         except OSError as error:
             if error.errno not in (errno.ESRCH, errno.EINVAL) or (error.errno == errno.EINVAL and len(tids) == 1):
@@ -190,7 +194,7 @@ class Store:
             # A list stops at its first bad id, and nothing reliable says which that was.
             half = len(tids) // 2
             failed = self._write_batch(control, monitor, tids[:half]) + self._write_batch(control, monitor, tids[half:])
-            if error.errno == errno.EINVAL and not failed:  # each is fine alone: a kernel from before comma lists
+            if error.errno == errno.EINVAL and not failed:  # Each is fine alone, so this kernel takes no lists.
                 self._takes_lists = False
             return failed
         return []

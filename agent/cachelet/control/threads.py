@@ -1,5 +1,6 @@
 """Putting a pod's threads into its groups while they start and exit."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,34 +15,38 @@ _MAX_ROUNDS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class ThreadCounts:
     """Where a pod's threads are, once as many as possible have been placed."""
 
-    threads: frozenset[int] = frozenset()
+    tids: frozenset[int] = frozenset()
     placed: int = 0
     moved: int = 0
-    foreign_groups: tuple[str, ...] = ()  # other tools' control groups that hold some
+    foreign_groups: tuple[str, ...] = ()  # other tools' control groups that hold some, the most first
     foreign_monitors: tuple[str, ...] = ()
-    churning: bool = False  # threads started during the move, so one may have slipped through
+    changing: bool = False  # Threads started during the move, so one may have been missed.
+
+    def foreign_owner(self) -> str:
+        """The other tool's group that the pod runs in, if none of its threads is in the group that we chose."""
+        return self.foreign_groups[0] if self.foreign_groups and not self.placed else ""
 
 
-def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]) -> Census:
-    """A new thread starts in its creator's group, so the listing is repeated until it shows no new stray."""
+def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]) -> ThreadCounts:
+    """A new thread starts in its creator's group, so the listing is repeated until no new thread is misplaced."""
     seen: set[int] = set()
     left: dict[int, Membership] = {}
     dead: set[int] = set()
-    moved, churning = 0, False
+    moved, changing = 0, False
     for round_number in range(_MAX_ROUNDS):
         threads = list_threads()
         new, seen = threads - seen, seen | threads
-        churning = churning or bool(round_number and new)
+        changing = changing or bool(round_number and new)
         outside: list[int] = []
         unmonitored: list[int] = []
         gone = False
-        for where, tids in _strays(store, target, new):
+        for where, tids in _misplaced(store, target, new):
             if where is None:
                 dead.update(tids)
-                gone = True  # they may have forked first
+                gone = True  # They may have forked first.
             elif names.is_foreign(where.control) or (
                 where.control == target.control and names.is_foreign(where.monitor)
             ):
@@ -63,17 +68,17 @@ def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]
     held = [where for tid, where in left.items() if tid in threads]
     foreign = [where.control for where in held if where.control != target.control]
     monitors = {where.monitor for where in held if where.control == target.control}
-    return Census(
+    return ThreadCounts(
         frozenset(threads),
         len(threads) - len(foreign),
         moved,
-        tuple(sorted(set(foreign))),
+        tuple(name for name, _ in Counter(sorted(foreign)).most_common()),
         tuple(sorted(monitors)),
-        churning and moved > 0,
+        changing and moved > 0,
     )
 
 
-def _strays(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership | None, list[int]]]:
+def _misplaced(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership | None, list[int]]]:
     """The threads that are not in `target`, by their groups. None has the dead ones."""
     unknown = set(tids)
     found: dict[Membership | None, list[int]] = {}
@@ -88,19 +93,19 @@ def _strays(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[
             found.setdefault(where, []).append(tid)
     yield from found.items()
     if unknown:
-        yield from _strays_by_listing(store, target, unknown)
+        yield from _misplaced_by_listing(store, target, unknown)
 
 
-def _strays_by_listing(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership, list[int]]]:
-    nowhere = target == (DEFAULT, "")  # the default group's own list is by far the dearest to read
-    if not nowhere:
+def _misplaced_by_listing(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership, list[int]]]:
+    in_default = target == (DEFAULT, "")  # The default group's own list is by far the slowest to read.
+    if not in_default:
         tids -= read_tasks(store.fs, *target)
-    suspects = [Membership(name, "") for name in store.tree if names.is_foreign(name) or (nowhere and name)]
+    candidates = [Membership(name, "") for name in store.tree if names.is_foreign(name) or (in_default and name)]
     monitors = store.tree[target.control].monitors if target.monitor else ()
-    suspects += [Membership(target.control, monitor) for monitor in monitors if names.is_foreign(monitor)]
-    for suspect in suspects:
-        if tids and (found := tids & read_tasks(store.fs, *suspect)):
+    candidates += [Membership(target.control, monitor) for monitor in monitors if names.is_foreign(monitor)]
+    for candidate in candidates:
+        if tids and (found := tids & read_tasks(store.fs, *candidate)):
             tids -= found
-            yield suspect, sorted(found)
-    if tids and not nowhere:  # in the default group or one of ours: which, does not change what to write
+            yield candidate, sorted(found)
+    if tids and not in_default:  # They are in the default group or one of ours, and the write is the same.
         yield Membership(names.PREFIX, ""), sorted(tids)

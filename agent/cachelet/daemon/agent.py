@@ -1,25 +1,32 @@
-"""The daemon's life. Its main thread only keeps house: signals, the config, the watchdog."""
+"""The node agent: its parts, constructed in the order in which they depend on each other, and then started."""
 
 import logging
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from importlib.metadata import version
+from typing import Any, Protocol
 
+from cachelet.api.document import to_json
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
-from cachelet.daemon import monitoring, probes, reload, systemd
-from cachelet.daemon.config_watch import ConfigWatch
 from cachelet.daemon.options import Options
-from cachelet.daemon.status import status
+from cachelet.hooks.adapter import HookAdapter
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
 from cachelet.hooks.network import NetworkHook
 from cachelet.hooks.resctrl import ResctrlHook
+from cachelet.hooks.worker import BuiltinHook
+from cachelet.monitor.agent_metrics import HookDurations
+from cachelet.monitor.collector import Collector
+from cachelet.monitor.sampler import Sampler
+from cachelet.monitor.usage import describe_usage
 from cachelet.pod import Source
 from cachelet.policy.config import Config
+from cachelet.reload.live_config import LiveConfig
+from cachelet.reload.watch import ConfigWatch
 from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.real import RealResctrl
@@ -29,51 +36,68 @@ from cachelet.runtime.nri.plugin import NriPlugin
 from cachelet.runtime.proxy import ProxyHooks
 from cachelet.runtime.reporter import Reporter
 from cachelet.runtime.server import HookServer
-from cachelet.service import http
+from cachelet.service import http, systemd
 from cachelet.service.loop import EventLoop
+from cachelet.service.metrics import metrics_route
+from cachelet.status import probes
+from cachelet.status.outcome_log import OutcomeLog
+from cachelet.status.store import AgentIdentity, StatusStore
 
 log = logging.getLogger(__name__)
 
 _EXPIRY_INTERVAL = 60.0
 
 
+class _Part(Protocol):
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
 class Agent:
-    def __init__(self, options: Options, fs: Resctrl | None = None) -> None:
-        """Raises InputError for an unusable config or profile. `fs` stands in for the one that the options name."""
-        self.options = options
-        self.loop = EventLoop()
-        self.config = reload.LiveConfig(options.config, None if options.kubernetes else options.node_labels)
-        self.fs = fs or _open_resctrl(options)
-        self.cgroups = Cgroups(options.cgroup_root)
-        self.resctrl = ResctrlHook(
-            self.fs,
-            self.cgroups,
-            # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
-            DefaultGroupBackup(None if options.simulate else options.socket),
-            ExecEvents(options.exec_events),
-            partial(explain_absence, options.resctrl_root),
-        )
-        hooks: list[Hook] = [self.resctrl, NetworkHook(self.cgroups)]
-        self.dispatcher = Dispatcher(hooks, self.config.config, options.sweep_interval, options.kubernetes)
-        # Where the optional parts attach themselves.
-        self.routes: dict[str, http.Route] = {
-            "/healthz": lambda _: http.verdict([f"the {name} hook is stuck" for name in self.dispatcher.stuck()]),
-            "/readyz": lambda _: probes.readiness(self),
-        }
-        self.readiness: list[Callable[[], list[str]]] = []  # each says what is missing
-        self.warnings: list[Callable[[], list[str]]] = []  # each says what is wrong, though the agent is ready
-        self.status_parts: list[Callable[[dict[str, Any]], object]] = []  # each adds to the status document
-        self.warning_sinks: list[Callable[[str, str, str], object]] = []  # take a pod's uid, a reason and a message
-        self.config.check, self.config.on_change = self._check_config, self._config_changed
+    """Its own loop, on the main thread, only handles signals, the config file and systemd's watchdog."""
+
+    def __init__(self, options: Options, fs: Resctrl | None = None, hooks: Sequence[Hook] = ()) -> None:
+        """`fs` stands in for the resctrl that the options name, and `hooks` run beside the built-in ones.
+
+        Raises InputError for an unusable config, profile or kubeconfig.
+        """
+        self.options, self.loop = options, EventLoop()
+        fs, self._cgroups = fs or _open_resctrl(options), Cgroups(options.cgroup_root)
+        hook_names = [ResctrlHook.name, NetworkHook.name, *(hook.name for hook in hooks)]
+        self.store = store = StatusStore(hook_names, _identity(options))
+        # The writers.
+        self._added_hooks = [HookAdapter(EventLoop(), store, hook) for hook in hooks]
+        all_hooks = [*_builtin_hooks(options, store, fs, self._cgroups), *self._added_hooks]
+        durations = HookDurations()
+        self.dispatcher = Dispatcher(all_hooks, store, options.sweep_interval, options.kubernetes, durations.observe)
+        # The readers.
+        OutcomeLog(store)
+        self._sampler = Sampler(fs, store)
+        self._metrics = Collector(store, self._sampler, durations)
+        # The sources.
+        labels = None if options.kubernetes else options.node_labels
+        self.config = LiveConfig(options.config, labels, store, self.dispatcher.check, self._config_changed)
+        self._kubernetes = None
+        if options.kubernetes:
+            from cachelet.daemon.kubernetes import Kubernetes  # Its libraries take 12 MiB.
+
+            self._kubernetes = Kubernetes(options, self.loop, self.config, self.dispatcher, store)
 
     def status(self) -> dict[str, Any]:
-        document = status(self.dispatcher, self.config, self.options)
-        for add_part in self.status_parts:
-            add_part(document)
+        document = to_json(self.store.node())
+        for hook in self._added_hooks:
+            hook.add_keys(document)
         return document
 
-    def healthy(self) -> bool:
-        return not self.dispatcher.stuck()
+    def usage(self) -> dict[str, Any]:
+        reading = self._sampler.reading()
+        return to_json(describe_usage(self.store.node(), reading))
+
+    def readiness(self) -> http.Reply:
+        return probes.readiness(
+            self.store.node(with_pods=False), self._kubernetes.missing() if self._kubernetes else []
+        )
 
     def handle_signals(self) -> None:
         """Only the main thread may call this."""
@@ -89,56 +113,75 @@ class Agent:
             systemd.notify("STOPPING=1")
         log.info("stopped; the groups stay as they are")
 
-    def _start(self, running: ExitStack) -> None:
-        options = self.options
-        if options.kubernetes:
-            from cachelet.daemon import kube
+    def expire(self) -> None:
+        self.dispatcher.expire(lambda pod: bool(self._cgroups.pod_threads(pod.uid, pod.cgroup_parent)))
 
-            kube.start(self, running)
-        self.dispatcher.configure(self.config.config, self.config.pending)
-        self.dispatcher.start()
-        running.callback(self.dispatcher.stop)
-        hooks = ProxyHooks(Reporter(Source.GRPC, self.dispatcher))
-        server = HookServer(options.socket, hooks, self.status, self.healthy, monitoring.start(self, running))
-        server.start()
-        running.callback(server.stop)
-        self._register_with_proxy()
+    def _start(self, running: ExitStack) -> None:
+        def start(part: _Part) -> None:
+            part.start()
+            running.callback(part.stop)
+
+        options, dispatcher = self.options, self.dispatcher
+        if self._kubernetes:
+            self._kubernetes.start(running)
+        dispatcher.configure(self.config.config, self.config.pending)
+        start(dispatcher)
+        start(self._sampler)
+        proxy_hooks = ProxyHooks(Reporter(Source.GRPC, dispatcher))
+        start(HookServer(options.socket, proxy_hooks, self.status, lambda: not dispatcher.stuck(), self.usage))
+        self._register_with_proxy(self.config.config)
         if options.nri_socket:
-            plugin = NriPlugin(options.nri_socket, self.dispatcher)
-            plugin.start()
-            running.callback(plugin.stop)
+            start(NriPlugin(options.nri_socket, dispatcher))
         if options.metrics_address:
-            endpoint = http.Endpoint(options.metrics_address, self.routes)
-            endpoint.start()
-            running.callback(endpoint.stop)
+            start(http.Endpoint(options.metrics_address, self._routes()))
         if options.config and self.config.reloadable:
             running.callback(ConfigWatch(options.config, self.loop, self.config.poll).close)
         if interval := systemd.watchdog_interval():
-            self.loop.every("watchdog", interval, self._feed_watchdog)
+            self.loop.every("watchdog", interval, self._notify_watchdog)
         self.loop.every("expiry", _EXPIRY_INTERVAL, self.expire)
         where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
         log.info("managing %s; listening on %s", where, options.socket)
 
-    def _check_config(self, config: Config) -> None:
-        for hook in self.dispatcher.hooks:
-            hook.check(config)
+    def _routes(self) -> dict[str, http.Route]:
+        return {
+            "/healthz": lambda _: http.verdict([f"the {name} hook is stuck" for name in self.dispatcher.stuck()]),
+            "/readyz": lambda _: self.readiness(),
+            "/metrics": metrics_route(self._metrics.registry),
+        }
 
-    def _config_changed(self) -> None:
-        self.dispatcher.configure(self.config.config, self.config.pending)
-        self._register_with_proxy()
+    def _config_changed(self, config: Config, pending: bool) -> None:
+        self.dispatcher.configure(config, pending)
+        self._register_with_proxy(config)
 
-    def _register_with_proxy(self) -> None:
+    def _register_with_proxy(self, config: Config) -> None:
         if folder := self.options.proxy_registration:
-            registration.register(folder, self.options.socket, self.config.config.fail)
+            registration.register(folder, self.options.socket, config.fail)
 
-    def _feed_watchdog(self) -> None:
+    def _notify_watchdog(self) -> None:
         if stuck := self.dispatcher.stuck():
             log.error("the %s hook is stuck; leaving the watchdog to restart us", " and ".join(stuck))
         else:
             systemd.notify("WATCHDOG=1")
 
-    def expire(self) -> None:
-        self.dispatcher.expire(lambda pod: bool(self.cgroups.pod_threads(pod.uid, pod.cgroup_parent)))
+
+def _builtin_hooks(options: Options, status: StatusStore, fs: Resctrl, cgroups: Cgroups) -> list[BuiltinHook]:
+    # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
+    backup = DefaultGroupBackup(None if options.simulate else options.socket)
+    explain = partial(explain_absence, options.resctrl_root)
+    return [
+        ResctrlHook(EventLoop(), status, fs, cgroups, backup, ExecEvents(options.exec_events), explain),
+        NetworkHook(EventLoop(), status, cgroups),
+    ]
+
+
+def _identity(options: Options) -> AgentIdentity:
+    return AgentIdentity(
+        version=version("cachelet"),
+        simulated=options.simulate,
+        resctrl_root="" if options.simulate else str(options.resctrl_root.absolute()),
+        cgroup_root=str(options.cgroup_root.absolute()),
+        node_name=options.kubernetes_node if options.kubernetes else "",
+    )
 
 
 def _open_resctrl(options: Options) -> Resctrl:

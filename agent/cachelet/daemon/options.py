@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from socket import gethostname
 
 from cachelet.resctrl.port import DEFAULT_ROOT
 
@@ -34,3 +35,7 @@ class Options:
     def kubernetes(self) -> bool:
         """Whether the API server is one of the sources."""
         return bool(self.kubeconfig or (self.node_name and os.environ.get("KUBERNETES_SERVICE_HOST")))
+
+    @property
+    def kubernetes_node(self) -> str:
+        return self.node_name or gethostname().lower()

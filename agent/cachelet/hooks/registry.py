@@ -19,9 +19,9 @@ class _Entry:
     first_seen: float
     runtimes: set[Source] = field(default_factory=set)  # those that say that it has a live sandbox
     from_runtime: Pod | None = None
-    from_api: Pod | None = None  # kept while the pod runs, so that an edit outlives the pod's object
+    from_api: Pod | None = None  # This is kept while the pod runs, so that an edit outlives its object.
     in_api: bool = False
-    stopped: bool = False  # the runtime says so, and the API does not know yet
+    stopped: bool = False  # The runtime says so, and the API server does not know yet.
     merged: Pod | None = None
 
 
@@ -38,10 +38,7 @@ class Registry:
         entry = self._entries.get(uid)
         return entry.merged if entry else None
 
-    def pods(self) -> list[Pod]:
-        return [entry.merged for entry in self._entries.values() if entry.merged]
-
-    def vouched_for_only_by(self, source: Source) -> list[Pod]:
+    def reported_only_by(self, source: Source) -> list[Pod]:
         return [e.merged for e in self._entries.values() if e.merged and e.runtimes == {source} and not e.in_api]
 
     def report(self, source: Source, pod: Pod) -> Changes:
@@ -57,7 +54,7 @@ class Registry:
     def remove(self, source: Source, uid: str) -> Changes:
         entry = self._entries.get(uid)
         if entry is None:
-            return {uid: None}  # a hook may have found it on the node
+            return {uid: None}  # A hook may have found it on the node.
         if source is Source.API:
             entry.in_api = False
         elif source in entry.runtimes or not entry.runtimes:

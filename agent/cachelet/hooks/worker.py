@@ -1,128 +1,114 @@
 """A hook on its own thread, so that one that fails or hangs stops no other."""
 
-import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
 
-from cachelet.hooks.interface import Hook, Update
+from cachelet.hooks.interface import Update
 from cachelet.pod import Pod
+from cachelet.policy.config import Config
 from cachelet.service.loop import EventLoop
+from cachelet.service.queue import WorkQueue
+from cachelet.status.store import StatusStore
 
-log = logging.getLogger(__name__)
 
-_RETRY = 5.0
+class BuiltinHook(Protocol):
+    """What a worker runs. It is constructed with its loop and the StatusStore, and writes its reports there.
+
+    The members mean what they do in `Hook`. All but `check` run on the worker's thread.
+    """
+
+    name: str
+    reads: tuple[str, ...]
+    loop: EventLoop
+
+    def start(self) -> None:
+        """This runs before the first `apply`, and again if it raised."""
+
+    def apply(self, update: Update) -> None: ...
+
+    def sweep(self) -> Iterator[object]: ...
+
+    def check(self, config: Config) -> None: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass
 class _Batch:
     """All that came in while the hook was busy."""
 
-    base: Update
     pods: dict[str, Pod | None] = field(default_factory=dict)
     urgent: set[str] = field(default_factory=set)
-    pids: dict[str, Sequence[int]] = field(default_factory=dict)
-    answers: list[Callable[[], object]] = field(default_factory=list)
-    done: threading.Event = field(default_factory=threading.Event)
+    pids: dict[str, list[int]] = field(default_factory=dict)
+    done: Future[None] = field(default_factory=Future)
 
 
 class Worker:
-    def __init__(self, hook: Hook, sweep_interval: float, changed: Callable[[str], None]) -> None:
-        self.hook, self._sweep_interval, self._changed = hook, sweep_interval, changed
-        self.loop = EventLoop()
-        self.failure = ""  # why the hook's last update did not go through
+    def __init__(self, hook: BuiltinHook, status: StatusStore, sweep_interval: float) -> None:
+        self.hook, self._status = hook, status
+        self._queue: WorkQueue[None] = WorkQueue(hook.loop, lambda _: self._apply())
         self._lock = threading.Lock()
+        self._latest = Update(Config())
         self._batch: _Batch | None = None
-        self._unapplied: Mapping[str, Pod | None] = {}
-        self._latest: Update | None = None
-        self._applied: Update | None = None
-        self._held_back: list[str] | None = None  # changes, while a container waits for its answer
+        self._failed_pods: Mapping[str, Pod | None] = {}  # These are given to the hook again.
         self._started = False
         self._thread = threading.Thread(target=self._run, name=f"hook-{hook.name}", daemon=True)
+        hook.loop.every("sweep", sweep_interval, self._sweep)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        self.loop.stop()
+        self.hook.loop.stop()
         if self._thread.is_alive():
-            self._thread.join(timeout=2)  # it may be stuck in the kernel
+            self._thread.join(timeout=2)  # It may be stuck in the kernel.
 
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
-    def ignores(self, pod: Pod) -> bool:
-        """A hook's word counts only if it has applied all that it was sent: a new config may be among that."""
-        return self._applied is self._latest and self.hook.ignores(pod)
-
-    def send(self, update: Update, answer: Callable[[], object] | None = None) -> threading.Event:
-        """Once the hook has applied the update, its thread calls `answer` and sets the event that is returned."""
+    def send(self, update: Update) -> Future[None]:
+        """Safe from any thread. The future is done once the hook has applied the update, or has failed to."""
         with self._lock:
-            is_new = self._batch is None
-            batch = self._batch = self._batch or _Batch(update)
-            batch.answers += [answer] if answer else []
-            batch.base = self._latest = update
+            if self._batch is None:
+                self._batch = _Batch()
+                self.hook.loop.submit(partial(self._queue.process_now, None))
+            batch, self._latest = self._batch, update
             batch.pods |= update.pods
             batch.urgent |= update.urgent
             for uid, pids in update.pids.items():
-                batch.pids[uid] = (*batch.pids.get(uid, ()), *pids)
-        if is_new:  # outside the lock, which the woken thread takes first
-            self.loop.submit(self._apply)
-        return batch.done
+                batch.pids.setdefault(uid, []).extend(pids)
+            return batch.done
 
     def _run(self) -> None:
-        self.loop.every("sweep", self._sweep_interval, self._sweep)
         try:
-            self.loop.run()
+            self.hook.loop.run()
         finally:
             if self._started:
                 self.hook.close()
 
     def _apply(self) -> None:
         with self._lock:
-            batch, self._batch = self._batch, None
-        assert batch
-        pods = {**self._unapplied, **batch.pods}
-        changes: list[str] = []
-        self._held_back = changes if batch.answers else None
+            latest, batch, self._batch = self._latest, self._batch or _Batch(), None
+        pods, name = {**self._failed_pods, **batch.pods}, self.hook.name
         try:
             if not self._started:
-                self.hook.start(self.loop, self._note_change)
+                self.hook.start()
                 self._started = True
-            self.hook.apply(replace(batch.base, pods=pods, urgent=batch.urgent, pids=batch.pids))
-            failure, self._unapplied, self._applied = "", {}, batch.base
+            self.hook.apply(replace(latest, pods=pods, urgent=batch.urgent, pids=batch.pids))
         except Exception as error:
-            failure, self._unapplied = f"the {self.hook.name} hook failed: {error!r}", pods
-            if failure != self.failure:
-                log.exception("the %s hook failed, and will be tried again", self.hook.name)
-            self.loop.later("apply again", _RETRY, self._again)
-        finally:
-            for answer in batch.answers:
-                answer()
-            self._held_back = None
-            batch.done.set()
-        for uid in changes:
-            self._changed(uid)
-        if failure or self.failure:
-            self.failure = failure
-            for uid in pods:
-                self._changed(uid)
-
-    def _note_change(self, uid: str) -> None:
-        if self._held_back is None:
-            self._changed(uid)
+            self._failed_pods = pods
+            self._status.set_hook_failure(name, pods, f"the {name} hook failed: {error!r}")
+            raise
         else:
-            self._held_back.append(uid)
-
-    def has_failed(self, uid: str) -> bool:
-        return uid in self._unapplied
-
-    def _again(self) -> None:
-        with self._lock:
-            if self._batch is None and self._latest:
-                self._batch = _Batch(self._latest)
-                self.loop.submit(self._apply)
+            self._failed_pods = {}
+            self._status.set_hook_failure(name, (), "")
+        finally:
+            batch.done.set_result(None)
 
     def _sweep(self) -> None:
         if self._started:
-            self.loop.in_background("sweep", self.hook.sweep())
+            self.hook.loop.in_background("sweep", self.hook.sweep())

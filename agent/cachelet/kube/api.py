@@ -123,11 +123,9 @@ class Api:
     ) -> Json:
         return _decode(self._send(method, path, body, query or {}, content_type, timeout, whole=True).data)
 
-    def stream(self, path: str, idle_timeout: float, **query: object) -> "Stream":
-        """Opens a watch, which ends after `idle_timeout` seconds without a byte."""
-        return Stream(
-            self._send("GET", path, None, query, "application/json", min(idle_timeout, TIMEOUT), False), idle_timeout
-        )
+    def stream(self, path: str, silence: float, **query: object) -> "Stream":
+        """Opens a watch, which ends after `silence` seconds without a byte."""
+        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT), False), silence)
 
     def _send(
         self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float, whole: bool

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
@@ -48,11 +49,15 @@ def cut(text: str, limit: int = _MAX_MESSAGE_BYTES) -> str:
 class Events:
     """Needs the rights to create and patch `events`."""
 
-    def __init__(self, api: Api, component: str, host: str = "") -> None:
+    def __init__(
+        self, api: Api, component: str, host: str = "", on_problem: Callable[[str], object] = lambda problem: None
+    ) -> None:
         self._api, self._component, self._host = api, component, host
         self._series: dict[_Event, _Series] = {}  # the most recent last
         self._lock = threading.Lock()
-        self.queue: WriteQueue[_Event] = WriteQueue("events", self._write, per_second=5, burst=50)
+        self.queue: WriteQueue[_Event] = WriteQueue(
+            "events", self._write, per_second=5, burst=50, on_problem=on_problem
+        )
 
     def start(self) -> None:
         self.queue.start()
@@ -65,24 +70,24 @@ class Events:
         event, now = _Event(subject, reason, cut(message), warning), time.time()
         with self._lock:
             series = self._series.pop(event, None) or _Series(_name(subject), now, now)
-            hurried = series.count > 1 and now - series.last < _REPEAT_PAUSE
+            repeating = series.count > 1 and now - series.last < _REPEAT_PAUSE
             series.count, series.last = series.count + 1, now
             self._series[event] = series
             if len(self._series) > _REMEMBERED:
                 del self._series[next(iter(self._series))]
-        self.queue.add(event, _REPEAT_PAUSE if hurried else 0)
+        self.queue.add(event, _REPEAT_PAUSE if repeating else 0)
 
     def _write(self, event: _Event) -> bool:
         series = self._series.get(event)
         if series is None or series.written == (count := series.count):
             return False
         namespace = event.subject.namespace or "default"
-        tally = {"count": count, "lastTimestamp": format_time(series.last)}
+        count_fields = {"count": count, "lastTimestamp": format_time(series.last)}
         try:
             if series.written:
-                self._api.patch(path_of("v1", "events", series.name, namespace), tally)
+                self._api.patch(path_of("v1", "events", series.name, namespace), count_fields)
             else:
-                self._api.create(path_of("v1", "events", namespace=namespace), self._body(event, series) | tally)
+                self._api.create(path_of("v1", "events", namespace=namespace), self._body(event, series) | count_fields)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND and series.written:  # events expire
                 series.written = 0

@@ -1,8 +1,5 @@
-"""A ResctrlNode's status: made from the agent's state, and read back into what the planner takes."""
+"""Reading a ResctrlNode into what the planner takes. `publisher` writes it."""
 
-import json
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -14,15 +11,14 @@ from cachelet.api.node import SpelledSchemata
 from cachelet.api.resctrlnode import STOPPED, AgentVersionOnly, ResctrlNodeStatus
 from cachelet.api.resource import CustomResource
 from cachelet.errors import InputError
-from cachelet.kube.api import Json, format_time, parse_time, path_of
-from cachelet.planner.document import describe_node
+from cachelet.kube.api import Json, parse_time, path_of
 from cachelet.planner.layout import HELD, Layout, Placement, adopt
 from cachelet.policy.config import API_VERSION, parse_peer_config
 from cachelet.policy.document import quote
 from cachelet.policy.node import Policy
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware, Unit
-from cachelet.resctrl.schemata import BANDWIDTH, CACHES, Schemata
+from cachelet.resctrl.schemata import BANDWIDTH, CACHES
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, label
 
 KIND = "ResctrlNode"
@@ -31,49 +27,6 @@ COLLECTION = path_of(API_VERSION, PLURAL)
 
 HEARTBEAT = 60
 _MISSED_HEARTBEATS = 3
-
-
-def describe(layout: Layout, found: Mapping[str, Schemata]) -> Json:
-    """What the planner needs. `found` has every group as the kernel does; ours are given as they are planned.
-
-    Pods in the default group are left out, so that ordinary pods come and go without a write.
-    """
-    policy = layout.policy
-    lines = {name: values for name, values in found.items() if not names.is_ours(name)}
-    lines |= {name: group.schemata for name, group in layout.groups.items()}
-    members: dict[tuple[str, bool], list[str]] = defaultdict(list)
-    for uid, placement in sorted(layout.placements.items()):
-        if placement.group != DEFAULT or placement.waiting:
-            members[label(placement.group), placement.waiting].append(uid)
-    node = describe_node(layout, lines)
-    groups = [
-        {
-            "name": name,
-            **group,
-            "exclusiveWays": layout.groups[name].exclusive_ways if name in layout.groups else 0,
-            "pods": members[name, False],
-            "waiting": members[name, True],
-        }
-        for name, group in node["groups"].items()
-    ]
-    return {
-        "resctrl": node["resctrl"],
-        "hardware": {key: value for key, value in node["hardware"].items() if value is not None},
-        # As text, because the API server sorts an object's keys, and classes get their slots in order.
-        "config": json.dumps(policy.config.document, separators=(",", ":")),
-        "slots": node["slots"],
-        "exclusiveWays": node["exclusiveWays"],
-        "groups": groups,
-    }
-
-
-def describe_agent(version: str, running: bool, now: float) -> Json:
-    return {
-        "version": version,
-        "state": "Running" if running else "Stopped",
-        "heartbeatTime": format_time(now),
-        "heartbeatSeconds": HEARTBEAT,
-    }
 
 
 @dataclass(frozen=True)

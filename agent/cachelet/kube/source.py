@@ -1,26 +1,44 @@
-"""The API as a source of pods: turns the watch of a node's pods into reports to the dispatcher."""
+"""The API server as a source of pods: the watch of a node's pods, turned into reports to the dispatcher."""
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from cachelet.hooks.dispatcher import Dispatcher
-from cachelet.kube.pods import ApiPod
+from cachelet.kube.api import Api, path_of
+from cachelet.kube.pods import UNFINISHED, ApiPod, read_pod
+from cachelet.kube.watch import Watch
 from cachelet.pod import Source
+from cachelet.status.store import StatusStore
 
 log = logging.getLogger(__name__)
 
 
-def placement_is_late(dispatcher: Dispatcher) -> bool:
-    """Only NRI tells of a container before it runs. The proxy's hook comes just after."""
-    link = dispatcher.links.get(Source.NRI)
-    return not (link and link.connected)
-
-
 class PodSource:
-    def __init__(self, dispatcher: Dispatcher, on_change: Callable[[str], object]) -> None:
-        """`on_change` is given a pod's uid once the dispatcher knows of the change."""
-        self._dispatcher, self._on_change = dispatcher, on_change
-        self.pods: dict[str, ApiPod] = {}  # by the uid that the runtime knows
+    def __init__(
+        self,
+        api: Api,
+        node: str,
+        dispatcher: Dispatcher,
+        status: StatusStore,
+        on_change: Callable[[str, ApiPod | None], object],
+    ) -> None:
+        """`on_change` is given a pod's uid and its object, or None, once the dispatcher knows of the change."""
+        self._host, self._dispatcher, self._status, self._on_change = api.host, dispatcher, status, on_change
+        self._pods: dict[str, ApiPod] = {}  # by the uid that the runtime knows
+        self.watch = Watch(
+            api,
+            path_of("v1", "pods"),
+            partial(read_pod, keep=dispatcher.reads),
+            self,
+            fields=f"spec.nodeName={node},{UNFINISHED}",
+            on_trouble=self._link_changed,
+        )
+        dispatcher.link_changed(Source.API, False, self.watch.trouble)
+
+    def missing(self) -> str:
+        """Why the pods are not known; empty if they are."""
+        return "" if self.watch.synced.is_set() else f"the pods are not known yet: {self.watch.trouble}"
 
     def listed(self, items: list[ApiPod]) -> None:
         pods: dict[str, ApiPod] = {}
@@ -29,32 +47,36 @@ class PodSource:
                 pods[item.pod.uid] = item
         self._dispatcher.synchronize(Source.API, [item.pod for item in pods.values()])
         for uid, item in pods.items():
-            if uid in self.pods:
+            if uid in self._pods:
                 self._place_new_containers(item)
-        before, self.pods = self.pods, pods
+        before, self._pods = self._pods, pods
         for uid in before | pods:
-            self._on_change(uid)
+            self._on_change(uid, pods.get(uid))
 
     def changed(self, item: ApiPod) -> None:
         if item.finished:
             self.deleted(item)
-        elif self._is_genuine(item, self.pods):
+        elif self._is_genuine(item, self._pods):
             self._dispatcher.pod_running(Source.API, item.pod)
             self._place_new_containers(item)
-            self.pods[item.pod.uid] = item
-            self._on_change(item.pod.uid)
+            self._pods[item.pod.uid] = item
+            self._on_change(item.pod.uid, item)
 
     def deleted(self, item: ApiPod) -> None:
         uid = item.pod.uid
-        if (known := self.pods.get(uid)) and known.uid == item.uid:
-            del self.pods[uid]
+        if (known := self._pods.get(uid)) and known.uid == item.uid:
+            del self._pods[uid]
             self._dispatcher.pod_stopped(Source.API, uid)
-            self._on_change(uid)
+            self._on_change(uid, None)
+
+    def _link_changed(self, problem: str) -> None:
+        self._status.set_problems("pod watch", [problem])
+        self._dispatcher.link_changed(Source.API, not problem, problem or self._host)
 
     def _place_new_containers(self, item: ApiPod) -> None:
-        """Without a runtime hook, kubelet's status is the only word of a container's start."""
-        known = self.pods.get(item.pod.uid)
-        if placement_is_late(self._dispatcher) and item.running.difference(known.running if known else ()):
+        """Without a runtime hook, only the pod's status tells that a container has started."""
+        known = self._pods.get(item.pod.uid)
+        if self._status.placement_is_late() and item.running.difference(known.running if known else ()):
             self._dispatcher.container_starting(Source.API, item.pod)
 
     def _is_genuine(self, item: ApiPod, others: dict[str, ApiPod]) -> bool:

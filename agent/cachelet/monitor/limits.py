@@ -1,4 +1,4 @@
-"""Noticing a bandwidth limit that is set and does not hold. Reads only the groups that have a limit in bytes."""
+"""Noticing a bandwidth limit that is set and does not hold. It reads only the groups that have a limit in bytes."""
 
 import logging
 from collections import deque
@@ -6,24 +6,22 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachelet.control.view import NodeView, PodView
-from cachelet.monitor import grants
+from cachelet.api.status import NodeStatus
 from cachelet.monitor.counters import Files, Quantity, Values, find_files, is_traffic, read_values
-from cachelet.monitor.reader import why_unmonitored
 from cachelet.policy.units import format_rate
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Unit
-from cachelet.resctrl.port import Resctrl
-from cachelet.resctrl.tree import label
+from cachelet.resctrl.port import Membership, Resctrl
+from cachelet.resctrl.tree import unlabel
+from cachelet.status.store import LimitVerdict
 
 log = logging.getLogger(__name__)
 
-REASON = "LimitNotHolding"
 INTERVAL = 5.0  # seconds between checks, at least
 LONGEST_INTERVAL = 60.0
-_READS_A_SECOND = 4  # on average, while every limit holds: that keeps the agent near idle
-MARGIN = 1.25  # hardware limits are approximate
-SAMPLES = 3  # that must agree, to say so and to take it back; mba_MBps needs up to nine seconds to settle
+_READS_A_SECOND = 4  # This is the average while every limit holds, which keeps the agent near idle.
+MARGIN = 1.25  # Hardware limits are approximate.
+SAMPLES = 3  # So many must agree to change a verdict, as mba_MBps needs up to nine seconds to settle.
 
 _CAUSES = {
     Unit.PERCENT: "this node throttles by a percentage, so bytes are an estimate; ask for less, or correct "
@@ -35,91 +33,72 @@ _CAUSES = {
 }
 
 
-class _Place(NamedTuple):
-    control: str
-    monitor: str = ""
-
-
-class _Subject(NamedTuple):
-    name: str
-    limits: Mapping[int, int]
-    pods: Mapping[str, int]  # each uid, and the serial of its monitoring group
-
-
-@dataclass(frozen=True)
-class Verdict:
-    subject: str  # a pod's name, or a group's
-    group: str
-    pods: tuple[str, ...]  # by uid
-    breach: str  # empty while the limit holds
+class _Limit(NamedTuple):
+    name: str  # a pod's, or a group's
+    bytes_per_second: Mapping[int, int]  # by domain
+    pods: Mapping[str, int]  # the uid of each pod under it, and the generation of its monitoring group
 
 
 @dataclass
-class _Track:
-    subject: _Subject
+class _History:
+    limit: _Limit
     values: Values = field(default_factory=dict)
     at: float = 0.0
-    samples: deque[bool | None] = field(default_factory=lambda: deque(maxlen=SAMPLES))  # above it; None: unreadable
-    breach: str | None = None  # None: not known
-    told: set[str] = field(default_factory=set)
+    above: deque[bool | None] = field(default_factory=lambda: deque(maxlen=SAMPLES))  # None: it could not be read
+    problem: str | None = None  # empty while the limit holds; None while that is not known
 
 
 class LimitWatch:
-    """`check` runs on one thread. Any may read `verdicts`."""
-
-    def __init__(self, fs: Resctrl, clock: Callable[[], float], warn: Callable[[str, str], object]) -> None:
-        """`warn` is given a uid and a message, once for each pod and episode."""
-        self._fs, self._clock, self._warn = fs, clock, warn
-        self._tracks: dict[_Place, _Track] = {}
-        self.verdicts: tuple[Verdict, ...] = ()
+    def __init__(self, fs: Resctrl, clock: Callable[[], float]) -> None:
+        self._fs, self._clock = fs, clock
+        self._histories: dict[Membership, _History] = {}
         self.interval = INTERVAL  # until the next check
 
-    def check(self, node: NodeView, views: Mapping[str, PodView]) -> None:
-        tracks, reads, bandwidth = {}, 0, node.layout.policy.hardware.bandwidth
-        subjects = dict(_subjects(node, views))
-        files = _bandwidth_files(find_files(self._fs)) if subjects else {}
-        for place, subject in subjects.items():
+    def check(self, status: NodeStatus) -> list[LimitVerdict]:
+        """Take one more sample of each limit. Returns a verdict on those that have enough."""
+        histories, reads, bandwidth = {}, 0, status.hardware.bandwidth
+        limits = dict(_limits(status))
+        files = _bandwidth_files(find_files(self._fs)) if limits else {}
+        for group, limit in limits.items():
             assert bandwidth
-            track = self._tracks.get(place)
-            tracks[place] = track = track if track and track.subject.limits == subject.limits else _Track(subject)
-            limited = {channel: file for channel, file in files.items() if channel.domain in subject.limits}
-            values, now = read_values(self._fs, limited, *place), self._clock()
-            if subject.pods == track.subject.pods:  # or else the counters have jumped by a pod's whole history
-                _judge(track, _rates(track.values, values, now - track.at), _CAUSES[bandwidth.unit])
-            track.subject, track.values, track.at = subject, values, now
+            history = self._histories.get(group)
+            if history is None or history.limit.bytes_per_second != limit.bytes_per_second:
+                history = _History(limit)
+            limited = {channel: file for channel, file in files.items() if channel.domain in limit.bytes_per_second}
+            values, now = read_values(self._fs, limited, *group), self._clock()
+            if limit.pods == history.limit.pods:  # Otherwise the counters have jumped by a pod's whole history.
+                _judge(history, _rates(history.values, values, now - history.at), _CAUSES[Unit(bandwidth.unit)])
+            history.limit, history.values, history.at = limit, values, now
+            histories[group] = history
             reads += len(limited)
-        self._tracks = tracks
-        suspicion = any(track.samples and track.samples[-1] and not track.breach for track in tracks.values())
-        self.interval = INTERVAL if suspicion else min(max(INTERVAL, reads / _READS_A_SECOND), LONGEST_INTERVAL)
-        self.verdicts = tuple(
-            Verdict(track.subject.name, place.control, tuple(track.subject.pods), track.breach)
-            for place, track in tracks.items()
-            if track.breach is not None
-        )
-        for track in tracks.values():
-            told, track.told = track.told, set(track.subject.pods if track.breach else ())
-            for uid in sorted(track.told - told):
-                self._warn(uid, track.breach or "")
+        self._histories = histories
+        in_doubt = any(each.above and each.above[-1] and not each.problem for each in histories.values())
+        self.interval = INTERVAL if in_doubt else min(max(INTERVAL, reads / _READS_A_SECOND), LONGEST_INTERVAL)
+        return [
+            LimitVerdict(tuple(each.limit.pods), each.problem)
+            for each in histories.values()
+            if each.problem is not None
+        ]
 
 
-def _subjects(node: NodeView, views: Mapping[str, PodView]) -> Iterator[tuple[_Place, _Subject]]:
-    policy = node.layout.policy
-    hardware = policy.hardware
-    if not hardware.bandwidth or not hardware.rmids:
+def _limits(status: NodeStatus) -> Iterator[tuple[Membership, _Limit]]:
+    """Each limit in bytes, with the group whose counters show the traffic under it."""
+    bandwidth = status.hardware.bandwidth
+    if not bandwidth or not status.hardware.rmids:
         return
-    if hardware.bandwidth.unit is not Unit.PERCENT:
-        for group, schemata in node.schemata.items():
-            if not names.is_foreign(group) and (limits := grants.group_bandwidth(schemata, hardware)):
-                inside = {uid: view for uid, view in views.items() if view.seat.group == group}
-                owner = inside.get(names.owner_of(group))
-                name = owner.pod.key if owner and owner.pod and len(inside) == 1 else f"the group {label(group)}"
-                yield _Place(group), _Subject(name, limits, {u: v.seat.monitor_serial for u, v in inside.items()})
-    elif policy.config.bandwidth_capacity:
-        # Where each core is throttled alone, the pods of a group do not share the limit.
-        for uid, view in views.items():
-            if view.pod and (limits := grants.pod_bandwidth(view, policy)) and not why_unmonitored(view):
-                seat = view.seat
-                yield _Place(seat.group, seat.monitor), _Subject(view.pod.key, limits, {uid: seat.monitor_serial})
+    if bandwidth.unit == Unit.PERCENT:  # Each core is throttled alone, so the pods of a group do not share the limit.
+        for pod in status.pods.values():
+            if pod.limits.bytes_per_second and pod.monitoring.monitored:
+                limit = _Limit(pod.key, pod.limits.bytes_per_second, {pod.uid: pod.monitoring.generation})
+                yield Membership(unlabel(pod.group), names.monitor_for(pod.uid)), limit
+        return
+    for name, group in status.groups.items():
+        if group.limits.bytes_per_second and not names.is_foreign(unlabel(name)):
+            inside = [pod for pod in status.pods.values() if pod.group == name]
+            pods = {uid: 0 for uid, held in status.held.items() if held.group == name}
+            pods |= {pod.uid: pod.monitoring.generation for pod in inside}
+            subject = inside[0].key if inside and [*pods] == [names.owner_of(name)] else f"the group {name}"
+            yield Membership(unlabel(name), ""), _Limit(subject, group.limits.bytes_per_second, pods)
 
 
 def _bandwidth_files(files: Files) -> Files:
@@ -139,21 +118,21 @@ def _rates(before: Values, values: Values, seconds: float) -> dict[int, float]:
     return rates
 
 
-def _judge(track: _Track, rates: Mapping[int, float], cause: str) -> None:
-    name, limits, _ = track.subject
+def _judge(history: _History, rates: Mapping[int, float], cause: str) -> None:
+    name, limits, _ = history.limit
     worst = max(rates, key=lambda domain: rates[domain] / max(limits[domain], 1), default=None)
-    track.samples.append(None if worst is None else rates[worst] > MARGIN * limits[worst])
-    if track.samples.count(track.samples[-1]) < SAMPLES:
+    history.above.append(None if worst is None else rates[worst] > MARGIN * limits[worst])
+    if history.above.count(history.above[-1]) < SAMPLES:
         return
-    if worst is not None and track.samples[-1]:
-        began = not track.breach
-        track.breach = (
+    if worst is not None and history.above[-1]:
+        began = not history.problem
+        history.problem = (
             f"{name}: the bandwidth limit is not holding: {format_rate(rates[worst])} in domain {worst}, "
             f"against a limit of {format_rate(limits[worst])}; {cause}"
         )
         if began:
-            log.warning("%s", track.breach)
+            log.warning("%s", history.problem)
     else:
-        if track.breach and worst is not None:
+        if history.problem and worst is not None:
             log.info("%s: within the bandwidth limit again", name)
-        track.breach = None if worst is None else ""
+        history.problem = None if worst is None else ""

@@ -60,7 +60,7 @@ class Meter:
         return Use(values, rises)
 
 
-class FamilyMeter:
+class ControlGroupMeter:
     """One control group. Its counters include its monitoring groups, so they jump when one comes, moves or goes.
 
     The rest, which its own threads caused, does not jump. Its traffic is the rise of that and of each member.
@@ -87,7 +87,7 @@ class FamilyMeter:
         return Use(raw, rises)
 
 
-class Tally:
+class SumMeter:
     """The sum of groups that come and go. Its totals start at zero, and never fall."""
 
     def __init__(self) -> None:

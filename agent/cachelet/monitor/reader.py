@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from cachelet.control.view import NodeView, PodView
+from cachelet.api.status import NodeStatus
 from cachelet.monitor.counters import Channel, Files, Values, find_files, read_values
-from cachelet.monitor.meter import FamilyMeter, Meter, Tally, Use, add_up
+from cachelet.monitor.meter import ControlGroupMeter, Meter, SumMeter, Use, add_up
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Resctrl
-from cachelet.resctrl.tree import path_of
+from cachelet.resctrl.tree import path_of, unlabel
 from cachelet.service.recent import Recent
 
 _NAMES_REMEMBERED = 1024
@@ -25,73 +25,60 @@ class Reading:
     node: Use = field(default_factory=Use)
 
 
-def why_unmonitored(view: PodView) -> str:
-    """Empty if the pod's monitoring group speaks for it."""
-    seat = view.seat
-    if why := view.placement.unmonitored or seat.unmonitored:
-        return why
-    if seat.census and seat.census.foreign_groups and not seat.census.placed:
-        return f"another tool has its threads, in {', '.join(seat.census.foreign_groups)}"
-    if seat.monitor:
-        return ""
-    return "its monitoring group is yet to be made" if view.placement.monitored else "the config leaves it out"
-
-
-def class_of(view: PodView) -> str:
-    return view.placement.request.class_name if view.placement.request else ""
-
-
 class UsageReader:
-    """Remembers only the groups that exist. Not for two threads at once."""
+    """It remembers only the groups that exist. It is not for two threads at once."""
 
     def __init__(self, fs: Resctrl, clock: Callable[[], float]) -> None:
         self._fs, self._clock = fs, clock
         self._number, self._at = 0, 0.0
         self._meters: dict[str, Meter] = {}  # ours by name, which a move keeps; other tools' by path
-        self._serials: dict[str, int] = {}
-        self._families: dict[str, FamilyMeter] = {}
-        self._classes: dict[str, Tally] = {}
-        self._node = Tally()
-        self._holders: Recent[str, str] = Recent(_NAMES_REMEMBERED)  # a pod's name to its uid
+        self._generations: dict[str, int] = {}  # of each pod's monitoring group
+        self._groups: dict[str, ControlGroupMeter] = {}
+        self._classes: dict[str, SumMeter] = {}
+        self._node = SumMeter()
+        self._uids: Recent[str, str] = Recent(_NAMES_REMEMBERED)  # by the pod's name
 
-    def read(self, node: NodeView, views: Mapping[str, PodView]) -> Reading:
+    def read(self, status: NodeStatus) -> Reading:
         now, files = self._clock(), find_files(self._fs)
-        self._follow(views)
-        self._families = {name: self._families.get(name) or FamilyMeter() for name in node.schemata}
+        self._restart_meters(status)
+        self._groups = {name: self._groups.get(name) or ControlGroupMeter() for name in status.groups}
         monitors: dict[str, Use] = {}
-        groups = {name: self._read_family(files, name, monitors, now) for name in node.schemata if files}
+        groups = {name: self._read_group(files, name, monitors, now) for name in status.groups if files}
         for key in self._meters.keys() - monitors.keys():
-            if key in self._serials:
+            if key in self._generations:
                 self._meters[key].step({}, now)
             else:
                 del self._meters[key]
         pods = {
-            uid: monitors[view.seat.monitor]
-            for uid, view in views.items()
-            if view.seat.monitor in monitors and not why_unmonitored(view)
+            pod.uid: use
+            for pod in status.pods.values()
+            if pod.monitoring.monitored and (use := monitors.get(names.monitor_for(pod.uid)))
         }
-        self._classes = {name: self._classes.get(name) or Tally() for name in node.layout.policy.config.classes}
-        classes = {name: tally.step(_parts_of(name, groups, pods, views)) for name, tally in self._classes.items()}
+        self._classes = {name: self._classes.get(name) or SumMeter() for name in status.planner.classes}
+        classes = {name: meter.step(_parts_of(name, groups, pods, status)) for name, meter in self._classes.items()}
         seconds = now - self._at if self._number and now > self._at else None
         self._number, self._at = self._number + 1, now
         return Reading(self._number, seconds, tuple(files), pods, groups, classes, self._node.step([*groups.values()]))
 
-    def _follow(self, views: Mapping[str, PodView]) -> None:
+    def _restart_meters(self, status: NodeStatus) -> None:
         """A series carries on when a pod's group is made again, and when a new pod takes an old one's name."""
-        serials = {}
-        for uid, view in views.items():
-            key, serial = names.monitor_for(uid), view.seat.monitor_serial
-            if key not in self._serials:
-                name = view.pod.key if view.pod else uid
-                self._meters[key] = Meter(from_zero=self._holders.get(name) not in (None, uid))
-                self._holders.put(name, uid)
-            elif serial != self._serials[key]:
+        generations = {}
+        for pod in status.pods.values():
+            key = names.monitor_for(pod.uid)
+            if key not in self._generations:
+                if self._uids.get(pod.key) not in (None, pod.uid):
+                    self._meters[key] = Meter(from_zero=True)
+                self._meters.setdefault(key, Meter())
+                self._uids.put(pod.key, pod.uid)
+            elif pod.monitoring.generation != self._generations[key]:
                 self._meters[key] = Meter(from_zero=True)
-            serials[key] = serial
-        self._serials = serials
+            generations[key] = pod.monitoring.generation
+        self._generations = generations
 
-    def _read_family(self, files: Files, control: str, monitors: dict[str, Use], now: float) -> Use:
-        listed = self._members(control)
+    def _read_group(self, files: Files, name: str, monitors: dict[str, Use], now: float) -> Use:
+        """Reads a control group, and adds its monitoring groups to `monitors`."""
+        control = unlabel(name)
+        listed = self._list_monitors(control)
         raw = read_values(self._fs, files, control)
         members: list[Values] = []
         rises = []
@@ -99,24 +86,24 @@ class UsageReader:
         for monitor in listed:
             key = monitor if names.is_ours(monitor) else path_of(control, monitor)
             members.append(values := read_values(self._fs, files, control, monitor))
-            if key in monitors:  # it has moved here from a group that was read already
+            if key in monitors:  # It has moved here from a group that was read already.
                 continue
             meter = self._meters.get(key) or self._meters.setdefault(key, Meter())
             steady = steady and not meter.would_lose(values)
             monitors[key] = use = meter.step(values, now)
             rises.append(use.rises)
-        steady = steady and listed == self._members(control)
-        return self._families[control].step(raw, members if steady else None, add_up(rises), now)
+        steady = steady and listed == self._list_monitors(control)
+        return self._groups[name].step(raw, members if steady else None, add_up(rises), now)
 
-    def _members(self, control: str) -> list[str]:
+    def _list_monitors(self, control: str) -> list[str]:
         try:
             return sorted(self._fs.folders(path_of(control, file="mon_groups")))
         except OSError:
             return []
 
 
-def _parts_of(name: str, groups: Mapping[str, Use], pods: Mapping[str, Use], views: Mapping[str, PodView]) -> list[Use]:
+def _parts_of(name: str, groups: Mapping[str, Use], pods: Mapping[str, Use], status: NodeStatus) -> list[Use]:
     """A class is its control group, and those of its pods that an annotation or a ceiling has put elsewhere."""
-    home = names.Kind.CLASS.named(name)
-    away = [use for uid, use in pods.items() if class_of(views[uid]) == name and views[uid].seat.group != home]
-    return [groups.get(home, Use()), *away]
+    group = names.Kind.CLASS.named(name)
+    elsewhere = (pod.uid for pod in status.pods.values() if pod.class_name == name and pod.group != group)
+    return [groups.get(group, Use()), *(pods[uid] for uid in elsewhere if uid in pods)]

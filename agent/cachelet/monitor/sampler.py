@@ -2,47 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
-from cachelet.control.manager import Manager
-from cachelet.control.view import NodeView, PodView
-from cachelet.monitor.limits import LimitWatch, Verdict
+from cachelet.monitor.limits import LimitWatch
 from cachelet.monitor.reader import Reading, UsageReader
 from cachelet.resctrl.port import Resctrl
 from cachelet.service.loop import EventLoop
+from cachelet.status.store import StatusStore
 
 FRESH = 0.5  # seconds for which a reading serves, at least
-PATIENCE = 5.0  # half of Prometheus's default timeout
+TIMEOUT = 5.0  # half of Prometheus's default timeout
 # Every read takes resctrl's one mutex and interrupts a CPU, so a large node rests this many times as long as it read.
 _REST = 9
 _LONGEST_REST = 5.0
 
 
-class Snapshot(NamedTuple):
-    """The pods as they are now, and their counters as they just were."""
-
-    node: NodeView
-    views: Mapping[str, PodView]
-    reading: Reading | None  # None if the kernel did not answer in time
-    verdicts: tuple[Verdict, ...]
-
-    def breaches(self) -> dict[str, str]:
-        """By uid, for the pods whose limit has been judged. Empty text if it holds."""
-        return {uid: verdict.breach for verdict in self.verdicts for uid in verdict.pods}
-
-    def named(self) -> dict[str, str]:
-        """The uid of each name. A StatefulSet's new pod can come before the old one has gone, and then has it."""
-        pods = sorted((view.pod for view in self.views.values() if view.pod), key=lambda pod: pod.created)
-        return dict(sorted({pod.key: pod.uid for pod in pods}.items()))
-
-
 class Sampler:
-    def __init__(self, fs: Resctrl, manager: Manager, warn: Callable[[str, str], object]) -> None:
-        self._manager = manager
+    def __init__(self, fs: Resctrl, status: StatusStore) -> None:
+        self._status = status
         self._loop = EventLoop()
-        self._ledger = UsageReader(fs, time.monotonic)
-        self.limits = LimitWatch(fs, time.monotonic, warn)
+        self._reader = UsageReader(fs, time.monotonic)
+        self._limits = LimitWatch(fs, time.monotonic)
         self._lock = threading.Lock()
         self._reading: Reading | None = None
         self._fresh_until = 0.0
@@ -56,29 +35,26 @@ class Sampler:
         """Does not wait, as the thread may be stuck in the kernel."""
         self._loop.stop()
 
-    def snapshot(self) -> Snapshot:
-        """Safe from any thread."""
+    def reading(self) -> Reading | None:
+        """None if the kernel does not answer in time. Safe from any thread."""
         with self._lock:
             if not self._pending and time.monotonic() >= self._fresh_until:
-                self._pending = (threading.Event(), time.monotonic() + PATIENCE)
+                self._pending = (threading.Event(), time.monotonic() + TIMEOUT)
                 self._loop.submit(self._read)
             pending = self._pending
         on_time = not pending or pending[0].wait(pending[1] - time.monotonic())
-        return Snapshot(*self._current(), self._reading if on_time else None, self.limits.verdicts)
-
-    def _current(self) -> tuple[NodeView, dict[str, PodView]]:
-        return self._manager.node, dict(self._manager.views)
+        return self._reading if on_time else None
 
     def _check_limits(self) -> None:
         try:
-            self.limits.check(*self._current())
+            self._status.set_limit_verdicts(self._limits.check(self._status.node()))
         finally:
-            self._loop.later("limits", self.limits.interval, self._check_limits)
+            self._loop.later("limits", self._limits.interval, self._check_limits)
 
     def _read(self) -> None:
         began, reading = time.monotonic(), None
         try:
-            reading = self._ledger.read(*self._current())
+            reading = self._reader.read(self._status.node())
         finally:
             ended = time.monotonic()
             with self._lock:

@@ -1,6 +1,7 @@
 """Converts one amount for one machine: to a mask, or to a bandwidth in the kernel's unit."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 from cachelet.outcome import Note, Reason
@@ -60,22 +61,29 @@ def _literal(amount: units.Mask, cache: Cache) -> Converted:
 
 
 def to_bandwidth(amount: units.BandwidthAmount, bandwidth: Bandwidth, capacity: units.Rate | None) -> Converted:
-    if isinstance(amount, units.Percent) and amount.value == 100:
-        return Converted(bandwidth.maximum)
-    capacity = capacity or (_AMD_CAPACITY if bandwidth.unit is Unit.EIGHTHS else None)
-    per_unit = bandwidth.unit.bytes_per_second
-    if isinstance(amount, units.Percent) and not per_unit:
-        value = math.ceil(amount.value)
-    elif isinstance(amount, units.Rate) and per_unit:
-        value = amount.bytes_per_second // per_unit
-    elif capacity and isinstance(amount, units.Rate):
-        value = masks.ceil_div(amount.bytes_per_second * 100, capacity.bytes_per_second)
-    elif capacity and per_unit and isinstance(amount, units.Percent):
-        value = math.floor(capacity.bytes_per_second * amount.value / 100 / per_unit)
-    else:
+    exact = exact_bandwidth(amount, bandwidth, capacity)
+    if exact is None:
         problem = f"{amount} cannot be converted to this node's unit ({bandwidth.unit}); set bandwidthCapacity"
         return Converted(None, Note(Reason.UNCONVERTIBLE_UNIT, problem))
-    return Converted(round_bandwidth(value, bandwidth))
+    whole = math.ceil(exact) if bandwidth.unit is Unit.PERCENT else math.floor(exact)
+    return Converted(round_bandwidth(whole, bandwidth))
+
+
+def exact_bandwidth(
+    amount: units.BandwidthAmount, bandwidth: Bandwidth, capacity: units.Rate | None
+) -> Fraction | None:
+    """The amount in the kernel's unit, before any rounding. None if that takes a capacity, and there is none."""
+    capacity = capacity or (_AMD_CAPACITY if bandwidth.unit is Unit.EIGHTHS else None)
+    per_unit = bandwidth.unit.bytes_per_second
+    if isinstance(amount, units.Rate):
+        if per_unit:
+            return Fraction(amount.bytes_per_second, per_unit)
+        return Fraction(amount.bytes_per_second * 100, capacity.bytes_per_second) if capacity else None
+    if amount.value == 100:
+        return Fraction(bandwidth.maximum)
+    if not per_unit:
+        return amount.value
+    return capacity.bytes_per_second * amount.value / 100 / per_unit if capacity else None
 
 
 def round_bandwidth(value: int, bandwidth: Bandwidth) -> int:

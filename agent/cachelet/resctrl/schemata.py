@@ -26,10 +26,14 @@ def parse(text: str, cache_base: int = 16) -> dict[str, dict[int, int]]:
     return schemata
 
 
+def spell_value(resource: str, value: int) -> str:
+    return format(value, "d" if resource == BANDWIDTH else "x")
+
+
 def spell(schemata: Schemata) -> dict[str, dict[str, str]]:
     """Formats each value as the kernel does, but without padding. JSON output has this form."""
     return {
-        resource: {str(domain): format(value, "d" if resource == BANDWIDTH else "x") for domain, value in line.items()}
+        resource: {str(domain): spell_value(resource, value) for domain, value in line.items()}
         for resource, line in schemata.items()
         if line
     }

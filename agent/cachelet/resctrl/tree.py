@@ -39,6 +39,11 @@ def label(name: str) -> str:
     return name or "/"
 
 
+def unlabel(text: str) -> str:
+    """The reverse of `label`."""
+    return DEFAULT if text == "/" else text
+
+
 def read_schemata(fs: Resctrl, name: str) -> dict[str, dict[int, int]]:
     return schemata.parse(read_optional(fs, path_of(name, file="schemata")))
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from cachelet.control.view import LOCKED
+from cachelet.control.store import LOCKED
 from cachelet.errors import OperationError
 from cachelet.resctrl.port import Resctrl
 

@@ -10,12 +10,10 @@ def run_agent(socket, cgroup_root, hook_class):
     from cachelet.control.cgroups import Cgroups
     from cachelet.daemon.agent import Agent
     from cachelet.daemon.options import Options
-    from cachelet.hooks.dispatcher import Dispatcher
 
     options = Options(simulate="skx", socket=socket, cgroup_root=cgroup_root, nri_socket=None, sweep_interval=0.1)
     hook = hook_class(Cgroups(cgroup_root))
-    agent = Agent(options)
-    agent.dispatcher = Dispatcher([*agent.dispatcher.hooks, hook], agent.config.config, options.sweep_interval)
+    agent = Agent(options, hooks=[hook])
     agent.handle_signals()
     agent.run()
 

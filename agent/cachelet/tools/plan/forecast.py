@@ -1,12 +1,17 @@
 """The document of `cachelet plan`: the daemon's planner and network rules, without the daemon."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from cachelet.network import demand
+from msgspec.structs import asdict, replace
+
+from cachelet.api.document import to_json
+from cachelet.api.plan import Plan
+from cachelet.api.pod import PlannedPod
+from cachelet.network.request import grant, request_of
 from cachelet.outcome import State, combine
-from cachelet.planner.document import Document, describe_outcome, describe_plan
 from cachelet.planner.inputs import Inputs
-from cachelet.planner.layout import adopt
+from cachelet.planner.layout import Layout, adopt
 from cachelet.planner.plan import plan
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
@@ -15,10 +20,13 @@ from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.port import Resctrl
+from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, read_tree
+from cachelet.status.node import describe_node, planned_schemata
+from cachelet.status.pod import describe_network, describe_placement, with_outcome
 
 
-def forecast(fs: Resctrl, config: Config, pods: Sequence[Pod], warnings: Sequence[str] = ()) -> Document:
+def forecast(fs: Resctrl, config: Config, pods: Sequence[Pod], warnings: Sequence[str] = ()) -> dict[str, Any]:
     """As if these were the node's only pods. Other tools' groups count. Raises NoResctrl."""
     discover(fs)  # says best why a folder is no resctrl
     found = read_tree(fs)
@@ -27,19 +35,20 @@ def forecast(fs: Resctrl, config: Config, pods: Sequence[Pod], warnings: Sequenc
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
     layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
-    document = describe_plan(layout, tree)
-    default = {**tree[DEFAULT].schemata, **layout.default}
-    for pod in pods:
-        placement, group = layout.placements[pod.uid], layout.group_of(pod.uid)
-        grant = demand.grant(demand.demand_of(pod, config), None)
-        managed = placement.outcome.state is not State.UNMANAGED
-        granted = (schemata.summarize(group.schemata if group else default) if managed else "", str(grant.limits))
-        entry = document["pods"][pod.key]
-        entry |= describe_outcome(combine([placement.outcome, grant.outcome]))
-        entry["granted"] = " ".join(filter(None, granted))
-        if grant.limits:
-            entry["network"] = {direction: rate * 8 for direction, rate in grant.limits.by_direction().items()}
-    return {**document, "pods": {pod.key: document["pods"][pod.key] for pod in pods}, "warnings": list(warnings)}
+    groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
+    planned = {pod.key: _describe_pod(pod, layout, groups) for pod in pods}
+    return to_json(Plan(**asdict(describe_node(layout, groups)), pods=planned, warnings=tuple(warnings)))
+
+
+def _describe_pod(pod: Pod, layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
+    placement, network = layout.placements[pod.uid], grant(request_of(pod, layout.policy.config))
+    lines = groups[placement.group]
+    planned = describe_placement(placement, placement.group, lines, layout.policy.machine)
+    if network.limits:
+        planned = replace(planned, network=describe_network(network.limits))
+    managed = placement.outcome.state is not State.UNMANAGED
+    granted = " ".join(filter(None, (schemata.summarize(lines) if managed else "", str(network.limits))))
+    return with_outcome(replace(planned, uid=pod.uid), combine([placement.outcome, network.outcome]), granted)
 
 
 def _without_us(found: Tree, policy: Policy) -> Tree:

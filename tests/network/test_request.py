@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachelet.network.demand import demand_of, grant
+from cachelet.network.request import grant, request_of
 from cachelet.pod import Pod
 from cachelet.policy.config import parse_text
 from tests.network.links import limits
@@ -21,7 +21,7 @@ OF_BATCH = "ingress=40Mbit/s egress=20Mbit/s"
 
 
 def granted(config, namespace, annotations, qos="Burstable"):
-    result = grant(demand_of(Pod("u", namespace, "web", {}, annotations, qos=qos), parse_text(config)), None)
+    result = grant(request_of(Pod("u", namespace, "web", {}, annotations, qos=qos), parse_text(config)))
     return str(result.limits), result.outcome.reason or result.outcome.state
 
 
@@ -35,6 +35,8 @@ def granted(config, namespace, annotations, qos="Burstable"):
         ("default", BATCH | limits("1G"), "Burstable", ("ingress=1Gbit/s", "Applied")),
         ("default", BATCH | limits("fast"), "Burstable", (OF_BATCH, "InvalidAnnotation")),
         ("default", BATCH | {"cachelet.io/cache": "bad"}, "Burstable", ("", "Unmanaged")),
+        ("default", {"cachelet.io/class": "gold", "cachelet.io/cache": "bad"}, "BestEffort", (OF_BATCH, "Applied")),
+        ("default", BATCH | {"cachelet.io/exclusive": "true"}, "Burstable", ("", "Unmanaged")),
         ("shop", BATCH, "Burstable", ("", "Unmanaged")),
         ("ci", {}, "Burstable", ("egress=10Mbit/s", "Applied")),
         ("ci", limits("0", "0"), "Burstable", ("egress=10Mbit/s", "Applied")),

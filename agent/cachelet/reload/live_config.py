@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from cachelet.api.status import ConfigStatus
 from cachelet.errors import InputError
 from cachelet.policy.config import Config, load_config, parse_text
 from cachelet.policy.document import read_file
+from cachelet.status.store import StatusStore
 
 log = logging.getLogger(__name__)
 
@@ -15,9 +17,20 @@ log = logging.getLogger(__name__)
 class LiveConfig:
     """The file is polled with stat, which sees every kind of replacement, also a ConfigMap's symlink swap."""
 
-    def __init__(self, path: Path | None, labels: Mapping[str, str] | None) -> None:
-        """Raises InputError. `labels` are the node's, or None until they are known."""
-        self.path, self._labels = path, labels
+    def __init__(
+        self,
+        path: Path | None,
+        labels: Mapping[str, str] | None,
+        status: StatusStore,
+        check: Callable[[Config], object] = lambda config: None,
+        on_change: Callable[[Config, bool], object] = lambda config, pending: None,
+    ) -> None:
+        """Raises InputError. `labels` are the node's, or None until they are known.
+
+        `check` raises InputError to refuse a reloaded config. `on_change` is given `config` and `pending`.
+        """
+        self.path, self._labels, self._status = path, labels, status
+        self._check_config, self._on_change = check, on_change
         self._loaded = self._polled = self._signature()
         # Read again, standard input or a pipe would be empty, and an empty config is valid.
         self.reloadable = path is not None and str(path) != "-" and os.path.isfile(path)
@@ -25,8 +38,7 @@ class LiveConfig:
         self.config = self._whole.for_node(labels or {})
         self.error = ""
         self.generation = 1
-        self.check: Callable[[Config], object] = lambda config: None
-        self.on_change: Callable[[], object] = lambda: None
+        self._publish()
 
     @property
     def pending(self) -> bool:
@@ -76,7 +88,7 @@ class LiveConfig:
     def _check(self, config: Config) -> None:
         try:
             if config != self.config:
-                self.check(config)
+                self._check_config(config)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 
@@ -89,4 +101,8 @@ class LiveConfig:
         if config != self.config:
             self.config = config
             self.generation += 1
-        self.on_change()
+        self._publish()
+        self._on_change(self.config, self.pending)
+
+    def _publish(self) -> None:
+        self._status.set_config(ConfigStatus(str(self.path or ""), self.generation, self.error))

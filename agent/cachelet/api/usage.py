@@ -1,0 +1,56 @@
+"""What pods use, beside what they were granted, which `cachelet top -o json` prints.
+
+A figure that is not known has no key, and is never 0.
+"""
+
+from msgspec import UNSET, UnsetType, field
+
+from cachelet.api.document import Document
+from cachelet.api.hardware import HardwareInfo
+from cachelet.api.node import SpelledSchemata
+
+Figure = int | UnsetType
+
+
+class Measured(Document, frozen=True, kw_only=True):
+    occupancy_bytes: Figure = UNSET
+    bytes_per_second: Figure = UNSET
+    local_bytes_per_second: Figure = UNSET
+
+
+class DomainUsage(Measured, frozen=True, kw_only=True):
+    granted_cache_bytes: Figure = UNSET
+    granted_bytes_per_second: Figure = UNSET
+    granted_percent: Figure = UNSET
+
+
+class Figures(Measured, frozen=True, kw_only=True):
+    """The sums over all domains, and each domain."""
+
+    domains: dict[int, DomainUsage] = {}
+
+
+class PodUsage(Figures, frozen=True, kw_only=True):
+    uid: str
+    group: str
+    class_name: str = field(name="class")
+    state: str
+    unmonitored: str  # why the pod is not measured
+    limit_holding: bool | UnsetType = UNSET
+
+
+class GroupUsage(Figures, frozen=True, kw_only=True):
+    kind: str
+    schemata: SpelledSchemata
+
+
+class Usage(Document, frozen=True, kw_only=True):
+    simulated: str = ""
+    reading: int = 0  # It rises with each reading of the counters.
+    seconds: float | None = None  # the time since the reading before, which the rates cover
+    hardware: HardwareInfo = HardwareInfo()
+    node: Figures = Figures()
+    classes: dict[str, Figures] = {}
+    groups: dict[str, GroupUsage] = {}
+    pods: dict[str, PodUsage] = {}
+    problems: tuple[str, ...] = ()

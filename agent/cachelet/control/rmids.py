@@ -1,0 +1,77 @@
+"""RMIDs in limbo, which is the kernel's word for those that are freed but cannot be used yet.
+
+The kernel holds a freed RMID until its cache lines are fewer than a threshold. That can take any time, and nothing
+shows when it ends, so no count of ours can be sure of a free one. Raising the threshold for a moment frees them all,
+and costs only some stale occupancy in the groups that get them next.
+"""
+
+import errno
+import logging
+from collections import deque
+from contextlib import suppress
+
+from cachelet.control.store import Locked, Store
+from cachelet.planner.monitors import rmids_for_pods
+from cachelet.resctrl import names
+from cachelet.resctrl.hardware import Hardware
+from cachelet.service.loop import EventLoop
+
+log = logging.getLogger(__name__)
+
+LIMBO_SECONDS = 10.0  # how long a freed RMID is assumed to be in limbo
+
+_THRESHOLD = "info/L3_MON/max_threshold_occupancy"
+_RAISED_FOR = 2.5  # seconds; the kernel looks once a second
+
+
+class Rmids:
+    def __init__(self, store: Store, loop: EventLoop) -> None:
+        self._store, self._loop = store, loop
+        self._clean_at: deque[float] = deque()  # for each RMID that we freed lately
+        self._usual_threshold: int | None = None  # set while the threshold is raised
+
+    def freed(self, count: int) -> None:
+        self._forget_clean()
+        self._clean_at += [self._loop.clock() + LIMBO_SECONDS] * count
+
+    def free_for_pods(self, hardware: Hardware) -> int:
+        """How many more monitoring groups can be made without touching the RMIDs set aside for control groups."""
+        self._forget_clean()
+        tree = self._store.tree
+        used = sum(sum(map(names.is_ours, group.monitors)) for group in tree.values())
+        return max(0, rmids_for_pods(hardware, tree) - used - len(self._clean_at))
+
+    def end_limbo(self) -> None:
+        """Raise the threshold for a moment, for a control group that cannot be made without an RMID."""
+        if self._usual_threshold is not None:
+            return
+        with suppress(OSError, ValueError):
+            usual = int(self._store.fs.read(_THRESHOLD))
+            # No file tells the highest value that the kernel takes.
+            if any(self._set_threshold(1 << bits) for bits in range(31, usual.bit_length() - 1, -1)):
+                self._usual_threshold = usual
+                self._loop.later("limbo", _RAISED_FOR, self.restore_threshold)
+                log.warning("all free RMIDs are in limbo; raising %s for %g s", _THRESHOLD, _RAISED_FOR)
+
+    def restore_threshold(self) -> None:
+        if self._usual_threshold is None:
+            return
+        try:
+            with suppress(OSError):  # resctrl has been unmounted.
+                self._set_threshold(self._usual_threshold)
+            self._usual_threshold = None
+        except Locked:
+            self._loop.later("limbo", _RAISED_FOR, self.restore_threshold)
+
+    def _forget_clean(self) -> None:
+        while self._clean_at and self._clean_at[0] <= self._loop.clock():
+            self._clean_at.popleft()
+
+    def _set_threshold(self, value: int) -> bool:
+        try:
+            self._store.write_setting(_THRESHOLD, value)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return False
+        return True

@@ -1,0 +1,85 @@
+"""The usage document: the node's status, joined with one reading of the counters."""
+
+from collections import defaultdict
+from typing import Any
+
+from cachelet.api.node import Limits
+from cachelet.api.status import NodeStatus
+from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PodUsage, Usage
+from cachelet.monitor.counters import Quantity
+from cachelet.monitor.gil import yield_gil
+from cachelet.monitor.meter import Use
+from cachelet.monitor.reader import Reading
+from cachelet.planner.monitors import NO_MONITORING
+from cachelet.status.store import MONITOR
+
+# The field of `Measured` that each counter goes to.
+_LEVELS = {Quantity.OCCUPANCY: "occupancy_bytes", Quantity.BANDWIDTH: "bytes_per_second"}
+_RATES = {Quantity.TRAFFIC: "bytes_per_second", Quantity.LOCAL_TRAFFIC: "local_bytes_per_second"}
+_NO_LIMITS = Limits()
+
+
+def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
+    """`reading` is None if the kernel did not answer in time."""
+    problems = (*_why_unmeasured(status, reading), *status.problems_by_part.get(MONITOR, ()))
+    reading = reading or Reading()
+    seconds = reading.seconds
+    pods = {
+        key: PodUsage(
+            uid=pod.uid,
+            group=pod.group,
+            class_name=pod.class_name,
+            state=pod.state,
+            unmonitored=pod.monitoring.message,
+            limit_holding=pod.limit_holding,
+            **_figures(reading.pods.get(pod.uid), seconds, pod.limits),
+        )
+        for key, pod in yield_gil(status.pods.items())
+    }
+    groups = {
+        name: GroupUsage(kind=group.kind, schemata=group.schemata, **_figures(reading.groups.get(name), seconds))
+        for name, group in status.groups.items()
+    }
+    return Usage(
+        simulated=status.simulated,
+        reading=reading.number,
+        seconds=seconds,
+        hardware=status.hardware,
+        node=Figures(**_figures(reading.node, seconds)),
+        classes={name: Figures(**_figures(use, seconds)) for name, use in reading.classes.items()},
+        groups=groups,
+        pods=pods,
+        problems=problems,
+    )
+
+
+def _why_unmeasured(status: NodeStatus, reading: Reading | None) -> list[str]:
+    if not status.resctrl.available:
+        return [f"no resctrl: {status.resctrl.message}"]
+    if not status.hardware.rmids:
+        return [NO_MONITORING]
+    if reading is None:
+        return ["the counters could not be read in time; look at the daemon's log and the kernel's"]
+    return [] if reading.node.values else ["the kernel gives no value for any counter"]
+
+
+def _figures(use: Use | None, seconds: float | None, limits: Limits = _NO_LIMITS) -> dict[str, Any]:
+    """The fields of `Figures`."""
+    measured: dict[str, dict[int, int]] = defaultdict(dict)
+    for (quantity, domain), value in use.values.items() if use else ():
+        if quantity in _LEVELS:
+            measured[_LEVELS[quantity]][domain] = value
+    if use and seconds:
+        for (quantity, domain), rise in use.rises.items():
+            measured[_RATES[quantity]][domain] = round(rise / seconds)
+    granted = {
+        "granted_cache_bytes": limits.cache_bytes,
+        "granted_bytes_per_second": limits.bytes_per_second,
+        "granted_percent": limits.percent,
+    }
+    domains: dict[int, dict[str, int]] = defaultdict(dict)
+    for name, by_domain in (measured | granted).items():
+        for domain, value in by_domain.items():
+            domains[domain][name] = value
+    sums = {name: sum(by_domain.values()) for name, by_domain in measured.items()}
+    return {**sums, "domains": {domain: DomainUsage(**domains[domain]) for domain in sorted(domains)}}

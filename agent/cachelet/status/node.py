@@ -1,0 +1,102 @@
+"""A layout and its node, as the documents of `api/` describe them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
+from cachelet.api.node import (
+    Availability,
+    ExclusiveWayCounts,
+    GroupStatus,
+    NodeLayout,
+    PlannedGroup,
+    SlotCounts,
+    SpelledSchemata,
+)
+from cachelet.planner.layout import Layout
+from cachelet.resctrl import names, schemata
+from cachelet.resctrl.hardware import Hardware
+from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, label
+from cachelet.status.limits import group_limits
+
+
+def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
+    """`groups` has the schemata to show, by the name of the group."""
+    policy, hardware = layout.policy, layout.policy.hardware
+    classes = {name: Kind.CLASS.named(name) for name in policy.config.classes}
+    return NodeLayout(
+        resctrl=Availability(not policy.unavailable, policy.unavailable),
+        hardware=describe_hardware(hardware),
+        groups={
+            label(name): GroupStatus(_kind(name), _spell(lines), group_limits(lines, hardware))
+            for name, lines in sorted(groups.items())
+        },
+        classes={name: group for name, group in classes.items() if group in layout.groups},
+        slots=SlotCounts(hardware.slots, len(layout.groups), len(layout.foreign), layout.free_slots),
+        exclusive_ways=ExclusiveWayCounts(
+            policy.machine.max_exclusive, layout.max_exclusive_ways_used, layout.free_ways
+        ),
+        problems=layout.problems,
+    )
+
+
+def planned_schemata(layout: Layout, found: Mapping[str, Schemata]) -> dict[str, Schemata]:
+    """The schemata of every group once the layout is written. `found` has those of the groups that exist."""
+    planned = {name: lines for name, lines in found.items() if not names.is_ours(name)}
+    planned[DEFAULT] = {**found.get(DEFAULT, {}), **layout.default}
+    return planned | {name: group.schemata for name, group in layout.groups.items()}
+
+
+def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tuple[PlannedGroup, ...]:
+    """Our groups as they are planned, and the others as they are found.
+
+    Pods in the default group are left out, so that ordinary pods come and go without a write to the ResctrlNode.
+    """
+    groups = {name: lines for name, lines in found.items() if not names.is_ours(name)}
+    groups |= {name: group.schemata for name, group in layout.groups.items()}
+    members: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for uid, placement in layout.placements.items():
+        if placement.group != DEFAULT or placement.waiting:
+            members[placement.group, placement.waiting].append(uid)
+    return tuple(
+        PlannedGroup(
+            name=label(name),
+            kind=_kind(name),
+            schemata=_spell(lines),
+            exclusive_ways=layout.groups[name].exclusive_ways if name in layout.groups else 0,
+            pods=tuple(sorted(members[name, False])),
+            waiting=tuple(sorted(members[name, True])),
+        )
+        for name, lines in sorted(groups.items())
+    )
+
+
+def describe_hardware(hardware: Hardware) -> HardwareInfo:
+    caches = {
+        cache.name: CacheInfo(
+            cache.domains, cache.ways, cache.min_ways, f"{cache.shareable:x}", cache.sparse, dict(cache.way_bytes)
+        )
+        for cache in hardware.caches
+    }
+    bandwidth = None
+    if found := hardware.bandwidth:
+        bandwidth = BandwidthInfo(
+            found.domains, found.unit.value, found.minimum, found.step, found.maximum, found.per_core
+        )
+    return HardwareInfo(caches, bandwidth, hardware.slots, hardware.rmids, hardware.counters)
+
+
+def _kind(name: str) -> str:
+    if name == DEFAULT:
+        return "default"
+    return "foreign" if names.is_foreign(name) else str(names.kind_of(name) or "unknown")
+
+
+def _spell(lines: Schemata) -> SpelledSchemata:
+    return {
+        resource: {domain: schemata.spell_value(resource, value) for domain, value in line.items()}
+        for resource, line in lines.items()
+        if line
+    }
