@@ -1,4 +1,4 @@
-"""The simulator, mounted where resctrl would be, so that a test can read the tree instead of asking the agent."""
+"""Mounts the simulator where resctrl would be, so that a test can read the tree instead of asking the agent."""
 
 import contextlib
 import shutil
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tests.lab.scene import AnyPod, monitor
+from tests.lab.placement import AnyPod, monitor
 from tests.support import kernel
 from tests.support.needs import need
 from tests.support.places import inside
@@ -29,8 +29,8 @@ def mounted(profile: str) -> Iterator[None]:
             sim.terminate()
 
 
-def holds(masks: Mapping[AnyPod, int]) -> None:
-    """Wait until the tree has just these pods: every thread in the pod's monitoring group, under this L3 mask."""
+def wait_for_masks(masks: Mapping[AnyPod, int]) -> None:
+    """Waits until the tree has only these pods, every thread in its pod's monitoring group, under this L3 mask."""
     __tracebackhide__ = True
 
     def differences() -> object:

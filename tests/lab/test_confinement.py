@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
+from tests.lab.placement import NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.containerd import NRI_SOCKET

@@ -5,8 +5,8 @@ import signal
 import grpc
 import pytest
 
-from tests.lab.scene import NO_SWEEP, koordinator
-from tests.lab.simulated import holds
+from tests.lab.placement import NO_SWEEP, koordinator
+from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.containerd import NRI_SOCKET, VERSIONS, Containerd
@@ -39,31 +39,31 @@ def strict_agent(containerd, tmp_path):
 
 def test_a_pods_whole_life(containerd, agent):
     pod = containerd.run_pod("web", MIDDLE, host_network=False)
-    holds({pod: 0x1F8})
+    wait_for_masks({pod: 0x1F8})
 
     init = containerd.run_container(pod, name="init")
-    holds({pod: 0x1F8})
+    wait_for_masks({pod: 0x1F8})
     containerd.stop_container(init)
 
     containerd.run_container(pod, ["sh", "-c", "sleep 3600 & sleep 3600 & wait"])
     wait_for("the shell's children", lambda: len(kernel.threads(pod.cgroup_parent)) == 4)
     containerd.run_container(pod, name="sidecar")
-    holds({pod: 0x1F8})
+    wait_for_masks({pod: 0x1F8})
 
     containerd.stop_pod(pod)  # kubelet may take a minute more to remove it
-    holds({})
+    wait_for_masks({})
     containerd.remove_pod(pod)
-    holds({})
+    wait_for_masks({})
 
 
 def test_pods_come_and_go_around_a_restart_of_containerd(containerd, agent):
     stays, goes, stops = (containerd.run_pod(*pod) for pod in [("stays", LOW), ("goes", MIDDLE), ("stops", MIDDLE)])
     containerd.run_container(stays)
-    holds({stays: 0xF, goes: 0x1F8, stops: 0x1F8})
+    wait_for_masks({stays: 0xF, goes: 0x1F8, stops: 0x1F8})
 
     containerd.stop()
     wait_for("the agent to miss containerd", lambda: not agent.status()["sources"]["nri"]["connected"])
-    holds({stays: 0xF, goes: 0x1F8, stops: 0x1F8})
+    wait_for_masks({stays: 0xF, goes: 0x1F8, stops: 0x1F8})
 
     agent.process.send_signal(signal.SIGSTOP)  # so that it hears of the next four only by Synchronize
     containerd.start()
@@ -72,12 +72,12 @@ def test_pods_come_and_go_around_a_restart_of_containerd(containerd, agent):
     comes = containerd.run_pod("comes", HIGH)
     containerd.run_container(comes)
     agent.process.send_signal(signal.SIGCONT)
-    holds({stays: 0xF, comes: 0x7C0})
+    wait_for_masks({stays: 0xF, comes: 0x7C0})
 
     later = containerd.run_pod("later", MIDDLE)
     containerd.run_container(later)
     containerd.remove_pod(stays)
-    holds({comes: 0x7C0, later: 0x1F8})
+    wait_for_masks({comes: 0x7C0, later: 0x1F8})
 
 
 def test_by_default_a_request_that_cannot_be_met_costs_no_container(containerd, agent):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, koordinator, monitor, skx
-from tests.lab.simulated import holds
+from tests.lab.placement import NO_EXECS, NO_SWEEP, confined, koordinator, monitor, skx
+from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod
@@ -56,7 +56,7 @@ class TestOnContainerd:
                 if dice.random() < 0.4:
                     containerd.remove_pod(gone := dice.choice(list(running)))
                     del running[gone]
-            holds(running)
+            wait_for_masks(running)
 
 
 @contextlib.contextmanager

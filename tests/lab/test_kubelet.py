@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP, koordinator
-from tests.lab.simulated import holds
+from tests.lab.placement import NO_SWEEP, koordinator
+from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cluster import Cluster
@@ -31,7 +31,7 @@ def test_an_applied_pod_has_its_group_until_it_is_deleted(containerd, tmp_path):
         wait_for("the pod to run", lambda: cluster.get("pod", "web")["status"]["phase"] == "Running", 120)
         pod = BestEffortPod(cluster.get("pod", "web")["metadata"]["uid"])
         assert len(kernel.threads(pod.cgroup_parent)) == 2
-        holds({pod: 0x1F8})
+        wait_for_masks({pod: 0x1F8})
 
         cluster.kubectl("delete", "pod", "web")
-        holds({})
+        wait_for_masks({})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cachelet.pod import Pod
-from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, group_of, skx
+from tests.lab.placement import NO_EXECS, NO_SWEEP, confined, group_of, skx
 from tests.monitor.scraping import free_address, scrape
 from tests.support import kernel
 from tests.support.agent import Agent

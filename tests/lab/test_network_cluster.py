@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP
+from tests.lab.placement import NO_SWEEP
 from tests.network.links import host, limits, run, shaping, show
 from tests.network.tcp import goodput
 from tests.support.agent import Agent

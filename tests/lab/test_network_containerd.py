@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP
+from tests.lab.placement import NO_SWEEP
 from tests.network.links import host, ifbs, limits, run, shaping, show
 from tests.support.agent import Agent
 from tests.support.containerd import NRI_SOCKET

@@ -7,8 +7,8 @@ from itertools import count, takewhile
 import pytest
 
 from cachelet.network.cleanup import remove_shaping
+from tests.network.host_network import APPLIED, BOTH, CEILING, UNMANAGED, HostNetwork, intercept_writes, running
 from tests.network.links import host, ifbs, limits, run, shaping, show
-from tests.network.node import APPLIED, BOTH, CEILING, UNMANAGED, HostNetwork, intercept_writes, running
 from tests.support.node import Killed
 
 pytestmark = pytest.mark.isolated

@@ -10,8 +10,8 @@ import pytest
 from cachelet.network.cleanup import remove_shaping
 from cachelet.network.rtnetlink import Type
 from cachelet.pod import Pod
+from tests.network.host_network import APPLIED, BOTH, HostNetwork, intercept_writes, running
 from tests.network.links import host, ifbs, limits, run, shaping, show
-from tests.network.node import APPLIED, BOTH, HostNetwork, intercept_writes, running
 
 pytestmark = pytest.mark.isolated
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, groups_for, monitor, skx
+from tests.lab.placement import NO_EXECS, NO_SWEEP, confined, groups_for, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.lab.scene import NO_SWEEP, koordinator
-from tests.lab.simulated import holds
+from tests.lab.placement import NO_SWEEP, koordinator
+from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import THREADS, CgroupPod
@@ -19,14 +19,14 @@ def test_a_pods_whole_life(tmp_path):
         CgroupPod("job", koordinator((0, 30), 30)) as job,
     ):
         web.start(proxy)
-        holds({web: 0x1F8})
+        wait_for_masks({web: 0x1F8})
 
         job.start(proxy)
         web.add_container(proxy, "sidecar")
         assert len(kernel.threads(web.cgroup_parent)) == 2 * THREADS
-        holds({web: 0x1F8, job: 0xF})
+        wait_for_masks({web: 0x1F8, job: 0xF})
 
         web.stop(proxy)
-        holds({job: 0xF})
+        wait_for_masks({job: 0xF})
         job.stop(proxy)
-        holds({})
+        wait_for_masks({})

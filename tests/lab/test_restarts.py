@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.lab.scene import NO_EXECS, NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
+from tests.lab.placement import NO_EXECS, NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod

@@ -10,7 +10,7 @@ import pytest
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.runtime.client import AgentClient
-from tests.lab.scene import confined, skx
+from tests.lab.placement import confined, skx
 from tests.network.links import limits
 from tests.support import kernel
 from tests.support.cgroup_pod import CgroupPod

@@ -1,4 +1,4 @@
-"""The words that the tests on the real kernel share."""
+"""Reads from the kernel which groups a pod's threads are in, and builds what the lab's tests expect there."""
 
 import json
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from tests.support import kernel
 from tests.support.waiting import wait_for, wait_until_equal
 
-# Far longer than any test, so that a repair shows that the agent was woken.
+# The interval is far longer than any test, so that a repair shows that the agent was woken.
 NO_SWEEP = ("--sweep-interval", "3600")
 # Loading the proc connector takes seconds under emulation.
 NO_EXECS = ("--exec-events", "none")
@@ -34,7 +34,7 @@ def monitor(pod: AnyPod) -> str:
 
 
 def group_of(pod: AnyPod) -> str | None:
-    """The control group of a pod whose threads are all in its own monitoring group."""
+    """Returns the control group of a pod whose threads are all in its own monitoring group."""
     match list(kernel.memberships(pod.cgroup_parent)):
         case [(control, monitoring)] if monitoring == monitor(pod):
             return control
@@ -47,14 +47,14 @@ def schemata_of(pod: AnyPod) -> kernel.Schemata | None:
 
 
 def confined(pod: AnyPod, schemata: kernel.Schemata) -> str:
-    """Wait until every thread of the pod is under these schemata. Returns its control group."""
+    """Waits until every thread of the pod is under these schemata. Returns its control group."""
     __tracebackhide__ = True
     wait_until_equal(lambda: schemata_of(pod), schemata)
     return wait_for("the pod to stay in one group", lambda: group_of(pod))
 
 
 def groups_for(*pods: AnyPod) -> set[str]:
-    """The groups that these pods are in."""
+    """Returns the groups that these pods are in."""
     found = set()
     for pod in pods:
         group = group_of(pod)

@@ -27,7 +27,7 @@ class HostNetwork:
         stack.callback(self._clear)
 
     def agent(self, config: str = "", **flags: bool) -> Driver:
-        """Takes the place of the one before."""
+        """Starts a network hook, and closes the previous one."""
         if self._agent:
             self._agent.hook.close()
         self._agent = Driver(Cgroups(Path("/sys/fs/cgroup")), config, **flags)
