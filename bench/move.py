@@ -1,7 +1,6 @@
 """Moving a pod of 1,000 threads on the real kernel. Runs in the VM, where only ratios mean anything."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
@@ -22,7 +21,7 @@ from cachelet.resctrl.port import DEFAULT_ROOT
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tasks
 from cachelet.service.loop import EventLoop
-from cachelet.status.store import StatusStore
+from cachelet.status.store import Counts, StatusStore
 
 THREADS = 1000
 
@@ -65,7 +64,7 @@ def measure(scale: float) -> Iterator[Row]:
             one_by_one("")
             for name, pairs in times.items():
                 pairs.append((timed(set_class, name, f"cachelet-class-{name}"), timed(one_by_one, name, name)))
-        store, ids = Store(fs, Counter()), sorted(read_tasks(fs, "b"))
+        store, ids = Store(EventLoop(), fs, Counts(), lambda: None), sorted(read_tasks(fs, "b"))
         writes = [
             (
                 timed(lambda name: store.write_tasks(name, "", ids), "a", "a"),
