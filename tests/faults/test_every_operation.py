@@ -54,7 +54,7 @@ def test_a_kill_after_each_write(machine, change, tmp_path):
         world = prepared(machine, folder)
         world.kill_after(writes)
         world.play(CHANGES[change])
-        survived = world.fuse is not None
+        survived = world.writes_until_kill is not None
         world.finish()
         world.assert_converged()
         assert shortfalls(world) == shortfalls(undisturbed)  # a machine may be a slot short anyway

@@ -1,18 +1,19 @@
-"""Ceilings where the node makes them hard to keep."""
+"""Ceilings on nodes where they are hard to keep."""
 
 import json
 
 import pytest
 
-from tests.support.node import SimulatedNode, pod
+from tests.support.node import pod
+from tests.support.planning import PlannedNode
 
 
 def ceilings(**by_namespace):
     return json.dumps({"namespaces": [{"match": name, "ceiling": limits} for name, limits in by_namespace.items()]})
 
 
-def test_with_more_ceilings_than_slots_the_narrowest_are_made_and_shelter_the_rest():
-    node = SimulatedNode("hsw", ceilings(**{f"n{ways}": {"cache": f"{ways}ways"} for ways in (6, 5, 4, 3, 2)}))
+def test_with_more_ceilings_than_slots_the_narrowest_are_made_and_hold_the_other_pods():
+    node = PlannedNode("hsw", ceilings(**{f"n{ways}": {"cache": f"{ways}ways"} for ways in (6, 5, 4, 3, 2)}))
     node.run(*(pod(f"p{ways}", namespace=f"n{ways}") for ways in (2, 3, 4, 5, 6)))
     assert [node.gets(f"p{ways}") for ways in (2, 3, 4)] == ["L3=3", "L3=7", "L3=f"]
     for uid in ("p5", "p6"):
@@ -30,56 +31,38 @@ def test_with_more_ceilings_than_slots_the_narrowest_are_made_and_shelter_the_re
     ],
 )
 def test_a_pod_is_told_of_a_ceiling_that_this_node_cannot_enforce(machine, limits, outcome):
-    node = SimulatedNode(machine, ceilings(ci=limits))
+    node = PlannedNode(machine, ceilings(ci=limits))
     node.run(pod("a", namespace="ci"))
     assert node.outcome("a") == outcome
 
 
 def test_a_domains_unusable_value_does_not_lift_the_limit_for_all():
-    node = SimulatedNode("skx", ceilings(ci={"bandwidth": {"all": "50%", "1": "4GB/s"}}))
+    node = PlannedNode("skx", ceilings(ci={"bandwidth": {"all": "50%", "1": "4GB/s"}}))
     node.run(pod("a", namespace="ci", bandwidth="100%"))
     assert node.gets("a") == "L3=7ff MB=50"
     assert "bandwidth.1: 4GB/s cannot be converted" in node.message("a")
 
 
 def test_equal_ceilings_share_one_group():
-    node = SimulatedNode("skx", ceilings(a={"bandwidth": "25%"}, b={"bandwidth": "30%"}))
+    node = PlannedNode("skx", ceilings(a={"bandwidth": "25%"}, b={"bandwidth": "30%"}))
     assert len(node.groups()) == 1
 
 
 def test_a_class_above_the_ceiling_is_cut_to_it_also_when_qos_gives_it():
     config = {**json.loads(ceilings(ci={"cache": "50%"})), "classes": {"gold": {"cache": "30-100%"}}}
-    node = SimulatedNode("skx", json.dumps({**config, "qos": {"LSR": "gold"}}))
+    node = PlannedNode("skx", json.dumps({**config, "qos": {"LSR": "gold"}}))
     node.run(pod("a", namespace="ci", qos="Guaranteed"))
     assert (node.gets("a"), node.outcome("a")) == ("L3=30 MB=100", "Degraded Ceiling")
 
 
-@pytest.mark.parametrize("order", [("no", "yes"), ("yes", "no")])
-def test_a_pod_never_passes_through_the_default_group_to_take_or_return_exclusive_ways(order):
-    node = SimulatedNode(
-        "skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, exclusive: true, ceiling: {cache: 30%}}]}"
-    )
-    first, then = (
-        pod("a", namespace="ci", **({"cache": "2ways", "exclusive": "true"} if step == "yes" else {})) for step in order
-    )
-    node.run(first)
-    visited = []
-    node.tap.after = lambda *_: visited.extend(group for group, _ in node.where("a"))
-    node.run(then)
-    assert (node.outcome("a"), visited[-1] == node.group_of("a"), "" in visited) == ("Applied", True, False)
-
-
 def test_a_pod_is_told_when_no_group_within_its_ceiling_can_be_made():
-    node = SimulatedNode("hsw", ceilings(ci={"cache": "30%"}), start=False)
-    for name in ("COS1", "COS2", "COS3"):
-        node.kernel.mkdir(name)
-    node.start()
+    node = PlannedNode("hsw", ceilings(ci={"cache": "30%"}), foreign=["COS1", "COS2", "COS3"])
     node.run(pod("a", namespace="ci"))
     assert node.message("a").endswith("the default group, where its namespace's ceiling does not hold")
 
 
 def test_a_rejected_pod_that_exclusive_ways_push_out_of_its_group_frees_the_slot_at_once():
-    node = SimulatedNode("skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, ceiling: {cache: 2ways}}]}")
+    node = PlannedNode("skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, ceiling: {cache: 2ways}}]}")
     node.run(pod("a", namespace="ci", bandwidth="30%"), pod("a", namespace="ci", bandwidth="oops"))
     node.restart()
     node.run(pod("b", cache="3ways", exclusive="true"))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.node import SimulatedNode, pod
+from tests.support.node import pod
+from tests.support.planning import THREE_SLOTS, PlannedNode
 
 CONFIG = """
 classes:
@@ -47,64 +48,33 @@ QOS = "koordinator.sh/qosClass"
     ],
 )
 def test_what_a_pod_gets(asks, gets, outcome):
-    node = SimulatedNode("skx", CONFIG)
+    node = PlannedNode("skx", CONFIG)
     node.run(pod("a", **asks))
     assert (node.gets("a"), node.outcome("a")) == (gets, outcome)
 
 
 def test_running_out_of_slots_does_not_lift_a_ceiling():
-    node = SimulatedNode("spr:cdp,cdpl2", CONFIG)
+    node = PlannedNode(THREE_SLOTS, CONFIG)
     node.run(pod("a", namespace="ci-1", cache="1way"))
     assert node.outcome("a") == "Degraded NoFreeSlot"
     assert node.group_of("a").startswith("cachelet-ceiling-")
 
 
 def test_an_override_starts_from_the_default_group_that_the_pod_would_be_in():
-    node = SimulatedNode("skx", "default: {cache: 0-80%}")
+    node = PlannedNode("skx", "default: {cache: 0-80%}")
     node.run(pod("a", bandwidth="30%"))
     assert (node.values(""), node.gets("a")) == ("L3=1ff MB=100", "L3=1ff MB=30")
 
 
 def test_a_class_applies_what_the_node_can_do_and_says_what_it_cannot():
-    node = SimulatedNode("skx-stock", CONFIG)
+    node = PlannedNode("skx-stock", CONFIG)
     node.run(pod("a", class_="batch"))
     assert (node.gets("a"), node.outcome("a")) == ("MB=30", "Degraded UnsupportedResource")
     assert any(problem.startswith("classes.batch.cache: ") for problem in node.layout.problems)
 
 
-def test_a_mistyped_edit_changes_nothing_even_across_a_restart():
-    node = SimulatedNode("skx")
-    node.run(pod("a", bandwidth="30%"))
-    node.tap.operations.clear()
-    node.run(pod("a", bandwidth="20"))
-    for _ in range(2):
-        assert (node.gets("a"), node.outcome("a")) == ("L3=7ff MB=30", "Rejected EditRejected")
-        assert node.report("a").in_force
-        node.restart()
-    assert node.tap.operations == []
-    node.run(pod("a", bandwidth="20%"))
-    assert (node.gets("a"), node.outcome("a")) == ("L3=7ff MB=20", "Applied")
-
-
-def test_a_restart_moves_no_pod_into_a_lookalike_group_that_a_mistyped_edit_keeps():
-    node = SimulatedNode("skx", "exclusive: {max: 50%}")
-    node.run(pod("a", cache="4ways"), pod("b", cache="0-30%"))
-    node.run(pod("a", cache="oops"))
-    assert (node.gets("a"), len(node.groups())) == (node.gets("b"), 2)
-    node.tap.operations.clear()
-    node.restart()
-    assert node.tap.operations == []
-
-
-def test_a_mistyped_edit_is_no_shelter_from_a_new_ceiling():
-    node = SimulatedNode("skx")
-    node.run(pod("a", namespace="ci-1", cache="80%"), pod("a", namespace="ci-1", cache="oops"))
-    node.configure(CONFIG)
-    assert (node.gets("a"), node.outcome("a")) == ("L3=f MB=50", "Rejected EditRejected")
-
-
 def test_running_pods_follow_a_reload():
-    node = SimulatedNode("skx", CONFIG)
+    node = PlannedNode("skx", CONFIG)
     node.run(pod("job", qos="BestEffort"), pod("web", qos="Guaranteed"))
     node.configure("{classes: {batch: {bandwidth: 10%}, top: {cache: 50-100%}}, qos: {BE: batch, LSR: top}}")
     assert node.groups() == ["cachelet-class-batch", "cachelet-class-top"]

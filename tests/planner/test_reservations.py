@@ -5,32 +5,29 @@ from dataclasses import replace
 import pytest
 
 from cachelet.planner.reservation import Reservation
-from tests.support.node import SimulatedNode, pod
+from tests.support.node import pod
+from tests.support.planning import THREE_SLOTS, PlannedNode, exclusive
 
 THREE_WAYS = Reservation("r", ways=3)
 OWNED = replace(THREE_WAYS, owners=frozenset({"owner"}))
 
 
-def exclusive(uid, ways, **more):
-    return pod(uid, cache=f"{ways}ways", exclusive="true", **more)
-
-
 @pytest.fixture
 def node():
-    """Every slot is taken, one of them by the reservation, and one exclusive way is free."""
-    node = SimulatedNode("spr:cdp,cdpl2", "exclusive: {max: 6ways}")
+    """Every slot is in use, one of them by the reservation, and one exclusive way is free."""
+    node = PlannedNode(THREE_SLOTS, "exclusive: {max: 6ways}")
     node.reserve(THREE_WAYS)
     node.run(exclusive("a", 2), pod("b", cache="5ways"))
     return node
 
 
 def ways(node, group):
-    return node.tree()[group].schemata["L3DATA"][0]
+    return node.tree[group].schemata["L3DATA"][0]
 
 
 def test_it_is_an_empty_group_that_no_other_pod_gets(node):
     node.run(exclusive("vip", 1, priority=100))
-    assert (ways(node, "cachelet-reserved-r"), node.kernel.read("cachelet-reserved-r/tasks")) == (0x7, "")
+    assert (ways(node, "cachelet-reserved-r"), node.group_of("vip")) == (0x7, "")
     assert node.outcome("vip") == "Degraded NoFreeSlot"
 
 
@@ -61,18 +58,17 @@ def test_the_slot_returns_to_the_reservation_when_its_owner_leaves(node):
 def test_its_end_leaves_a_running_owner_alone(node):
     node.reserve(OWNED)
     node.run(exclusive("owner", 3), pod("vip", cache="1way", priority=100))
-    node.tap.operations.clear()
+    before = node.tree
     node.reserve()
-    assert (node.tap.operations, node.outcome("owner")) == ([], "Applied")
+    assert (node.tree, node.outcome("owner")) == (before, "Applied")
 
 
 def test_a_restart_keeps_it_until_the_reservations_are_known(node):
-    node.tap.operations.clear()
-    node.reservations = None
-    node.restart()
-    node.wait(100)
+    before = node.tree
+    node.restart(reservations=None)
+    assert node.tree == before
     node.reserve(THREE_WAYS)
-    assert node.tap.operations == []
+    assert node.tree == before
     node.reserve()
     assert "cachelet-reserved-r" not in node.groups()
 
@@ -82,13 +78,13 @@ def test_one_that_comes_too_late_evicts_nobody(node):
     assert (node.layout.unmet_reservations, node.outcome("b")) == ({"late"}, "Applied")
 
 
-def test_a_stranger_that_shares_an_owners_group_does_not_outstay_it(node):
+def test_another_pod_in_an_owners_group_does_not_keep_the_slot_after_it(node):
     node.reserve(OWNED)
-    node.run(pod("owner", cache="2ways"), pod("stranger", cache="2ways", priority=100))
-    assert (node.group_of("stranger"), node.outcome("stranger")) == (node.group_of("owner"), "Applied")
+    node.run(pod("owner", cache="2ways"), pod("other", cache="2ways", priority=100))
+    assert (node.group_of("other"), node.outcome("other")) == (node.group_of("owner"), "Applied")
     node.end("owner")
     assert "cachelet-reserved-r" in node.groups()
-    assert node.outcome("stranger") == "Degraded NoFreeSlot"
+    assert node.outcome("other") == "Degraded NoFreeSlot"
 
 
 def test_owners_in_several_groups_divide_its_ways(node):

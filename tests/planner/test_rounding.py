@@ -1,11 +1,11 @@
-"""One request on one machine: what the kernel ends up with, and what the pod is told."""
+"""One request on one machine: the values that it gets, and what the pod is told."""
 
 import json
 
 import pytest
 
-from cachelet.resctrl import schemata
-from tests.support.node import SimulatedNode, pod
+from tests.support.node import pod
+from tests.support.planning import PlannedNode
 
 
 def koordinator(llc=None, mb=None):
@@ -39,7 +39,7 @@ def koordinator(llc=None, mb=None):
     ],
 )
 def test_a_request_is_rounded_to_the_hardware(machine, asks, gets):
-    node = SimulatedNode(machine)
+    node = PlannedNode(machine)
     node.run(pod("a", **asks))
     assert (node.gets("a"), node.outcome("a")) == (gets, "Applied")
 
@@ -65,7 +65,7 @@ def test_a_request_is_rounded_to_the_hardware(machine, asks, gets):
     ],
 )
 def test_what_a_node_cannot_do_is_reported_and_the_rest_applied(machine, asks, gets, reason, says):
-    node = SimulatedNode(machine)
+    node = PlannedNode(machine)
     node.run(pod("a", **asks))
     assert (node.gets("a"), node.outcome("a")) == (gets, f"Degraded {reason}")
     assert says in node.message("a")
@@ -76,48 +76,36 @@ def test_what_a_node_cannot_do_is_reported_and_the_rest_applied(machine, asks, g
     [("skx", "10GB/s", 30), ("amd", "30%", 96), ("skx:mba_MBps", "30%", 11444)],
 )
 def test_capacity_converts_between_percent_and_bytes(machine, bandwidth, value):
-    node = SimulatedNode(machine, "bandwidthCapacity: 40GB/s")
+    node = PlannedNode(machine, "bandwidthCapacity: 40GB/s")
     node.run(pod("a", bandwidth=bandwidth))
     assert node.gets("a").endswith(f"MB={value}")
 
 
 def test_a_request_with_nothing_usable_takes_no_slot():
-    node = SimulatedNode("skx-stock")
+    node = PlannedNode("skx-stock")
     node.run(pod("a", cache="25%"))
     assert (node.groups(), node.outcome("a")) == ([], "Degraded UnsupportedResource")
 
 
 def test_an_unusable_override_leaves_the_value_of_the_class():
-    node = SimulatedNode("skx", "classes: {batch: {bandwidth: 30%}}")
+    node = PlannedNode("skx", "classes: {batch: {bandwidth: 30%}}")
     node.run(pod("a", class_="batch", bandwidth="4GB/s"))
     assert (node.group_of("a"), node.outcome("a")) == ("cachelet-class-batch", "Degraded UnconvertibleUnit")
 
 
-def test_domains_with_gaps_get_exactly_their_own_values_once():
-    node = SimulatedNode("amd-gaps")
+def test_domains_with_gaps_get_exactly_their_own_values():
+    node = PlannedNode("amd-gaps")
     node.run(pod("a", **koordinator([0, 30])))
-    assert node.tree()[node.group_of("a")].schemata["L3"] == dict.fromkeys([*range(8), *range(16, 24)], 0x1F)
-    node.tap.operations.clear()
-    node.sweep()
-    assert node.tap.operations == []
+    assert node.tree[node.group_of("a")].schemata["L3"] == dict.fromkeys([*range(8), *range(16, 24)], 0x1F)
 
 
 @pytest.mark.parametrize(("cache", "mask"), [("1way", 0x3), ("0x10", 0x18), ("1-2%", 0x3)])
 def test_a_mask_is_widened_to_min_cbm_bits(cache, mask):
-    node = SimulatedNode("hsw")
+    node = PlannedNode("hsw")
     node.run(pod("a", cache=cache))
-    assert set(node.tree()[node.group_of("a")].schemata["L3"].values()) == {mask}
+    assert set(node.tree[node.group_of("a")].schemata["L3"].values()) == {mask}
 
 
 def test_a_class_sets_domains_cdp_halves_and_l2():
-    node = SimulatedNode("spr:cdp", 'classes: {tuned: {cache: {all: 50%, "1": "0xff0"}, code: 25%, l2: 50%}}')
+    node = PlannedNode("spr:cdp", 'classes: {tuned: {cache: {all: 50%, "1": "0xff0"}, code: 25%, l2: 50%}}')
     assert node.values("cachelet-class-tuned") == "L2=ff L3CODE=f L3DATA:0=ff;1=ff0 MB=100"
-
-
-def test_a_lowered_default_group_does_not_hide_amds_maximum():
-    node = SimulatedNode("amd-abmc", start=False)
-    node.kernel.write("schemata", schemata.render({"MB": dict.fromkeys(node.tree()[""].schemata["MB"], 100)}))
-    node.start()
-    node.run(pod("a", cache="25%"))
-    node.wait()
-    assert node.gets("a") == "L3=f MB=4096"

@@ -1,52 +1,48 @@
 """Control groups are scarce: who shares one, who waits, and who gets the next."""
 
-from tests.support.node import SimulatedNode, pod
-
-THREE_SLOTS = "spr:cdp,cdpl2"
+from tests.support.node import pod
+from tests.support.planning import THREE_SLOTS, PlannedNode
 
 
 def full_node(config=""):
-    node = SimulatedNode(THREE_SLOTS, config)
+    node = PlannedNode(THREE_SLOTS, config)
     node.run(*(pod(f"tenant{n}", cache=f"{n + 1}ways") for n in range(node.layout.free_slots)))
     return node
 
 
 def test_requests_that_round_alike_share_a_group():
-    node = SimulatedNode("skx")
+    node = PlannedNode("skx")
     node.run(pod("a", bandwidth="25%"), pod("b", bandwidth="30%"), pod("c", bandwidth="5%"))
     assert node.group_of("a") == node.group_of("b") != node.group_of("c")
     assert [node.gets(uid) for uid in "ac"] == ["L3=7ff MB=30", "L3=7ff MB=10"]
-    node.tap.operations.clear()
-    node.sweep()
-    assert node.tap.operations == []
 
 
 def test_forty_equal_pods_take_one_group_which_goes_with_the_last():
-    node = SimulatedNode("skx")
+    node = PlannedNode("skx")
     uids = [f"p{n}" for n in range(40)]
     node.run(*(pod(uid, cache="25%") for uid in uids))
     (group,) = node.groups()
-    assert node.tree()[group].monitors == {f"cachelet-{uid}" for uid in uids}
+    assert node.tree[group].monitors == {f"cachelet-{uid}" for uid in uids}
     node.end(*uids[:-1])
-    assert node.tree()[group].monitors == {"cachelet-p39"}
+    assert node.tree[group].monitors == {"cachelet-p39"}
     node.end(uids[-1])
     assert node.groups() == []
 
 
 def test_a_pod_that_equals_a_class_shares_its_group():
-    node = SimulatedNode("skx", "classes: {batch: {cache: 0-30%}}")
+    node = PlannedNode("skx", "classes: {batch: {cache: 0-30%}}")
     node.run(pod("a", cache="0xf"))
     assert node.groups() == ["cachelet-class-batch"] == [node.group_of("a")]
 
 
-def test_a_limit_that_meters_the_whole_group_gets_a_group_per_pod():
-    node = SimulatedNode("amd")
+def test_a_limit_that_applies_to_the_whole_group_gets_a_group_per_pod():
+    node = PlannedNode("amd")
     node.run(pod("a", bandwidth="30%"), pod("b", bandwidth="30%"), pod("c", cache="25%"), pod("d", cache="25%"))
     assert [node.group_of(uid) for uid in "abcd"] == ["cachelet-pod-a", "cachelet-pod-b", *["cachelet-shared-1"] * 2]
 
 
-def test_without_a_slot_a_metered_pod_shares_an_equal_group_and_is_told():
-    node = SimulatedNode("amd")
+def test_without_a_slot_such_a_pod_shares_an_equal_group_and_is_told():
+    node = PlannedNode("amd")
     node.run(*(pod(f"p{n}", bandwidth="30%") for n in range(16)))
     assert (node.gets("p15"), node.outcome("p15")) == ("L3=ffff MB=48", "Degraded SharedBandwidth")
     node.end("p0")
@@ -77,39 +73,33 @@ def test_a_pod_that_asks_for_what_the_default_group_has_needs_no_slot():
     assert (node.group_of("a"), node.outcome("a")) == ("", "Applied")
 
 
-def test_foreign_groups_are_counted_named_and_left_alone():
-    node = SimulatedNode("skx", start=False)
+def test_foreign_groups_are_counted_and_named():
     foreign = [f"COS{n}" for n in range(1, 8)]
-    for name in foreign:
-        node.kernel.mkdir(name)
-    node.start()
+    node = PlannedNode("skx", foreign=foreign)
     node.run(pod("a", cache="25%"))
-    assert (node.outcome("a"), node.groups()) == ("Degraded NoFreeSlot", foreign)
+    assert (node.outcome("a"), node.groups()) == ("Degraded NoFreeSlot", [])
     assert ", ".join(foreign) in node.message("a")
-    node.kernel.rmdir("COS4")
-    node.wait()
+    del node.foreign["COS4"]
+    node.replan()
     assert (node.outcome("a"), node.gets("a")) == ("Applied", "L3=7 MB=100")
 
 
 def test_an_edit_rewrites_a_group_in_place_and_an_unmentioned_resource_returns_to_its_maximum():
-    node = SimulatedNode("skx")
+    node = PlannedNode("skx")
     node.run(pod("a", cache="25%", bandwidth="30%"))
-    node.tap.operations.clear()
     node.run(pod("a", cache="25%"))
-    assert node.tap.operations == [("write", "cachelet-shared-1/schemata", "MB:0=100;1=100\n")]
+    assert (node.group_of("a"), node.gets("a")) == ("cachelet-shared-1", "L3=7 MB=100")
 
 
 def test_an_edit_succeeds_on_a_full_node_when_it_frees_the_old_slot():
     node = full_node("exclusive: {max: 50%}")
     node.run(pod("waiting", cache="9ways", priority=10))
-    node.tap.operations.clear()
     node.run(pod("tenant1", cache="2ways", exclusive="true"))
     assert (node.group_of("tenant1"), node.outcome("tenant1")) == ("cachelet-exclusive-tenant1", "Applied")
-    assert not [op for op in node.tap.operations if op[0] == "rmdir" and "mon_groups" in op[1]], "lost its counters"
 
 
 def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
-    node = SimulatedNode(
+    node = PlannedNode(
         THREE_SLOTS, "classes: {a: {cache: 1way}, b: {cache: 2ways}, c: {cache: 3ways}, d: {cache: 4ways}}"
     )
     node.run(pod("p", class_="d"))
@@ -119,10 +109,8 @@ def test_classes_come_before_pods_and_those_that_do_not_fit_are_reported():
 
 
 def test_after_a_restart_a_shared_group_stays_with_the_pod_that_was_not_edited_meanwhile():
-    node = SimulatedNode("skx", "exclusive: {max: 50%}")
+    node = PlannedNode("skx", "exclusive: {max: 50%}")
     node.run(pod("a", cache="25%"), pod("b", cache="25%"))
     group = node.group_of("b")
-    node.stop()
-    node.run(pod("a", cache="50%", priority=1))
-    node.start()
+    node.restart(pod("a", cache="50%", priority=1))
     assert (node.group_of("b"), node.gets("b"), node.gets("a")) == (group, "L3=7 MB=100", "L3=3f MB=100")

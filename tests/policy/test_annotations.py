@@ -1,14 +1,15 @@
-"""Annotations as people type them: what the kernel ends up with, or what the pod is told."""
+"""Annotations as people type them: the values that the pod gets, or what it is told."""
 
 import pytest
 
-from tests.support.node import SimulatedNode, pod
+from tests.support.node import pod
+from tests.support.planning import PlannedNode
 
 CONFIG = "{classes: {gold: {cache: 30-100%}}, exclusive: {max: 50%}}"
 
 
 def started(**asks):
-    node = SimulatedNode("skx", CONFIG)
+    node = PlannedNode("skx", CONFIG)
     node.run(pod("a", **asks))
     return node
 

@@ -9,7 +9,7 @@ from tests.support.node import pod
 
 WITH_OPTIONS = ["skx:cdp", "skx:mba_MBps", "spr:cdp", "spr:cdp,cdpl2", "amd:cdp"]
 ALL_MACHINES = [*builtin_profiles(), *WITH_OPTIONS]
-MACHINES = st.sampled_from(["spr:cdp,cdpl2", "skx"]) | st.sampled_from(ALL_MACHINES)  # the first has only 3 slots
+MACHINES = st.sampled_from(["spr:cdp,cdpl2", "skx"]) | st.sampled_from(ALL_MACHINES)  # The first has only 3 slots.
 
 UIDS = st.sampled_from("abcdefghij")
 SIZES = st.sampled_from(["1way", "2ways", "3ways", "25%", "50%", "4Mi", "100%"])

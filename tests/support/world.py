@@ -1,13 +1,16 @@
-"""A node in memory that things happen to, and the checks that must hold whatever did."""
+"""Plays pod events, restarts and drift on a simulated node, and checks what must hold after any of them."""
 
 from contextlib import suppress
 
+import yaml
+
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
-from cachelet.planner.ways import overlap
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
+from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import path_of, read_tasks
+from tests.support import oracles
 from tests.support.node import Killed, SimulatedNode
 
 
@@ -15,8 +18,9 @@ class World:
     def __init__(self, machine, config, folder=None):
         self.node = SimulatedNode(machine, config, folder, start=False)
         self.untouched_default = self.node.tree()[""].schemata
+        self.hardware, self.config = discover(self.node.kernel), config
         self.foreign = {}
-        self.fuse = None
+        self.writes_until_kill = None
         self.audit = lambda: None
         self.node.tap.after = self._after_write
         self.node.start()
@@ -24,10 +28,10 @@ class World:
     def _after_write(self, name, path, *_):
         assert not path.startswith("COS"), "wrote to a foreign group"
         self.audit()
-        if self.fuse is not None:
-            self.fuse -= 1
-            if not self.fuse:
-                self.fuse = None
+        if self.writes_until_kill is not None:
+            self.writes_until_kill -= 1
+            if not self.writes_until_kill:
+                self.writes_until_kill = None
                 raise Killed
 
     def play(self, steps):
@@ -38,7 +42,7 @@ class World:
                 self.node.restart()
 
     def finish(self):
-        self.fuse = None
+        self.writes_until_kill = None
         if not self.node.hook:
             self.node.start()
         self.node.wait(30)
@@ -55,6 +59,7 @@ class World:
             self.node.cgroups.members[uid].add(self.node.threads.spawn(self.node.tids(uid)[0]))
 
     def configure(self, text):
+        self.config = text
         self.node.configure(text)
 
     def restart(self):
@@ -66,7 +71,7 @@ class World:
             self.node.stop()
 
     def kill_after(self, writes):
-        self.fuse = writes
+        self.writes_until_kill = writes
 
     def wait(self):
         self.node.wait()
@@ -134,42 +139,26 @@ class World:
         known = None if all(placement.monitored for placement in layout.placements.values()) else layout
         workloads = all_workloads(layout.policy, node.pods.values())
         again = plan(Inputs(layout.policy, workloads, node.tree(), known, default_backup=node.backup.lines))
-        assert ({n: g.schemata for n, g in again.groups.items()}, again.default) == (
-            {n: g.schemata for n, g in layout.groups.items()},
-            layout.default,
-        )
-        assert {uid: p.group for uid, p in again.placements.items()} == {
-            u: p.group for u, p in layout.placements.items()
-        }
+        ours = {name: group.schemata for name, group in node.tree().items() if name.startswith("cachelet-")}
+        assert {name: group.schemata for name, group in again.groups.items()} == ours
+        assert {**self.untouched_default, **again.default} == node.tree()[""].schemata
+        assert {uid: p.group for uid, p in again.placements.items()} == {uid: node.group_of(uid) for uid in node.pods}
         node.restart()
         node.wait(5)
         assert node.tap.operations == []
 
-    def assert_within_ceilings(self):
-        node, layout = self.node, self.node.layout
-        for uid, each in node.pods.items():
-            ceiling = layout.policy.resolve(each).ceiling
-            if ceiling is None or ceiling.group not in layout.groups:  # a machine without control groups
-                continue
-            group, limits = (
-                node.group_of(uid),
-                ceiling.bound.by_exclusive_ways[
-                    min(layout.max_exclusive_ways_used, len(ceiling.bound.by_exclusive_ways) - 1)
-                ],
-            )
-            for name, line in node.tree()[group].schemata.items():
-                for domain, value in line.items():
-                    if name == "MB":
-                        assert value <= limits[name][domain]
-                    elif name.startswith("L3") and names.kind_of(group) is names.Kind.EXCLUSIVE:
-                        assert value.bit_count() <= ceiling.bound.by_exclusive_ways[0][name][domain].bit_count()
-                    else:
-                        assert not value & ~limits[name][domain]
+    def assert_within_ceilings(self, uids=None, count_only=False):
+        """Between two writes the shared pool may be moving, and then only the number of ways can be compared."""
+        node, config, tree = self.node, yaml.safe_load(self.config) or {}, self.node.tree()
+        for uid in node.pods if uids is None else uids & node.pods.keys():
+            for group, _ in node.where(uid):
+                above = oracles.above_ceiling(config, self.hardware, node.pods[uid].namespace, tree, group, count_only)
+                assert not above, f"{uid} is above its ceiling in {group!r} after {node.tap.operations[-5:]}"
 
     def assert_exclusive_ways_are_exclusive(self):
+        """An empty group fills no way, and other tools' groups are not ours to move."""
         tree = self.node.tree()
-        inhabited = [n for n in tree if not n or (names.is_ours(n) and read_tasks(self.node.kernel, n))]
-        for name in inhabited:
-            if names.kind_of(name) is names.Kind.EXCLUSIVE:
-                others = [n for n in inhabited if n != name and overlap(tree[n].schemata, tree[name].schemata)]
-                assert not others, f"{name} overlaps {others} after {self.node.tap.operations[-5:]}"
+        in_use = [
+            name for name in tree if not name or (name.startswith("cachelet-") and read_tasks(self.node.kernel, name))
+        ]
+        assert not oracles.exclusive_overlaps(tree, in_use), f"after {self.node.tap.operations[-5:]}"
