@@ -16,7 +16,7 @@ from tests.support.needs import need
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for, wait_until_equal
 
-_LOOKS = ("cat ", "ls ", "grep ", "cachelet status", "cachelet explain")
+_READ_ONLY_COMMANDS = ("cat ", "ls ", "grep ", "cachelet status", "cachelet explain")
 _VARYING = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d{4}-\d\d-\d\dT\S+")  # uids and times
 
 
@@ -30,7 +30,7 @@ def findings(*options):
 
 
 def walk_through():
-    """Each command, with the output that the manual shows for it."""
+    """Returns each command, with the output that the manual shows for it."""
     section = (ROOT / "docs/cli.md").read_text(encoding="utf-8").split("\n## A walk-through\n")[1].split("\n## ")[0]
     session = "".join(re.findall(r"```console\n(.*?)```", section, re.DOTALL))
     return re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE)
@@ -55,7 +55,7 @@ def test_the_manuals_walk_through_goes_as_printed(tmp_path):
         try:
             for command, shown in steps:
                 expected = _VARYING.sub("*", shown) + "ended with 0\n"
-                if command.startswith(_LOOKS):  # a reader types slowly, so a look may be repeated
+                if command.startswith(_READ_ONLY_COMMANDS):  # A reader types slowly, so these get time to settle.
                     wait_until_equal(lambda command=command: run(command), expected, seconds=30)
                 else:
                     assert run(command) == expected, command
@@ -65,7 +65,7 @@ def test_the_manuals_walk_through_goes_as_printed(tmp_path):
 
 @pytest.mark.isolated
 def test_doctor_and_cleanup_on_a_node_with_containerd(containerd, simulated_skx, tmp_path):
-    def queues():
+    def qdiscs():
         return subprocess.run(["tc", "qdisc"], capture_output=True, text=True, check=True).stdout
 
     def kinds(text):
@@ -94,13 +94,13 @@ def test_doctor_and_cleanup_on_a_node_with_containerd(containerd, simulated_skx,
         assert f"pid {agent.process.pid}" in cachelet("cleanup", "--socket", tmp_path / "other", *proxy).stderr
         agent.stop()
 
-    shaped = queues()
+    shaped = qdiscs()
     assert kinds(shaped) != {"noqueue"}
     assert "would remove the network limits on veth" in cachelet("cleanup", *socket, *proxy, "--dry-run").stdout
-    assert (queues(), kernel.schemata(kernel.DEFAULT)["L3"]) == (shaped, [0x7F8, 0x7F8])
+    assert (qdiscs(), kernel.schemata(kernel.DEFAULT)["L3"]) == (shaped, [0x7F8, 0x7F8])
     assert cachelet("cleanup", *socket, *proxy).returncode == 0
     assert (kernel.groups(), kernel.schemata(kernel.DEFAULT)) == (groups, default)
-    assert kinds(queues()) == {"noqueue"}
+    assert kinds(qdiscs()) == {"noqueue"}
 
 
 @pytest.mark.isolated
@@ -113,7 +113,7 @@ def test_doctor_notices_a_read_only_mount(simulated_skx, tmp_path):
 
 
 @pytest.mark.vm("skx-stock")
-def test_doctor_finds_the_l3cat_trap_on_the_real_kernel(fresh_resctrl, tmp_path):
+def test_doctor_finds_that_l3_allocation_is_off_on_the_real_kernel(fresh_resctrl, tmp_path):
     found = findings("--socket", tmp_path / "none", "--nri-socket", tmp_path / "none")
     assert "rdt=l3cat" in found["cpu-flags"]["remedy"]
     assert found["cpu-flags"]["level"] == "problem"

@@ -5,14 +5,14 @@ from rich.text import Text
 
 from cachelet.api.debug import DebugPodList, StepResult
 from cachelet.api.pod import PodStatus
-from cachelet.cli import output, render
+from cachelet.cli import node_view, output, wording
 from cachelet.text import printable
 
 
 def draw_outcome(console: Console, prefix: str, pod: PodStatus | StepResult) -> None:
-    line = Text(prefix) + render.state_text(pod.state or "")
+    line = Text(prefix) + node_view.state_text(pod.state or "")
     if pod.granted:
-        line += f", {pod.granted} in {render.short_name(pod.group or '/')}"
+        line += f", {pod.granted} in {wording.short_name(pod.group or '/')}"
     console.print(line)
     if pod.message:
         output.indented(console, f"{pod.reason}: {pod.message}")
@@ -33,7 +33,7 @@ def draw_pods(console: Console, listed: DebugPodList) -> None:
         table.add_row(
             printable(key),
             str(pod.pid) if pod.running else "ended",
-            render.state_text(pod.state or "unknown"),
+            node_view.state_text(pod.state or "unknown"),
             "\n".join(printable(f"{name}={value}") for name, value in pod.annotations.items()) or "-",
         )
     console.print(output.no_wrap(table, "PID", "STATE") if listed.pods else "No debug pods.")

@@ -2,16 +2,15 @@
 
 from rich.console import Console
 
-from cachelet.api.document import to_json
 from cachelet.api.status import NodeStatus
-from cachelet.cli import output, render, top_view
+from cachelet.cli import node_view, output, status_view, top_view, wording
 from cachelet.tools import demo
 
 _MOMENT_STYLES = {"before": "none", "broken": "red", "repaired": "green"}
 
 
 def draw_introduction(console: Console, status: NodeStatus) -> None:
-    console.print(f"Simulated node ({status.simulated}): {render.hardware_text(to_json(status))}", style="bold")
+    console.print(f"Simulated node ({status.simulated}): {wording.hardware(status.hardware)}", style="bold")
     console.print(
         "The daemon, its socket and the pods' processes are real. resctrl and the cgroups\n"
         "are simulated: nothing is really throttled, and the counters are invented."
@@ -24,14 +23,14 @@ def draw_observation(console: Console, observation: demo.Observation) -> None:
             table = output.table("POD", "ANNOTATION", "STATE")
             for spec, pod in pods:
                 asked = "\n".join(f"{key}: {value}" for key, value in spec.annotations.items())
-                table.add_row(spec.key, asked, render.state_text(pod.state))
+                table.add_row(spec.key, asked, node_view.state_text(pod.state))
             console.print()
             console.print(table)
         case demo.Groups(status):
             console.print()
-            render.draw_groups(console, to_json(status))
+            status_view.draw_groups(console, status)
         case demo.Problems(status):
-            render.draw_messages(console, to_json(status))
+            node_view.draw_problems(console, status.problems, status.pods)
         case demo.Measured(usage):
             console.print("\n$ cachelet top", style="dim")
             top_view.draw_usage(console, usage, top_view.View(cache_map=False))

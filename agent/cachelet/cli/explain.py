@@ -28,13 +28,14 @@ def explain(
     from cachelet.api.status import NodeStatus
     from cachelet.cli import explain_view
     from cachelet.runtime.client import AgentClient
-    from cachelet.tools.explain import find_pod
+    from cachelet.tools.explain import explain_pod, find_pod, with_pod_entry
     from cachelet.tools.query import decode
 
     with AgentClient(socket) as client:
-        status = client.status()
-    explanation = explain_view.explanation(find_pod(decode(NodeStatus, status), pod, namespace), status)
+        reply = client.status()
+    status = decode(NodeStatus, reply)
+    explanation = explain_pod(status, find_pod(status, pod, namespace))
     if format is output.Format.TABLE:
         explain_view.draw_explanation(output.console(), explanation, status)
     else:
-        output.emit_json_value(explanation, format)
+        output.emit_json_value(with_pod_entry(explanation, reply), format)

@@ -1,105 +1,85 @@
-"""One pod's part of the status, with its reasons, for programs and for people."""
+"""Drawing what one pod has, and why."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from cachelet.cli import grants, output, render
-from cachelet.cli.render import Document
+from cachelet.api.explain import Explanation
+from cachelet.api.pod import PodStatus
+from cachelet.api.status import NodeStatus
+from cachelet.cli import node_view, output, wording
+from cachelet.outcome import State
+from cachelet.resctrl.names import Kind
 from cachelet.text import printable
-from cachelet.tools.remedies import REMEDIES
 
-_MOST_NAMED = 8
+_Row = tuple[str, str | Text]
 
-
-def explanation(key: str, status: Document) -> dict[str, Any]:
-    """The pod's entry in the status, and more. Its keys are public."""
-    pod, hardware = status["pods"][key], status["hardware"]
-    group = pod.get("group", "")
-    return {
-        "pod": key,
-        **pod,
-        "notes": [{**note, "remedy": REMEDIES.get(note["reason"], "")} for note in pod["notes"]],
-        "schemata": status["groups"].get(group, {}).get("schemata", {}),
-        "values": [
-            {
-                "resource": grant.line,
-                "domains": grant.domains,
-                "asked": grant.setting["value"] if grant.setting else "",
-                "from": grant.setting["from"] if grant.setting else "",
-                "rounding": grants.rounding_text(grant, hardware),
-                "granted": grant.value or "",
-            }
-            for grant in grants.grants_of(pod, status)
-        ],
-        "sharesWith": [name for name, other in status["pods"].items() if name != key and other.get("group") == group],
-        "problems": _problems(key, status),
-    }
+_MAX_NAMES = 8
+_BLANK: _Row = ("", "")
 
 
-def _problems(key: str, status: Document) -> list[str]:
-    pod = status["pods"][key]
-    if pod.get("limitHolding") is not False:
-        return []
-    return [line for line in status["problems"] if line.startswith((f"{key}: ", f"the group {pod['group']}: "))]
+def draw_explanation(console: Console, explanation: Explanation, status: NodeStatus) -> None:
+    pod, table = status.pods[explanation.pod], output.description_list()
+    table.add_row("Pod", printable(explanation.pod))
+    table.add_row("Uid", printable(pod.uid))
+    table.add_row("State", node_view.state_text(pod.state) + (f" ({pod.reason})" if pod.reason else ""))
+    if status.simulated:
+        table.add_row("Node", printable(f"simulated {status.simulated}"))
+    for label, text in (*_placement(pod, explanation, status), *_values(pod, status), *_advice(pod, explanation)):
+        table.add_row(label, text if isinstance(text, Text) else printable(text))
+    console.print(table)
 
 
-def draw_explanation(console: Console, pod: Document, status: Document) -> None:
-    facts = output.description_list()
-    facts.add_row("Pod", printable(pod["pod"]))
-    facts.add_row("Uid", printable(pod["uid"]))
-    facts.add_row("State", render.state_text(pod["state"]) + (f" ({pod['reason']})" if pod["reason"] else ""))
-    if status["simulated"]:
-        facts.add_row("Node", printable(f"simulated {status['simulated']}"))
-    for rows in (_placement(pod, status), _values(pod, status), _advice(pod)):
-        for label, text in rows:
-            facts.add_row(label, text if isinstance(text, Text) else printable(text))
-    console.print(facts)
+def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iterator[_Row]:
+    if pod.class_name:
+        yield "Class", pod.class_name
+    if pod.ceiling:
+        yield "Ceiling", f"{', '.join(pod.ceiling)} (of its namespace)"
+    if group := status.groups.get(pod.group):
+        others = explanation.shares_with
+        more = f" and {len(others) - _MAX_NAMES} more" if len(others) > _MAX_NAMES else ""
+        yield (
+            "Group",
+            pod.group + {"default": " (the default group)", "foreign": " (another tool's)"}.get(group.kind, ""),
+        )
+        yield "Shared with", ", ".join(others[:_MAX_NAMES]) + more or "no other pod"
+        yield "Threads", f"{pod.threads.placed} of {pod.threads.total} placed"
+        yield "Monitored", "yes" if pod.monitoring.monitored else f"no: {pod.monitoring.message or 'off'}"
+    if pod.network:
+        links = ", ".join(filter(None, [*pod.network.links, pod.network.ifb]))
+        yield "Network", (", ".join(wording.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
 
 
-def _placement(pod: Document, status: Document) -> Iterator[tuple[str, str]]:
-    if pod.get("class"):
-        yield "Class", pod["class"]
-    if pod.get("ceiling"):
-        yield "Ceiling", f"{', '.join(pod['ceiling'])} (of its namespace)"
-    if pod.get("group") in status["groups"]:
-        others = pod["sharesWith"]
-        more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
-        yield "Group", "/ (the default group)" if pod["group"] == "/" else pod["group"]
-        yield "Shared with", ", ".join(others[:_MOST_NAMED]) + more or "no other pod"
-        yield "Threads", "{placed} of {total} placed".format_map(pod["threads"])
-        yield "Monitored", "yes" if pod["monitoring"]["group"] else f"no: {pod['monitoring']['message'] or 'off'}"
-    if network := pod.get("network"):
-        links = ", ".join(filter(None, [*network["links"], network["ifb"]]))
-        yield "Network", (", ".join(render.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
+def _values(pod: PodStatus, status: NodeStatus) -> Iterator[_Row]:
+    hardware, group = status.hardware, status.groups.get(pod.group)
+    for value in pod.values:
+        granted = filter(None, (wording.granted_amount(value, hardware), wording.granted_position(value, hardware)))
+        exclusive = value.resource.startswith("L3") and group and group.kind == Kind.EXCLUSIVE
+        yield _BLANK
+        yield wording.resource(value, hardware), Text(": ".join(granted) + (", exclusive" if exclusive else ""), "bold")
+        yield "  asked", f"{value.asked}, from {value.origin}" if value.asked else "nothing; this is its group's value"
+        if value.rounding:
+            yield "  rounding", value.rounding
+    if pod.asked and not pod.values:  # A daemon of release 0.1.0 sends no values.
+        yield _BLANK
+        yield "Granted", Text(printable(pod.granted or "nothing"), "bold")
+        for setting in pod.asked:
+            yield "  asked", f"{setting.value}, from {setting.origin}"
 
 
-def _values(pod: Document, status: Document) -> Iterator[tuple[str, str | Text]]:
-    hardware = status["hardware"]
-    for grant in grants.grants_of(pod, status):
-        granted = filter(None, (grants.granted_text(grant, hardware), grants.position_text(grant)))
-        own = grant.line.startswith("L3") and status["groups"][pod["group"]]["kind"] == "exclusive"
-        yield "", ""
-        yield grant.subject, Text(": ".join(granted) + (", exclusive" if own else ""), "bold")
-        if grant.setting:
-            yield "  asked", f"{grant.setting['value']}, from {grant.setting['from']}"
-        else:
-            yield "  asked", "nothing; this is its group's value"
-        if rounding := grants.rounding_text(grant, hardware):
-            yield "  rounding", rounding
-
-
-def _advice(pod: Document) -> Iterator[tuple[str, str | Text]]:
-    for note in pod["notes"]:
-        yield "", ""
-        yield "Why", f"{note['reason']}: {note['message']}"
-        if note["remedy"]:
-            yield "What to do", note["remedy"]
-    for problem in pod["problems"]:
-        yield "", ""
+def _advice(pod: PodStatus, explanation: Explanation) -> Iterator[_Row]:
+    for note in explanation.notes:
+        yield _BLANK
+        yield "Why", f"{note.reason}: {note.message}"
+        if note.remedy:
+            yield "What to do", note.remedy
+    problems = explanation.problems
+    if pod.limit_holding is False and not problems:  # A daemon of release 0.1.0 lists the cause only for the node.
+        problems = ("its bandwidth limit is not holding; `cachelet status` says why",)
+    for problem in problems:
+        yield _BLANK
         yield "Warning", Text(printable(problem), "red")
-    if pod["state"] == "Unmanaged":
-        yield "", ""
-        yield "Why", "It has no annotation of ours, and the config gives it no class or ceiling."
+    if pod.state == State.UNMANAGED:
+        yield _BLANK
+        yield "Why", "It has no annotation that cachelet reads, and the config gives it no class or ceiling."

@@ -1,57 +1,57 @@
 """Drawing a plan."""
 
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
+from msgspec.structs import replace
 from rich.console import Console
 
-from cachelet.cli import grants, output, render
-from cachelet.cli.render import Document
-from cachelet.resctrl.names import PREFIX
+from cachelet.api.plan import Plan
+from cachelet.api.pod import GrantedValue, PlannedPod
+from cachelet.cli import node_view, output, wording
+from cachelet.resctrl.names import PREFIX, Kind
 from cachelet.text import printable
 from cachelet.tools.plan.pods import REPLICA_MARK
 
 
-def draw_plan(console: Console, document: Document) -> None:
-    console.print(render.node_facts(document))
+def draw_plan(console: Console, plan: Plan) -> None:
+    console.print(node_view.summary(plan, plan.simulated))
     console.print()
-    render.draw_groups(console, document)
-    pods = _without_repeats(document["pods"])
+    node_view.draw_groups(console, plan.hardware, plan.groups, (pod.group for pod in plan.pods.values()))
+    pods = _merge_replicas(plan.pods)
     table = output.table("POD", "ASKED", "GRANTED", "GROUP", "STATE")
     for name, pod in pods.items():
-        asked, granted = _asked_and_granted(pod, document)
-        group = render.short_name(pod["group"]).removeprefix(PREFIX)
-        table.add_row(
-            printable(name), "\n".join(asked) or "-", "\n".join(granted) or "-", group, render.state_text(pod["state"])
-        )
-    for column in table.columns[1:3]:
-        column.no_wrap = True  # their lines must stay side by side
+        lines = list(_asked_and_granted(pod, plan)) or [("-", "-")]
+        asked, granted = ("\n".join(column) for column in zip(*lines, strict=True))
+        group = wording.short_name(pod.group).removeprefix(PREFIX)
+        table.add_row(printable(name), asked, granted, group, node_view.state_text(pod.state))
     console.print()
-    console.print(output.no_wrap(table, "STATE") if pods else "No pods; give manifests with -f.")
-    render.draw_messages(console, {**document, "pods": pods})
+    # If ASKED or GRANTED wrapped, their lines would not stay side by side.
+    console.print(output.no_wrap(table, "ASKED", "GRANTED", "STATE") if pods else "No pods; give manifests with -f.")
+    node_view.draw_problems(console, plan.problems, pods)
 
 
-def _without_repeats(pods: Document) -> Document:
-    """Replicas that fare alike are one row."""
+def _merge_replicas(pods: Mapping[str, PlannedPod]) -> dict[str, PlannedPod]:
+    """Replicas with the same result share one row."""
     rows = {}
-    for _, run in groupby(pods.items(), lambda item: (item[0].partition(REPLICA_MARK)[0], {**item[1], "uid": ""})):
-        (name, pod), *others = run
+    for _, equal in groupby(pods.items(), lambda item: (item[0].partition(REPLICA_MARK)[0], replace(item[1], uid=""))):
+        (name, pod), *others = equal
         rows[f"{name} x{len(others) + 1}" if others else name] = pod
     return rows
 
 
-def _asked_and_granted(pod: Document, document: Document) -> tuple[list[str], list[str]]:
-    asked, granted = [], []
-    found = list(grants.grants_of(pod, document))
-    for grant in found:
-        # As in a config, a value for all domains has its exceptions beside it.
-        alone = sum((other.line, other.setting) == (grant.line, grant.setting) for other in found) == 1
-        general = alone and (grant.setting is None or grant.setting["domain"] is None)
-        asked.append(f"{grant.line if general else grant.subject} {grant.setting['value'] if grant.setting else '-'}")
-        granted.append(grants.granted_text(grant, document["hardware"]))
-    if pod["exclusiveWays"]:
-        asked.append("exclusive")
-        granted.append("yes" if document["groups"][pod["group"]]["kind"] == "exclusive" else "no")
-    for limit in render.network_limits(pod):
-        asked.append("network")
-        granted.append(limit)
-    return asked, granted
+def _asked_and_granted(pod: PlannedPod, plan: Plan) -> Iterator[tuple[str, str]]:
+    for value in pod.values:
+        resource = value.resource if _is_general(value, pod) else wording.resource(value, plan.hardware)
+        yield f"{resource} {value.asked or '-'}", wording.granted_amount(value, plan.hardware)
+    if pod.exclusive_ways:
+        yield "exclusive", "yes" if plan.groups[pod.group].kind == Kind.EXCLUSIVE else "no"
+    for limit in wording.network_limits(pod):
+        yield "network", limit
+
+
+def _is_general(value: GrantedValue, pod: PlannedPod) -> bool:
+    """As in a config, a setting for all domains is shown without them, and only its exceptions name theirs."""
+    setting = (value.origin, value.asked)
+    rows = sum(other.resource == value.resource and (other.origin, other.asked) == setting for other in pod.values)
+    return rows == 1 and all(each.domain is None for each in pod.asked if (each.origin, each.value) == setting)

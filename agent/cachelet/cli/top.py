@@ -34,18 +34,18 @@ def top(
     """
     from cachelet.cli import top_view
     from cachelet.runtime.client import AgentClient
-    from cachelet.tools.top import measure
+    from cachelet.tools.query import read_usage
+    from cachelet.tools.top import measure, measure_as_json
 
     if not 0.1 <= interval <= 3600:
         raise InputError(f"--interval: expected 0.1 to 3600 seconds, found {interval:g}")
     view, console = top_view.View(match, sort == "occupancy", domains), output.console()
     with AgentClient(socket) as client:
         if format is not output.Format.TABLE:
-            document = measure(client, interval)
-            output.emit_json_value({**document, "pods": top_view.ranked(document, view)}, format)
+            output.emit_json_value(measure_as_json(client, interval, match, view.by_occupancy), format)
         elif once or not console.is_terminal or console.is_dumb_terminal:
             top_view.draw_usage(console, measure(client, interval), view)
         else:
             from cachelet.cli import top_live
 
-            top_live.watch(console, measure(client, 0), client.usage, view, interval)
+            top_live.watch(console, measure(client, 0), lambda: read_usage(client), view, interval)

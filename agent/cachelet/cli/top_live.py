@@ -1,4 +1,4 @@
-"""`cachelet top` on a terminal: one screenful at a time, and its keys."""
+"""`cachelet top` on a terminal, where it redraws the screen and reacts to keys."""
 
 import os
 import re
@@ -13,64 +13,71 @@ from dataclasses import replace
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from cachelet.cli import render, signals, top_view
-from cachelet.cli.render import Document
+from cachelet.api.usage import Usage
+from cachelet.cli import signals, top_view
 from cachelet.cli.top_view import View
 from cachelet.errors import OperationError
 from cachelet.text import printable
 
 _HELP = "b/c sort by bandwidth/cache  d domains  m cache map  j/k scroll  q quit"
-_KEY = re.compile(r"\x1b[\[O][0-9;]*.|.", re.DOTALL)  # or an arrow would pass for the letter that ends it
+# An escape sequence is one key. Otherwise an arrow key would be taken for the letter that ends its sequence.
+_KEY = re.compile(r"\x1b[\[O][0-9;]*.|.", re.DOTALL)
 _LINES = {"j": 1, "\x1b[B": 1, "\x1bOB": 1, "k": -1, "\x1b[A": -1, "\x1bOA": -1}
 _PAGES = {" ": 1, "\x1b[6~": 1, "\x1b[5~": -1}
-_FEWEST_ROWS = 5  # of pods, for the cache map to be shown at the start
-_MOST_NOTES = 2
+_MIN_ROWS = 5  # The cache map starts hidden if it would leave fewer rows for the pods.
+_MAX_NOTES = 2
 _RESIZE_POLL = 0.25
 
 
 class Screen:
-    def __init__(self, console: Console, document: Document, view: View) -> None:
-        self._console, self.document, self.view = console, document, view
-        self.trouble = ""
-        self._first = 0  # of the rows shown
-        self._room = 0
+    def __init__(self, console: Console, usage: Usage, view: View) -> None:
+        self._console, self.usage, self.view = console, usage, view
+        self.error = ""
+        self._first_row = 0
+        self._page_rows = 0
         self.frame()
-        if self._room < min(_FEWEST_ROWS, len(document["pods"])):
+        if self._page_rows < min(_MIN_ROWS, len(usage.pods)):
             self.view = replace(view, cache_map=False)
 
     def press(self, key: str) -> None:
         view = self.view
-        self._first += _LINES.get(key, 0) + _PAGES.get(key, 0) * self._room
+        self._first_row += _LINES.get(key, 0) + _PAGES.get(key, 0) * self._page_rows
         match key:
             case "b" | "c":
-                self.view, self._first = replace(view, by_occupancy=key == "c"), 0
+                self.view, self._first_row = replace(view, by_occupancy=key == "c"), 0
             case "d":
-                self.view, self._first = replace(view, domains=not view.domains), 0
+                self.view, self._first_row = replace(view, domains=not view.domains), 0
             case "m":
                 self.view = replace(view, cache_map=not view.cache_map)
 
     def frame(self) -> RenderableType:
-        """No taller than the terminal."""
-        console, document, view = self._console, self.document, self.view
-        if self.trouble:
-            return Group(Text(printable(self.trouble), "red"), Text("\nTrying again. q quit", "dim"))
-        notes = top_view.notes(document, view)
-        if len(notes) > _MOST_NOTES:
-            notes[_MOST_NOTES - 1 :] = [Text(f"{len(notes) - _MOST_NOTES + 1} more notes; see --once", "yellow")]
-        head = [*self._lines(lambda: console.print(top_view.head(document))), Text()]
-        foot = self._lines(lambda: console.print(Text("\n").join([*notes, *top_view.legend(document, view)])))
-        room = console.height - len(head) - len(foot) - 3  # the table's header, the position and the keys
-        if view.cache_map and document["groups"] and room > 2:
-            cache_map = [*self._lines(lambda: render.draw_groups(console, document))[: room - 2], Text()]
-            head, room = head + cache_map, room - len(cache_map)
-        rows = top_view.rows(document, view)
-        self._room = room = max(room, 1)
-        self._first = max(0, min(self._first, len(rows) - room))
-        shown = rows[self._first : self._first + room]
-        position = f"rows {self._first + 1}-{self._first + len(shown)} of {len(rows)}" if len(rows) > room else ""
+        """Returns the screen's content, which is no taller than the terminal."""
+        console, usage, view = self._console, self.usage, self.view
+        if self.error:
+            return Group(Text(printable(self.error), "red"), Text("\nTrying again. q quit", "dim"))
+        notes = top_view.notes(usage, view)
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES - 1 :] = [Text(f"{len(notes) - _MAX_NOTES + 1} more notes; see --once", "yellow")]
+        header = [*self._lines(lambda: console.print(top_view.summary(usage))), Text()]
+        footer = self._lines(lambda: console.print(Text("\n").join([*notes, *top_view.legend(usage, view)])))
+        free_lines = (
+            console.height - len(header) - len(footer) - 3
+        )  # The table's header, the position and the keys take 3.
+        if view.cache_map and usage.groups and free_lines > 2:
+            cache_map = [*self._lines(lambda: top_view.draw_groups(console, usage))[: free_lines - 2], Text()]
+            header, free_lines = header + cache_map, free_lines - len(cache_map)
+        rows = top_view.rows(usage, view)
+        self._page_rows = free_lines = max(free_lines, 1)
+        self._first_row = max(0, min(self._first_row, len(rows) - free_lines))
+        shown = rows[self._first_row : self._first_row + free_lines]
+        position = (
+            f"rows {self._first_row + 1}-{self._first_row + len(shown)} of {len(rows)}"
+            if len(rows) > free_lines
+            else ""
+        )
         keys = Text(_HELP, "dim", no_wrap=True, overflow="crop")
-        table = top_view.table(shown, view, console.width, fold=False)
-        return Group(*head, table, Text(position, "dim"), *foot, keys)
+        table = top_view.table(shown, view, console.width, wrap=False)
+        return Group(*header, table, Text(position, "dim"), *footer, keys)
 
     def _lines(self, draw: Callable[[], object]) -> list[Text]:
         with self._console.capture() as capture:
@@ -78,7 +85,7 @@ class Screen:
         return [Text.from_ansi(line) for line in capture.get().splitlines() if line]
 
 
-def watch(console: Console, first: Document, ask: Callable[[], Document], view: View, interval: float) -> None:
+def watch(console: Console, first: Usage, read_usage: Callable[[], Usage], view: View, interval: float) -> None:
     screen = Screen(console, first, view)
     with signals.exit_on_signal(), _keyboard() as next_keys, console.screen() as terminal:
         due = time.monotonic() + interval
@@ -94,9 +101,9 @@ def watch(console: Console, first: Document, ask: Callable[[], Document], view: 
                 screen.press(key)
             if time.monotonic() >= due:
                 try:
-                    screen.document, screen.trouble = ask(), ""
-                except OperationError as error:  # it may be restarting
-                    screen.trouble = str(error)
+                    screen.usage, screen.error = read_usage(), ""
+                except OperationError as error:  # The daemon may be restarting.
+                    screen.error = str(error)
                 due = time.monotonic() + interval
 
 
@@ -107,7 +114,8 @@ def _keyboard() -> Iterator[Callable[[float], list[str]]]:
     def next_keys(seconds: float) -> list[str]:
         if not select.select([0] if saved else [], [], [], seconds)[0]:
             return []
-        return _KEY.findall((os.read(0, 1024) or b"q").decode(errors="ignore"))  # nothing: the terminal has gone
+        typed = os.read(0, 1024) or b"q"  # An empty read means that the terminal has closed.
+        return _KEY.findall(typed.decode(errors="ignore"))
 
     saved = termios.tcgetattr(0) if os.isatty(0) else None
     if saved:

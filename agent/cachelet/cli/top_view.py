@@ -1,26 +1,25 @@
 """Drawing a usage document for a terminal of 80 columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from msgspec import UNSET
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cachelet.cli import output, render
-from cachelet.cli.render import Document
+from cachelet.api.usage import DomainUsage, Figure, Measured, PodUsage, Usage
+from cachelet.cli import node_view, output, wording
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.text import printable
 from cachelet.tools.top import ranked_pods
 
-_USE = ("bytesPerSecond", "occupancyBytes")
-_GRANTS = ("grantedCacheBytes", "grantedBytesPerSecond", "grantedPercent")
-# Each with the width that its figures usually reach, so that the columns stay put from one second to the next.
+# Each column has the width that its figures usually reach, so that it does not move from one second to the next.
 _COLUMNS = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
-_EXPENDABLE = (4, 1, 5, 2)  # columns, in the order in which they give way
-_NARROWEST_NAME = 12
+_DROP_ORDER = (4, 1, 5, 2)  # A narrow terminal loses these columns, in this order.
+_MIN_NAME_WIDTH = 12
 
 
 @dataclass(frozen=True)
@@ -30,128 +29,138 @@ class View:
     domains: bool = False
     cache_map: bool = True
 
+    def pods(self, usage: Usage) -> dict[str, PodUsage]:
+        return ranked_pods(usage, self.match, self.by_occupancy)
+
 
 class Row(NamedTuple):
     name: str
     style: str
-    figures: Document
-    domains: list[Document]  # those that the figures are of
+    figures: Measured
+    domains: list[DomainUsage]  # the domains that the figures cover
 
 
-def ranked(document: Document, view: View) -> dict[str, Any]:
-    """The pods that match, heaviest first, and the unmeasured last."""
-    return ranked_pods(document, view.match, view.by_occupancy)
-
-
-def draw_usage(console: Console, document: Document, view: View) -> None:
-    console.print(head(document))
+def draw_usage(console: Console, usage: Usage, view: View) -> None:
+    console.print(summary(usage))
     console.print()
-    if view.cache_map and document["groups"]:
-        render.draw_groups(console, document)
+    if view.cache_map and usage.groups:
+        draw_groups(console, usage)
         console.print()
-    console.print(table(rows(document, view), view, console.width))
-    if lines := [*notes(document, view), *legend(document, view)]:
+    console.print(table(rows(usage, view), view, console.width))
+    if lines := [*notes(usage, view), *legend(usage, view)]:
         console.print()
         console.print(Text("\n").join(lines))
 
 
-def head(document: Document) -> Table:
-    node, grid = document["node"], Table.grid(padding=(0, 2))
-    grid.add_row("Node", printable(render.hardware_text(document)) or "-")
-    use = [f"{format_rate(node[key])} of memory bandwidth" for key in _USE[:1] if key in node]
-    use += [f"{format_bytes(node[key])} of cache" for key in _USE[1:] if key in node]
-    grid.add_row("In use", ", ".join(use) or "-")
-    if document["simulated"]:
-        grid.add_row("Figures", Text(printable(f"simulated ({document['simulated']}), not measured"), "yellow"))
+def draw_groups(console: Console, usage: Usage) -> None:
+    node_view.draw_groups(console, usage.hardware, usage.groups, (pod.group for pod in usage.pods.values()))
+
+
+def summary(usage: Usage) -> Table:
+    grid, in_use = Table.grid(padding=(0, 2)), []
+    grid.add_row("Node", printable(wording.hardware(usage.hardware)) or "-")
+    if usage.node.bytes_per_second is not UNSET:
+        in_use.append(f"{format_rate(usage.node.bytes_per_second)} of memory bandwidth")
+    if usage.node.occupancy_bytes is not UNSET:
+        in_use.append(f"{format_bytes(usage.node.occupancy_bytes)} of cache")
+    grid.add_row("In use", ", ".join(in_use) or "-")
+    if usage.simulated:
+        grid.add_row("Figures", Text(printable(f"simulated ({usage.simulated}), not measured"), "yellow"))
     return grid
 
 
-def rows(document: Document, view: View) -> list[Row]:
+def rows(usage: Usage, view: View) -> list[Row]:
     found = []
-    for name, pod in ranked(document, view).items():
-        style = "bold red" if pod.get("limitHolding") is False else "dim" if pod["unmonitored"] else ""
-        found.append(Row(printable(name), style, pod, [*pod["domains"].values()]))
-        found += _domain_rows(pod["domains"]) if view.domains else ()
+    for name, pod in view.pods(usage).items():
+        style = "bold red" if pod.limit_holding is False else "dim" if pod.unmonitored else ""
+        found.append(Row(printable(name), style, pod, [*pod.domains.values()]))
+        found += _domain_rows(pod) if view.domains else ()
     return found
 
 
-def _domain_rows(domains: Document) -> list[Row]:
-    """Equal domains share a row: of 16, a pod is idle in most."""
-    alike: dict[tuple[int | None, ...], list[int]] = {}
-    for domain, figures in domains.items():
-        alike.setdefault(tuple(figures.get(key) for key in (*_USE, *_GRANTS)), []).append(int(domain))
-    return [
-        Row(f"  domain{'s' * (len(ids) > 1)} {render.id_ranges(ids)}", "dim", first := domains[str(ids[0])], [first])
-        for ids in alike.values()
-    ]
-
-
-def table(shown: list[Row], view: View, width: int, fold: bool = True) -> Table | Text:
-    """Without `fold`, each row takes one line. A narrow terminal loses whole columns, and never part of a figure."""
+def table(shown: list[Row], view: View, width: int, wrap: bool = True) -> Table | Text:
+    """Without `wrap`, each row takes one line. A narrow terminal loses whole columns, and never part of a figure."""
     if not shown:
         return Text(f"No pod has '{printable(view.match)}' in its name." if view.match else "No pods.")
-    cells = [_cells(row.figures, row.domains) for row in shown]
+    cells = [_cells(row) for row in shown]
     widths = {index: max(usual, *(len(texts[index]) for texts in cells)) for index, (_, usual) in enumerate(_COLUMNS)}
 
-    def spare() -> int:
+    def name_width() -> int:
         return width - sum(2 + each for each in widths.values())
 
-    for index in _EXPENDABLE:
-        if spare() < _NARROWEST_NAME:
+    for index in _DROP_ORDER:
+        if name_width() < _MIN_NAME_WIDTH:
             del widths[index]
     drawn = output.table("POD")
     for index, needed in widths.items():
-        sorted_by = index == (3 if view.by_occupancy else 0)
-        drawn.add_column(Text(_COLUMNS[index][0], "underline" * sorted_by), justify="right", width=needed, no_wrap=True)
+        header = _COLUMNS[index][0]
+        style = "underline" if header == ("CACHE" if view.by_occupancy else "BANDWIDTH") else ""
+        drawn.add_column(Text(header, style), justify="right", width=needed, no_wrap=True)
     for row, texts in zip(shown, cells, strict=True):
-        name = row.name if fold else _shortened(row.name, max(spare(), _NARROWEST_NAME))
+        name = row.name if wrap else _shortened(row.name, max(name_width(), _MIN_NAME_WIDTH))
         drawn.add_row(Text(name, row.style), *(texts[index] for index in widths))
     return drawn
 
 
-def _shortened(name: str, width: int) -> str:
-    """The pods of one workload differ at the end."""
-    return name if cell_len(name) <= width else f"{name[: width - 6]}~{name[-5:]}"
+def notes(usage: Usage, view: View) -> list[Text]:
+    """A node that cannot measure at all has one problem that says so, and no line about its pods."""
+    causes = {name: pod.unmonitored for name, pod in view.pods(usage).items()} if usage.hardware.rmids else {}
+    problems = [Text(printable(problem), "yellow") for problem in usage.problems]
+    return problems + [Text(line, "dim") for line in wording.unmonitored(causes)]
 
 
-def _cells(sums: Document, domains: list[Document]) -> list[Text]:
-    limit = _granted(domains, "grantedBytesPerSecond", format_rate) or _granted(domains, "grantedPercent", "{}%".format)
+def legend(usage: Usage, view: View) -> list[Text]:
+    pods = [pod for pod in view.pods(usage).values() if len(pod.domains) > 1]
+    by_kind = (values for pod in pods for values in zip(*map(_grants, pod.domains.values()), strict=True))
+    differ = any(len(_known(values)) > 1 for values in by_kind)
+    text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
+    return [Text(text, "dim")] if pods else []
+
+
+def _domain_rows(pod: PodUsage) -> list[Row]:
+    """Domains with equal figures share a row, because on a node with 16 domains a pod is idle in most."""
+    equal: dict[tuple[Figure, ...], list[int]] = {}
+    for domain, each in pod.domains.items():
+        equal.setdefault((each.bytes_per_second, each.occupancy_bytes, *_grants(each)), []).append(domain)
     return [
-        Text(format_rate(sums["bytesPerSecond"]) if "bytesPerSecond" in sums else "-"),
-        Text(limit or "-"),
-        _share(domains, "bytesPerSecond", "grantedBytesPerSecond"),
-        Text(format_bytes(sums["occupancyBytes"]) if "occupancyBytes" in sums else "-"),
-        Text(_granted(domains, "grantedCacheBytes", format_bytes) or "-"),
-        _share(domains, "occupancyBytes", "grantedCacheBytes"),
+        Row(f"  domain{'s' * (len(ids) > 1)} {wording.id_ranges(ids)}", "dim", first := pod.domains[ids[0]], [first])
+        for ids in equal.values()
     ]
 
 
-def _granted(domains: list[Document], key: str, spell: Callable[[int], str]) -> str:
-    """Of one domain: the smallest, marked if they differ."""
-    values = {domain[key] for domain in domains if key in domain}
-    return spell(min(values)) + "*" * (len(values) > 1) if values else ""
+def _grants(domain: DomainUsage) -> tuple[Figure, ...]:
+    return domain.granted_cache_bytes, domain.granted_bytes_per_second, domain.granted_percent
 
 
-def _share(domains: list[Document], used: str, granted: str) -> Text:
-    """A limit binds each domain alone, so the fullest one counts."""
-    share = max((each[used] / each[granted] for each in domains if used in each and each.get(granted)), default=None)
+def _shortened(name: str, width: int) -> str:
+    """The end is kept, because that is where the names of replicas differ."""
+    return name if cell_len(name) <= width else f"{name[: width - 6]}~{name[-5:]}"
+
+
+def _cells(row: Row) -> list[Text]:
+    rate_limit = _smallest((each.granted_bytes_per_second for each in row.domains), format_rate)
+    percent_limit = _smallest((each.granted_percent for each in row.domains), "{}%".format)
+    return [
+        Text("-" if row.figures.bytes_per_second is UNSET else format_rate(row.figures.bytes_per_second)),
+        Text(rate_limit or percent_limit or "-"),
+        _fullest((each.bytes_per_second, each.granted_bytes_per_second) for each in row.domains),
+        Text("-" if row.figures.occupancy_bytes is UNSET else format_bytes(row.figures.occupancy_bytes)),
+        Text(_smallest((each.granted_cache_bytes for each in row.domains), format_bytes) or "-"),
+        _fullest((each.occupancy_bytes, each.granted_cache_bytes) for each in row.domains),
+    ]
+
+
+def _known(figures: Iterable[Figure]) -> set[int]:
+    return {figure for figure in figures if figure is not UNSET}
+
+
+def _smallest(grants: Iterable[Figure], format_value: Callable[[int], str]) -> str:
+    """Shows the smallest of the domains' grants, with a star if they differ."""
+    values = _known(grants)
+    return format_value(min(values)) + "*" * (len(values) > 1) if values else ""
+
+
+def _fullest(used_and_granted: Iterable[tuple[Figure, Figure]]) -> Text:
+    """A limit applies to each domain separately, so the share of the fullest domain is shown."""
+    share = max((used / granted for used, granted in used_and_granted if used is not UNSET and granted), default=None)
     return Text("-") if share is None else Text(f"{share:.0%}", "yellow" if share >= 0.9 else "")
-
-
-def notes(document: Document, view: View) -> list[Text]:
-    unmonitored: dict[str, list[str]] = {}
-    for name, pod in ranked(document, view).items():
-        if pod["unmonitored"] and document["hardware"]["rmids"]:
-            unmonitored.setdefault(pod["unmonitored"], []).append(name)
-    lines = [Text(printable(problem), "yellow") for problem in document["problems"]]
-    for why, pods in unmonitored.items():
-        subject = f"{pods[0]} is" if len(pods) == 1 else f"{len(pods)} pods are"
-        lines.append(Text(printable(f"{subject} not monitored: {why}"), "dim"))
-    return lines
-
-
-def legend(document: Document, view: View) -> list[Text]:
-    several = [[*pod["domains"].values()] for pod in ranked(document, view).values() if len(pod["domains"]) > 1]
-    differ = any(len({each[key] for each in domains if key in each}) > 1 for domains in several for key in _GRANTS)
-    text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
-    return [Text(text, "dim")] if several else []

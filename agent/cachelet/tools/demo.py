@@ -1,10 +1,11 @@
 """The steps of `cachelet demo`. Everything that they yield is read back from the daemon or the simulated kernel."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import NodeStatus
+from cachelet.api.usage import Usage
 from cachelet.errors import OperationError
 from cachelet.policy import annotations, koordinator
 from cachelet.resctrl import names, schemata
@@ -37,7 +38,7 @@ class Problems(NamedTuple):
 
 
 class Measured(NamedTuple):
-    usage: dict[str, Any]
+    usage: Usage
 
 
 class Annotated(NamedTuple):

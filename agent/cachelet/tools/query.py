@@ -6,6 +6,7 @@ import msgspec
 
 from cachelet.api.document import D, from_json
 from cachelet.api.status import NodeStatus
+from cachelet.api.usage import Usage
 from cachelet.runtime.client import AgentClient, QueryFailed
 
 
@@ -20,3 +21,7 @@ def decode(kind: type[D], reply: dict[str, Any]) -> D:
 
 def read_status(client: AgentClient) -> NodeStatus:
     return decode(NodeStatus, client.status())
+
+
+def read_usage(client: AgentClient) -> Usage:
+    return decode(Usage, client.usage())

@@ -1,0 +1,62 @@
+"""Drawing a daemon's status."""
+
+from rich.console import Console
+
+from cachelet.api.status import NodeStatus
+from cachelet.cli import node_view, output, wording
+from cachelet.outcome import State
+from cachelet.text import printable
+
+
+def draw_status(console: Console, status: NodeStatus, every_pod: bool) -> None:
+    summary = node_view.summary(status, status.simulated)
+    for name, source in status.sources.items():
+        connection = "connected" if source.connected else "not connected"
+        summary.add_row(name.upper(), printable(f"{connection}: {source.detail}"))
+    if not status.network.enabled:
+        summary.add_row("Network", "limits are turned off in the config")
+    console.print(summary)
+    if status.groups:
+        console.print()
+        draw_groups(console, status)
+    console.print()
+    _draw_pods(console, status, every_pod)
+    for line in wording.unmonitored(_unmonitored_pods(status)):
+        console.print(line, style="dim")
+    node_view.draw_problems(console, status.problems, status.pods)
+
+
+def draw_groups(console: Console, status: NodeStatus) -> None:
+    groups = [pod.group for pod in status.pods.values()] + [pod.group for pod in status.held.values()]
+    node_view.draw_groups(console, status.hardware, status.groups, groups)
+
+
+def _unmonitored_pods(status: NodeStatus) -> dict[str, str]:
+    """Returns the cause for each pod that the config wants measured, on a node that can measure."""
+    wanted = {name: pod.monitoring for name, pod in status.pods.items() if pod.monitoring.wanted}
+    return {name: monitoring.message for name, monitoring in wanted.items() if status.hardware.rmids}
+
+
+def _draw_pods(console: Console, status: NodeStatus, every_pod: bool) -> None:
+    shown = {name: pod for name, pod in status.pods.items() if every_pod or pod.state != State.UNMANAGED}
+    with_network = any(pod.network for pod in shown.values())
+    table = output.table("POD", "STATE", "GROUP", "THREADS", *["NETWORK"] * with_network)
+    for name, pod in shown.items():
+        threads = f"{pod.threads.placed}/{pod.threads.total}" if pod.group else "-"
+        state = node_view.state_text(pod.state)
+        if pod.limit_holding is False:
+            state.append("\nlimit not holding", "red")
+        limits = ["\n".join(wording.network_limits(pod)) or "-"] * with_network
+        table.add_row(printable(name), state, wording.short_name(pod.group or "-"), threads, *limits)
+    if shown:
+        console.print(output.no_wrap(table, "STATE", "THREADS", "NETWORK"))
+    not_shown = (
+        (len(status.pods) - len(shown), "Unmanaged; --all lists them"),
+        (len(status.held), "found in our groups and not reported yet"),
+        (len(status.pending), "being placed"),
+    )
+    for count, why in not_shown:
+        if count:
+            console.print(f"{count} {'pod is' if count == 1 else 'pods are'} {why}.", style="dim")
+    if not shown and not any(count for count, _ in not_shown):
+        console.print("No pods.")
