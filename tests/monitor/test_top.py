@@ -14,6 +14,8 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
+from cachelet.api.document import from_json
+from cachelet.api.usage import Usage
 from cachelet.cli import top_view
 from cachelet.cli.main import main
 from cachelet.cli.top_live import Screen
@@ -34,7 +36,7 @@ def usage():
     node.work()
     node.read()
     node.work(hog=4, roomy=0.5, long=0.1)
-    return node.usage()
+    return from_json(Usage, node.usage())
 
 
 def terminal(width=80, height=24):
@@ -94,7 +96,7 @@ def test_a_long_name_keeps_the_end_that_tells_it_apart(usage):
 def test_the_unmeasured_come_last_with_the_reason_and_names_stay_text():
     node = MeteredNode("skx", "monitoring: managed")
     node.run(replace(pod("a"), name="\x1b[2J[red]"), pod("z", cache="25%"))
-    lines = drawn(node.usage(), View())
+    lines = drawn(from_json(Usage, node.usage()), View())
     assert names(lines)[:2] == ["z", "\\x1b[2J[red]"]
     assert "default/\\x1b[2J[red] - - - - 16Mi -" in lines
     assert "default/\\x1b[2J[red] is not monitored: the config leaves it out" in lines

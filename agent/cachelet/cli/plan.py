@@ -54,12 +54,13 @@ def plan(
       helm template . | cachelet plan --resctrl-root /sys/fs/resctrl -f -
     """
     from cachelet.cli import plan_view
+    from cachelet.outcome import State
     from cachelet.policy.config import load_config
     from cachelet.resctrl.hardware import NoResctrl
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
-    from cachelet.tools.plan.forecast import forecast
     from cachelet.tools.plan.manifests import read_manifests
+    from cachelet.tools.plan.node import plan_node
     from cachelet.tools.plan.pods import pods_of
 
     if (profile is None) == (resctrl_root is None):
@@ -71,14 +72,14 @@ def plan(
     warnings: list[str] = []
     pods = pods_of(read_manifests(files or (), recursive, warnings), namespace, max_replicas, warnings)
     try:
-        document = {"simulated": profile or "", **forecast(fs, settings, pods, warnings)}
+        result = plan_node(fs, settings, pods, profile or "", warnings)
     except (NoResctrl, OSError) as error:
         raise InputError(f"{resctrl_root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
-    for warning in document["warnings"]:
+    for warning in result.warnings:
         output.warn(warning)
     if format is output.Format.TABLE:
-        plan_view.draw_plan(output.console(), document)
+        plan_view.draw_plan(output.console(), result)
     else:
-        output.emit_json_value(document, format)
-    if any(pod["state"] in ("Degraded", "Rejected") for pod in document["pods"].values()):
+        output.emit(result, format)
+    if any(pod.state in (State.DEGRADED, State.REJECTED) for pod in result.pods.values()):
         raise typer.Exit(1)

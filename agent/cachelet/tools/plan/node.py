@@ -1,11 +1,9 @@
-"""The document of `cachelet plan`: the daemon's planner and network rules, without the daemon."""
+"""Running the daemon's planner and network rules on a list of pods, without a daemon."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from cachelet.api.document import to_json
 from cachelet.api.plan import Plan
 from cachelet.api.pod import PlannedPod
 from cachelet.network.request import grant, request_of
@@ -26,18 +24,18 @@ from cachelet.status.node import describe_node, planned_schemata
 from cachelet.status.pod import describe_network, describe_placement, with_outcome
 
 
-def forecast(fs: Resctrl, config: Config, pods: Sequence[Pod], warnings: Sequence[str] = ()) -> dict[str, Any]:
-    """As if these were the node's only pods. Other tools' groups count. Raises NoResctrl."""
-    discover(fs)  # says best why a folder is no resctrl
+def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, warnings: Sequence[str]) -> Plan:
+    """Plans as if these were the node's only pods. Other tools' groups count. Raises NoResctrl."""
+    discover(fs)  # If the folder is no resctrl, this gives a clearer error than reading the tree would.
     found = read_tree(fs)
     policy = Policy(config, discover(fs, [group.schemata for group in found.values()]))
-    tree = _without_us(found, policy)
+    tree = _without_our_groups(found, policy)
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
     layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
     planned = {pod.key: _describe_pod(pod, layout, groups) for pod in pods}
-    return to_json(Plan(**asdict(describe_node(layout, groups)), pods=planned, warnings=tuple(warnings)))
+    return Plan(**asdict(describe_node(layout, groups)), simulated=simulated, pods=planned, warnings=tuple(warnings))
 
 
 def _describe_pod(pod: Pod, layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
@@ -51,13 +49,13 @@ def _describe_pod(pod: Pod, layout: Layout, groups: Mapping[str, Schemata]) -> P
     return with_outcome(replace(planned, uid=pod.uid), combine([placement.outcome, network.outcome]), granted)
 
 
-def _without_us(found: Tree, policy: Policy) -> Tree:
+def _without_our_groups(found: Tree, policy: Policy) -> Tree:
     tree = {
         name: ControlGroup(dict(group.schemata), set(filter(names.is_foreign, group.monitors)))
         for name, group in found.items()
         if not names.is_ours(name)
     }
-    if adopt(policy, found).max_exclusive_ways_used:  # a daemon has moved the default group off those ways
+    if adopt(policy, found).max_exclusive_ways_used:  # A daemon has moved the default group off those ways.
         full = policy.hardware.unrestricted()
         tree[DEFAULT].schemata |= {cache.name: full[cache.name] for cache in policy.hardware.level("L3")}
     return tree
