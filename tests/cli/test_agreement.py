@@ -18,7 +18,7 @@ PODS = st.lists(
     workloads.pods() | workloads.pods(exclusive=True), min_size=3, max_size=9, unique_by=lambda pod: pod.uid
 )
 RESOURCES = {"BestEffort": {}, "Burstable": {"requests": {"cpu": "1"}}}
-PREDICTED_KEYS = ("state", "reason", "message", "group", "class", "asked", "exclusiveWays")
+PREDICTED_KEYS = ("state", "reason", "message", "group", "class", "asked", "values", "granted", "exclusiveWays")
 
 
 def manifest(pod):
@@ -27,10 +27,7 @@ def manifest(pod):
 
 
 def predicted_part(document):
-    pods = {
-        key: {**{name: pod[name] for name in PREDICTED_KEYS}, "granted": sorted(pod["granted"].split())}
-        for key, pod in document["pods"].items()
-    }
+    pods = {key: {name: pod[name] for name in PREDICTED_KEYS} for key, pod in document["pods"].items()}
     return pods, {name: document[name] for name in ("groups", "classes", "slots", "exclusiveWays", "hardware")}
 
 

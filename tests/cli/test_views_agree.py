@@ -1,4 +1,4 @@
-"""`status`, `explain`, `top` and the metrics say the same of a pod whose threads another tool has moved."""
+"""`status`, `explain`, `top` and the metrics agree about a pod, also when another tool has moved its threads."""
 
 import re
 import tempfile
@@ -72,8 +72,10 @@ def test_a_pod_in_a_foreign_group_has_that_group_and_its_limits_in_every_view(ca
 
     explained = cachelet("explain", "web").unwrapped
     assert "Group BE (another tool's)" in explained
-    assert "L3 3 ways (4.36Mi): ways 0-2, mask 7 asked nothing" in explained
-    assert "MB 20% asked nothing" in explained
+    assert "L3 3 ways (4.36Mi): ways 0-2, mask 7 set by the other tool" in explained
+    assert "MB 20% set by the other tool" in explained
+    for key, amount in asks.items():
+        assert f"{key} not applied asked {amount}" in explained
     assert "Monitored no" in explained
     assert "rounding" not in explained
     explanation = cachelet("explain", "web", "-o", "json").json
@@ -89,3 +91,12 @@ def test_a_pod_in_a_foreign_group_has_that_group_and_its_limits_in_every_view(ca
     assert "pod_info  BE default web" in metrics
     assert metrics["pod_cache_granted_bytes 0 default web"] == 3 * WAY_BYTES
     assert metrics["pod_bandwidth_granted_ratio 0 default web"] == 0.2
+
+
+def test_status_and_top_both_count_a_pod_that_is_kept_after_a_restart(cachelet, agent):
+    start_web(cachelet, agent, cache="25%")
+    agent.stop()
+    agent.start(accept=False, nri_socket=None)
+    assert "1 pod is found in our groups and not reported yet" in cachelet("status").out
+    for view in (cachelet("status"), top(cachelet)):
+        assert re.search(r"\ncachelet-shared-1 +1 ", view.out)

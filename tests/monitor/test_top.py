@@ -29,7 +29,7 @@ LONG = "spark-executor-of-a-nightly-job-7d9f8b6c5-x2k4p"
 
 @pytest.fixture(scope="module")
 def usage():
-    """Of 16 domains. `hog` moves the most, up to its limit, and `roomy` holds the most cache."""
+    """The usage of a node with 16 domains. `hog` uses all the bandwidth it may, and `roomy` holds the most cache."""
     node = MeteredNode("amd-gaps")
     node.run(pod("hog", bandwidth="6GB/s", cache="4Mi"), pod("roomy", cache="75%"))
     node.run(*(pod(f"idle-{number:02}") for number in range(20)), replace(pod("long"), name=LONG), threads=1)
@@ -43,12 +43,12 @@ def terminal(width=80, height=24):
     return Console(file=io.StringIO(), width=width, height=height, markup=False)
 
 
-def drawn(usage, view):
+def printed_once(usage, view):
     top_view.draw_usage(console := terminal(), usage, view)
     return [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
 
 
-def shown(usage, *keys, width=80, height=24):
+def screen_after(usage, *keys, width=80, height=24):
     screen = Screen(console := terminal(width, height), usage, View())
     for key in keys:
         screen.press(key)
@@ -61,8 +61,8 @@ def names(lines):
     return [line.split()[0].removeprefix("default/") for line in lines if line.startswith("default/")]
 
 
-def test_use_stands_beside_the_limit_and_equal_domains_share_a_row(usage):
-    lines = drawn(usage, View("hog", domains=True))
+def test_usage_is_shown_beside_the_limit_and_equal_domains_share_a_row(usage):
+    lines = printed_once(usage, View("hog", domains=True))
     at = lines.index("POD BANDWIDTH LIMIT USED CACHE GRANTED USED")
     assert lines[at + 1 : at + 5] == [
         "default/hog 6GB/s 6GB/s 100% 4Mi 4Mi 100%",
@@ -74,29 +74,29 @@ def test_use_stands_beside_the_limit_and_equal_domains_share_a_row(usage):
 
 
 def test_keys_sort_scroll_and_hide_the_map(usage):
-    assert names(shown(usage))[:2] == names(shown(usage, "c", "b"))[:2] == ["hog", "roomy"]
-    assert names(shown(usage, "c"))[:2] == ["roomy", "hog"]
-    assert names(shown(usage, "j", "j", "k"))[0] == "roomy"
-    assert names(shown(usage, *"     "))[-1] == "idle-19"
-    assert len(names(shown(usage, "m"))) > len(names(shown(usage)))
+    assert names(screen_after(usage))[:2] == names(screen_after(usage, "c", "b"))[:2] == ["hog", "roomy"]
+    assert names(screen_after(usage, "c"))[:2] == ["roomy", "hog"]
+    assert names(screen_after(usage, "j", "j", "k"))[0] == "roomy"
+    assert names(screen_after(usage, *"     "))[-1] == "idle-19"
+    assert len(names(screen_after(usage, "m"))) > len(names(screen_after(usage)))
 
 
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (80, 12), (45, 20), (200, 50)])
 def test_a_frame_fits_the_terminal_and_cuts_no_figure(usage, width, height):
     for keys in ("", "d", "m"):
-        lines = shown(usage, *keys, width=width, height=height)
+        lines = screen_after(usage, *keys, width=width, height=height)
         assert len(lines) <= height
         assert next(line for line in lines if line.startswith("default/hog")).split()[-1] in ("100%", "4Mi")
 
 
 def test_a_long_name_keeps_the_end_that_tells_it_apart(usage):
-    assert names(shown(usage))[2].endswith("~x2k4p")
+    assert names(screen_after(usage))[2].endswith("~x2k4p")
 
 
 def test_the_unmeasured_come_last_with_the_reason_and_names_stay_text():
     node = MeteredNode("skx", "monitoring: managed")
     node.run(replace(pod("a"), name="\x1b[2J[red]"), pod("z", cache="25%"))
-    lines = drawn(from_json(Usage, node.usage()), View())
+    lines = printed_once(from_json(Usage, node.usage()), View())
     assert names(lines)[:2] == ["z", "\\x1b[2J[red]"]
     assert "default/\\x1b[2J[red] - - - - 16Mi -" in lines
     assert "default/\\x1b[2J[red] is not monitored: the config leaves it out" in lines
@@ -150,7 +150,7 @@ def test_on_a_terminal_it_follows_the_daemon_and_leaves_the_terminal_as_it_was(d
         if ending == "q":
             daemon.run(daemon.pod("web"))
             until("default/web")
-            os.write(ours, b"\x1b[Dd")  # the left arrow ends in a D
+            os.write(ours, b"\x1b[Dd")  # The left arrow's escape sequence ends in a D.
             until("domain 0")
             daemon.stop()
             until("Trying again")
@@ -159,7 +159,7 @@ def test_on_a_terminal_it_follows_the_daemon_and_leaves_the_terminal_as_it_was(d
             os.write(ours, b"q")
         else:
             process.send_signal(ending)
-        until("\x1b[?1049l")  # back from the alternate screen
+        until("\x1b[?1049l")  # This leaves the alternate screen.
         assert process.wait(60) == (0 if ending == "q" else 128 + ending)
         assert termios.tcgetattr(theirs) == before
     finally:

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType, field
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import SpelledSchemata
+from cachelet.api.status import HeldPod
 
 Figure = int | UnsetType
 
@@ -53,4 +54,5 @@ class Usage(Document, frozen=True, kw_only=True):
     classes: dict[str, Figures] = {}
     groups: dict[str, GroupUsage] = {}
     pods: dict[str, PodUsage] = {}
+    held: dict[str, HeldPod] = {}  # as in the status
     problems: tuple[str, ...] = ()

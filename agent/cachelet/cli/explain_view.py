@@ -58,7 +58,12 @@ def _values(pod: PodStatus, status: NodeStatus) -> Iterator[_Row]:
         exclusive = value.resource.startswith("L3") and group and group.kind == Kind.EXCLUSIVE
         yield _BLANK
         yield wording.resource(value, hardware), Text(": ".join(granted) + (", exclusive" if exclusive else ""), "bold")
-        yield "  asked", f"{value.asked}, from {value.origin}" if value.asked else "nothing; this is its group's value"
+        if value.asked:
+            yield "  asked", f"{value.asked}, from {value.origin}"
+        elif group and group.kind == "foreign":
+            yield "  set by", "the other tool"
+        else:
+            yield "  asked", "nothing; this is its group's value"
         if value.rounding:
             yield "  rounding", value.rounding
     if pod.asked and not pod.values:  # A daemon of release 0.1.0 sends no values.

@@ -53,7 +53,8 @@ def draw_usage(console: Console, usage: Usage, view: View) -> None:
 
 
 def draw_groups(console: Console, usage: Usage) -> None:
-    node_view.draw_groups(console, usage.hardware, usage.groups, (pod.group for pod in usage.pods.values()))
+    groups = [pod.group for pod in usage.pods.values()] + [pod.group for pod in usage.held.values()]
+    node_view.draw_groups(console, usage.hardware, usage.groups, groups)
 
 
 def summary(usage: Usage) -> Table:

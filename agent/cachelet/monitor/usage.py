@@ -49,6 +49,7 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
         classes={name: Figures(**_figures(use, seconds)) for name, use in reading.classes.items()},
         groups=groups,
         pods=pods,
+        held=status.held,
         problems=problems,
     )
 

@@ -12,7 +12,7 @@ from cachelet.policy.network import Limits
 from cachelet.policy.node import ResolvedRequest
 from cachelet.policy.request import Request, Setting, setting_for
 from cachelet.policy.rounding import Machine
-from cachelet.resctrl import schemata
+from cachelet.resctrl import names, schemata
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import label
 from cachelet.status.rounding import describe_rounding
@@ -27,7 +27,8 @@ def describe_placement(placement: Placement, group: str, lines: Schemata, machin
     """The pod in `group`, whose schemata are `lines`. It has no outcome yet."""
     if (request := placement.request) is None:
         return PlannedPod(group=label(group), values=tuple(_values(lines, {}, machine)))
-    deciders = _deciders(request, machine)
+    # The values of another tool's group do not follow from the pod's settings, so none of those is applied.
+    deciders = {} if names.is_foreign(group) else _deciders(request, machine)
     asked = tuple(_asked(setting, deciders) for setting in request.settings)
     unusable = (
         GrantedValue(each.key, () if each.domain is None else (each.domain,), each.value, each.origin)
