@@ -1,6 +1,8 @@
 """What no transcript holds: watching, locking, mounting, and the machines that are only modelled."""
 
 import errno
+import gc
+import os
 import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -63,6 +65,14 @@ def test_a_watch_that_nobody_drains_overflows():
         changes = watch.drain()
     assert len(changes) < 17_000
     assert changes[-1] == LOST
+
+
+def test_a_simulator_that_is_dropped_closes_the_descriptors_of_its_watches():
+    gc.collect()
+    descriptor = simulate().watch().fileno()
+    gc.collect()
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(descriptor)
 
 
 def test_the_lock_is_exclusive_and_advisory():

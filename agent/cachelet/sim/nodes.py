@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -50,9 +51,14 @@ class SimulatedWatch:
     def __init__(self, find: Callable[[str], Folder], lock: AbstractContextManager[object]) -> None:
         self._find, self._lock = find, lock
         self._fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        # Like an inotify file object, a watch that is dropped without `close` gives its descriptor back.
+        self._close_fd = weakref.finalize(self, os.close, self._fd)
         self._folders: dict[Folder, str] = {}
         self._queue: list[Change] = []
-        self.closed = False
+
+    @property
+    def closed(self) -> bool:
+        return not self._close_fd.alive
 
     def fileno(self) -> int:
         return self._fd
@@ -71,9 +77,7 @@ class SimulatedWatch:
 
     def close(self) -> None:
         with self._lock:
-            if not self.closed:
-                self.closed = True
-                os.close(self._fd)
+            self._close_fd()
 
     def report(self, event: Event, folder: Folder, name: str) -> None:
         if (path := self._folders.get(folder)) is not None:
