@@ -25,7 +25,8 @@ SIM = ["-m", "cachelet", "sim"]
 
 @pytest.fixture(autouse=True)
 def _fuse():
-    need(os.path.exists("/dev/fuse") and shutil.which("fusermount3"), "needs /dev/fuse and the package fuse3")
+    need(shutil.which("fusermount3"), "needs the package fuse3")
+    need(os.access("/dev/fuse", os.R_OK | os.W_OK), "needs /dev/fuse, and permission to open it")
 
 
 @contextmanager
