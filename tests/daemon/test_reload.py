@@ -109,3 +109,13 @@ def test_a_write_that_begins_as_the_file_is_read_is_waited_for(tmp_path, monkeyp
     path.write_text(BATCH % 60)
     live.poll()
     assert (live.poll(), live.generation) == (True, 2)
+
+
+def test_a_node_with_more_classes_than_slots_takes_them_in_another_order(bench):
+    def classes(numbers):
+        return f"classes: {{{', '.join(f'c{n}: {{cache: {n + 1}ways}}' for n in numbers)}}}"
+
+    bench.start(classes(range(8)))
+    assert "cachelet-class-c7" not in bench.groups()
+    bench.config.write_text(classes(reversed(range(8))))
+    wait_for("the new order", lambda: sorted(bench.groups()) == [f"cachelet-class-c{n}" for n in range(1, 8)])

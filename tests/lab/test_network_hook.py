@@ -88,7 +88,7 @@ def test_the_sweep_repairs_what_no_event_told_of(node, monkeypatch):
     agent.sweep()
     assert agent.counter("writes") == writes
 
-    monkeypatch.setattr("cachelet.network.watch.Watch._pod_of", lambda watch, event: None)
+    monkeypatch.setattr("cachelet.network.watch.LinkWatch._pod_of", lambda watch, event: None)
     run("tc qdisc delete dev web root", "ip link add clet0123456789a type ifb")
     agent.settle()
     assert shaping("web") == (0, 10)

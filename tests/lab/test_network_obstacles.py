@@ -150,7 +150,7 @@ def test_a_pods_changes_to_its_own_links_neither_lift_the_limits_nor_move_them(n
 
 
 def test_an_agent_off_the_hosts_network_still_knows_a_host_network_pod(node, monkeypatch):
-    monkeypatch.setattr("cachelet.network.namespaces._OURS", node.pod("agent").network_namespace)
+    monkeypatch.setattr("cachelet.network.namespaces._OWN_NAMESPACE", node.pod("agent").network_namespace)
     agent, pod = node.agent(), Pod("u", "default", "web", {}, BOTH, network_namespace="/proc/1/ns/net")
     agent.tell(pod)
     assert agent.outcome(pod) == ("Degraded", "HostNetwork")
