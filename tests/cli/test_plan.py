@@ -10,6 +10,7 @@ import yaml
 from cachelet.resctrl.tree import path_of
 from cachelet.sim.spec import simulate
 from tests.cli.conftest import CONFIG
+from tests.support.paths import ROOT
 
 SPEC = {"containers": [{"name": "main", "image": "busybox"}]}
 
@@ -259,3 +260,11 @@ def test_a_bare_copy_of_a_tree_is_enough_and_is_only_read(plan, tmp_path):
     assert "as if the node had no other pods" in result.err
     assert "L3 25% 3 ways shared-1" in plan(pod("web", cache="25%"), hardware=hardware, config="", options=()).unwrapped
     assert {path: path.stat().st_mtime_ns for path in hardware[1].rglob("*")} == before
+
+
+def test_the_manuals_example_is_what_plan_prints(plan):
+    web = workload("Deployment", replicas=3, asks={"cache": "8Mi", "bandwidth": "25%"})
+    web["metadata"]["namespace"] = "shop"
+    printed = plan(web, options=(), config="").out
+    manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
+    assert f"$ cachelet plan --profile skx -f web.yaml\n{printed}```" in manual
