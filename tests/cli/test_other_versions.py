@@ -26,10 +26,17 @@ def test_the_tables_show_what_a_released_daemon_sends(cachelet, answers):
     pod = answers[0]["pods"]["ci/greedy"]
     assert f"ci/greedy Degraded {pod['group']}" in cachelet("status").unwrapped
     explained = cachelet("explain", "greedy").unwrapped
-    assert f"Granted {pod['granted']} asked {pod['asked'][0]['value']}, from cachelet.io/cache" in explained
+    assert "L3 8 ways (8Mi): ways 3-10, mask 7f8 asked 100%, from cachelet.io/cache" in explained
     assert "Monitored yes" in explained
     assert "What to do Ask for no more than the ceiling" in explained
     assert "ci/greedy" in cachelet(*TOP, "--once").out
+
+
+@pytest.mark.parametrize(("pod", "recording"), [("greedy", "explain-degraded"), ("shared-a", "explain-applied")])
+def test_explain_has_the_released_values_with_a_released_daemon(cachelet, answers, pod, recording):
+    released = json.loads((RELEASED / f"{recording}.json").read_text())["values"]
+    assert released
+    assert cachelet("explain", pod, "-o", "json").json["values"] == [value | {"rounding": ""} for value in released]
 
 
 def test_a_limit_that_does_not_hold_is_shown_although_a_released_daemon_gives_the_pod_no_cause(cachelet, answers):

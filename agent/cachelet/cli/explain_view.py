@@ -1,6 +1,7 @@
 """Drawing what one pod has, and why."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rich.console import Console
 from rich.text import Text
@@ -26,7 +27,8 @@ def draw_explanation(console: Console, explanation: Explanation, status: NodeSta
     table.add_row("State", node_view.state_text(pod.state) + (f" ({pod.reason})" if pod.reason else ""))
     if status.simulated:
         table.add_row("Node", printable(f"simulated {status.simulated}"))
-    for label, text in (*_placement(pod, explanation, status), *_values(pod, status), *_advice(pod, explanation)):
+    sections = _placement(pod, explanation, status), _values(pod, explanation, status), _advice(pod, explanation)
+    for label, text in chain(*sections):
         table.add_row(label, text if isinstance(text, Text) else printable(text))
     console.print(table)
 
@@ -51,9 +53,9 @@ def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> 
         yield "Network", (", ".join(wording.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
 
 
-def _values(pod: PodStatus, status: NodeStatus) -> Iterator[_Row]:
+def _values(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iterator[_Row]:
     hardware, group = status.hardware, status.groups.get(pod.group)
-    for value in pod.values:
+    for value in explanation.values:
         granted = filter(None, (wording.granted_amount(value, hardware), wording.granted_position(value, hardware)))
         exclusive = value.resource.startswith("L3") and group and group.kind == Kind.EXCLUSIVE
         yield _BLANK
@@ -66,11 +68,6 @@ def _values(pod: PodStatus, status: NodeStatus) -> Iterator[_Row]:
             yield "  asked", "nothing; this is its group's value"
         if value.rounding:
             yield "  rounding", value.rounding
-    if pod.asked and not pod.values:  # A daemon of release 0.1.0 sends no values.
-        yield _BLANK
-        yield "Granted", Text(printable(pod.granted or "nothing"), "bold")
-        for setting in pod.asked:
-            yield "  asked", f"{setting.value}, from {setting.origin}"
 
 
 def _advice(pod: PodStatus, explanation: Explanation) -> Iterator[_Row]:

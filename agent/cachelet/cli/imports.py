@@ -33,9 +33,10 @@ def koordinator(file: FileArgument) -> None:
       cachelet import koordinator slo-controller-config.yaml > config.yaml
       kubectl get nodeslo worker-1 -o yaml | cachelet import koordinator -
     """
-    from cachelet.tools.imports.files import import_koordinator
+    from cachelet.tools.imports.files import import_file
+    from cachelet.tools.imports.koordinator import convert
 
-    _print(import_koordinator(file))
+    _print(import_file(file, convert))
 
 
 @app.command()
@@ -61,11 +62,14 @@ def goresctrl(
       cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl
       cachelet import goresctrl rdt.yaml --profile spr:cdp > config.yaml
     """
-    from cachelet.tools.imports.files import import_goresctrl
+    from cachelet.tools.imports.files import import_file
+    from cachelet.tools.imports.goresctrl import convert
+    from cachelet.tools.imports.hardware import load_hardware
 
     if profile is not None and resctrl_root is not None:
         raise InputError("--profile and --resctrl-root both name the hardware; give one of them")
-    _print(import_goresctrl(file, profile, resctrl_root))
+    hardware = load_hardware(profile, resctrl_root)
+    _print(import_file(file, lambda text: convert(text, hardware)))
 
 
 def _print(imported: "Imported") -> None:

@@ -7,6 +7,7 @@ from cachelet.api.explain import ExplainedNote, Explanation
 from cachelet.api.status import NodeStatus
 from cachelet.errors import InputError, OperationError
 from cachelet.policy.document import nearest, quote
+from cachelet.tools import older_daemon
 from cachelet.tools.remedies import REMEDIES
 
 
@@ -33,11 +34,12 @@ def find_pod(status: NodeStatus, typed: str, namespace: str | None) -> str:
 def explain_pod(status: NodeStatus, key: str) -> Explanation:
     pod = status.pods[key]
     others = (name for name, other in status.pods.items() if name != key and other.group == pod.group)
+    schemata = status.groups[pod.group].schemata if pod.group in status.groups else {}
     return Explanation(
         pod=key,
         notes=tuple(ExplainedNote(note.reason, note.message, REMEDIES.get(note.reason, "")) for note in pod.notes),
-        schemata=status.groups[pod.group].schemata if pod.group in status.groups else {},
-        values=pod.values,
+        schemata=schemata,
+        values=pod.values or tuple(older_daemon.granted_values(pod, schemata, status.hardware)),
         shares_with=tuple(others) if pod.group else (),
         problems=pod.problems,
     )

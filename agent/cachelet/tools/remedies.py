@@ -8,11 +8,11 @@ REMEDIES: dict[str, str] = {
     Reason.SCALED: "",
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
     Reason.NO_RESCTRL: "Run `cachelet doctor` on this node, or schedule the pod on one that has resctrl.",
-    Reason.NO_FREE_SLOT: "It is promoted when a control group frees. To need none, use a class, or ask for just what "
+    Reason.NO_FREE_SLOT: "It gets its request once a control group is free. Or use a class, or ask for exactly what "
     "another pod has. `cachelet status` shows who holds them.",
     Reason.NO_FREE_WAYS: "It gets the ways when enough are free. Ask for fewer, raise exclusive.max in the config, or "
     "move an exclusive pod to another node.",
-    Reason.SHARED_BANDWIDTH: "It gets a limit of its own when a control group frees. `cachelet status` shows who "
+    Reason.SHARED_BANDWIDTH: "It gets a limit of its own once a control group is free. `cachelet status` shows who "
     "holds them.",
     Reason.UNSUPPORTED_RESOURCE: "Run `cachelet doctor`, which tells whether the resource can be turned on. If not, "
     "drop that part of the request, or use another node.",
