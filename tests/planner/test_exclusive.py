@@ -2,6 +2,7 @@
 
 import pytest
 
+from cachelet.planner.inputs import Unconfirmed
 from cachelet.resctrl.tree import ControlGroup
 from tests.support.node import pod
 from tests.support.planning import PlannedNode, exclusive
@@ -86,3 +87,34 @@ def test_exclusive_needs_a_size(asks):
     node = PlannedNode("skx", CONFIG)
     node.run(pod("a", exclusive="true", **asks))
     assert (node.outcome("a"), "needs a size" in node.message("a")) == ("Rejected InvalidAnnotation", True)
+
+
+def test_the_default_group_is_scaled_from_what_it_was_before_the_agent_changed_it():
+    node = PlannedNode("skx", CONFIG)
+    node.replan(default_backup={"L3": {0: 0x1FF, 1: 0x7F0}})
+    assert node.run(exclusive("a", 3)).layout.default == {"L3": {0: 0x3F8, 1: 0x7C0}}
+
+
+def test_groups_that_were_changed_on_one_domain_while_the_agent_was_down_get_one_order_on_all():
+    node = PlannedNode("skx", CONFIG).run(exclusive("a", 2), exclusive("b", 2))
+    node.tree["cachelet-exclusive-a"].schemata["L3"] = {0: 0x3, 1: 0x30}
+    node.restart()
+    assert [node.gets(uid) for uid in "ab"] == ["L3=3 MB=100", "L3=c MB=100"]
+
+
+def test_a_pod_that_is_edited_to_be_exclusive_takes_no_ways_from_one_that_has_them():
+    node = PlannedNode("skx", "exclusive: {max: 4ways}").run(exclusive("a", 3), pod("b", cache="3ways", priority=9))
+    node.run(exclusive("b", 3, priority=9))
+    assert [node.outcome(uid) for uid in "ab"] == ["Applied", "Degraded NoFreeWays"]
+
+
+def test_a_held_group_leaves_ways_that_become_exclusive():
+    node = PlannedNode("skx", CONFIG).run(pod("a", cache="5ways"))
+    node.restart(exclusive("b", 2), unconfirmed=Unconfirmed(pods=frozenset("a")))
+    assert node.gets("a") == "L3=1c MB=100"
+
+
+def test_a_size_that_is_cut_to_a_ceiling_shares_the_ceilings_group():
+    node = PlannedNode("skx", "{exclusive: {max: 50%}, namespaces: [{match: ci, ceiling: {cache: 2ways}}]}")
+    node.run(pod("a", namespace="ci"), pod("b", namespace="ci", cache="5ways"))
+    assert node.group_of("b") == node.group_of("a")

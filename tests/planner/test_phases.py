@@ -127,3 +127,13 @@ def test_a_class_is_not_rewritten_until_the_nodes_config_is_known():
     assert node.values("cachelet-class-gold") == "L3=7f0 MB=100"
     node.replan(unconfirmed=Unconfirmed())
     assert node.values("cachelet-class-gold") == "L3=1 MB=100"
+
+
+def test_a_pod_that_was_always_invalid_keeps_no_group_that_it_no_longer_needs():
+    config = "{classes: {batch: {cache: 50%%, bandwidth: 30%%}}, qos: {%s: batch}, namespaces: [%s]}"
+    rule = "{match: default, ceiling: {cache: 30%}}"
+    node = PlannedNode("skx", config % ("BE", rule)).run(pod("a", qos="BestEffort", **INVALID))
+    node.replan()
+    assert (node.group_of("a"), node.gets("a")) == ("cachelet-shared-1", "L3=f MB=30")
+    node.configure(config % ("LS", rule))
+    assert "cachelet-shared-1" not in node.groups()

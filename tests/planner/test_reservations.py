@@ -94,3 +94,30 @@ def test_owners_in_several_groups_divide_its_ways(node):
     assert (node.outcome("one"), node.outcome("two"), node.layout.free_ways) == ("Applied", "Applied", 0)
     node.end("two")
     assert node.layout.free_ways == 1
+
+
+def test_no_other_pod_gets_the_ways_that_an_owner_leaves_unused():
+    node = PlannedNode("skx", "exclusive: {max: 4ways}")
+    node.reserve(OWNED)
+    assert node.run(exclusive("owner", 1), exclusive("other", 2)).outcome("other") == "Degraded NoFreeWays"
+
+
+def test_it_takes_no_second_slot_while_its_owners_edit_is_rejected():
+    node = PlannedNode("skx", "exclusive: {max: 6ways}")
+    node.reserve(OWNED)
+    assert node.run(exclusive("owner", 3), pod("owner", cache="oops")).groups() == ["cachelet-exclusive-owner"]
+
+
+def test_a_spent_one_is_given_up_once_its_owner_has_come_and_needs_no_slot():
+    node = PlannedNode("skx", "exclusive: {max: 6ways}")
+    node.reserve(replace(OWNED, spent=True))
+    assert node.groups() == ["cachelet-reserved-r"]
+    assert node.run(pod("owner")).groups() == []
+
+
+def test_one_without_ways_holds_none_after_a_restart_and_no_pod_waits_in_it():
+    node = PlannedNode(THREE_SLOTS, "exclusive: {max: 6ways}", foreign=["COS1", "COS2"])
+    node.reserve(Reservation("r"))
+    assert node.run(pod("a", cache="0-100%")).group_of("a") == ""
+    node.restart(reservations=None)
+    assert (node.groups(), node.layout.free_ways) == (["cachelet-reserved-r"], 6)

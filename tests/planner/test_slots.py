@@ -1,5 +1,12 @@
 """Control groups are scarce: who shares one, who waits, and who gets the next."""
 
+from cachelet.planner.inputs import Inputs
+from cachelet.planner.plan import plan
+from cachelet.policy.config import parse_text
+from cachelet.policy.node import Policy
+from cachelet.policy.workloads import all_workloads
+from cachelet.resctrl.hardware import Hardware
+from cachelet.resctrl.tree import ControlGroup
 from tests.support.node import pod
 from tests.support.planning import THREE_SLOTS, PlannedNode
 
@@ -114,3 +121,36 @@ def test_after_a_restart_a_shared_group_stays_with_the_pod_that_was_not_edited_m
     group = node.group_of("b")
     node.restart(pod("a", cache="50%", priority=1))
     assert (node.group_of("b"), node.gets("b"), node.gets("a")) == (group, "L3=7 MB=100", "L3=3f MB=100")
+
+
+def test_the_older_of_two_pods_gets_the_last_slot_in_whichever_order_they_are_listed():
+    node = PlannedNode(THREE_SLOTS, foreign=["COS1", "COS2"])
+    old, young = pod("old", cache="1way"), pod("young", cache="2ways")
+    node.restart(young, old)
+    assert [node.outcome(uid) for uid in ("old", "young")] == ["Applied", "Degraded NoFreeSlot"]
+
+
+def test_a_new_pod_takes_over_the_equal_group_of_one_that_has_just_gone():
+    node = PlannedNode().run(pod("old", cache="25%"))
+    del node.pods["old"]
+    assert node.run(pod("new", cache="25%")).groups() == ["cachelet-shared-1"]
+
+
+def test_a_new_group_does_not_get_the_name_of_one_that_is_yet_to_be_removed():
+    node = PlannedNode()
+    node.foreign["cachelet-shared-1"] = ControlGroup(node.unrestricted)
+    assert node.run(pod("a", cache="25%")).groups() == ["cachelet-shared-2"]
+
+
+def test_when_another_tool_takes_a_slot_the_pod_whose_group_exists_keeps_it():
+    node = full_node()
+    node.foreign["COS1"] = ControlGroup(node.unrestricted)
+    inputs = node.inputs()
+    del inputs.tree[node.group_of("tenant0")]
+    assert [uid for uid, placement in plan(inputs).placements.items() if placement.waiting] == ["tenant0"]
+
+
+def test_without_resctrl_only_the_pods_that_ask_for_something_are_degraded():
+    policy = Policy(parse_text("classes: {gold: {cache: 50%}}"), Hardware(), "resctrl is not mounted")
+    layout = plan(Inputs(policy, all_workloads(policy, [pod("gold", class_="gold"), pod("plain")]), {}))
+    assert [placement.outcome.reason for placement in layout.placements.values()] == ["NoResctrl", ""]

@@ -4,8 +4,10 @@ A `tree` maps group names to objects with `schemata`, and a `config` is the plai
 """
 
 import re
+from collections import Counter, namedtuple
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import lru_cache
 from itertools import combinations
 from math import ceil, floor
 
@@ -14,9 +16,12 @@ _KERNEL_UNITS = {"1/8 GB/s": 125_000_000, "MiB/s": 2**20}
 _KEYS = {"L3": ["cache"], "L3CODE": ["code", "cache"], "L3DATA": ["data", "cache"], "MB": ["bandwidth"]}
 _KEYS |= {"L2": ["l2"], "L2CODE": ["l2Code", "l2"], "L2DATA": ["l2Data", "l2"]}
 
+_CacheDomain = namedtuple("_CacheDomain", "ways min_ways sparse way_bytes")
 
+
+@lru_cache(4096)
 def ways_in(mask):
-    return {way for way in range(mask.bit_length()) if mask >> way & 1}
+    return frozenset(way for way in range(mask.bit_length()) if mask >> way & 1)
 
 
 def l3_ways(group):
@@ -31,8 +36,9 @@ def is_exclusive(name):
 
 def exclusive_overlaps(tree, names):
     """The pairs among these groups that share a way although one of them is exclusive."""
-    pairs = (pair for pair in combinations(names, 2) if any(map(is_exclusive, pair)))
-    return [(one, other) for one, other in pairs if l3_ways(tree[one]) & l3_ways(tree[other])]
+    pairs = [pair for pair in combinations(names, 2) if any(map(is_exclusive, pair))]
+    ways = {name: l3_ways(tree[name]) for name in set().union(*pairs)}
+    return [(one, other) for one, other in pairs if ways[one] & ways[other]]
 
 
 def ceiling_of(config, namespace):
@@ -50,17 +56,17 @@ def above_ceiling(config, hardware, namespace, tree, group, count_only=False):
     """
     ceiling, caches = ceiling_of(config, namespace), {cache.name: cache for cache in hardware.caches}
     exclusive = {cell for name in tree if _holds_exclusive_ways(name, tree, hardware) for cell in l3_ways(tree[name])}
-    above = []
+    counts, above = Counter(domain for domain, _ in exclusive), []
     for name, line in tree[group].schemata.items():
         for domain, value in line.items():
             amounts = _amounts(ceiling, name, domain)
             if name == "MB":
                 within = value <= _allowed_bandwidth(amounts, hardware.bandwidth, config.get("bandwidthCapacity"))
             elif name.startswith("L3") and (count_only or is_exclusive(group)):
-                within = len(ways_in(value)) <= len(_allowed_ways(amounts, caches[name], domain, 0))
+                within = len(ways_in(value)) <= len(_allowed_ways(amounts, _cache_domain(caches[name], domain), 0))
             else:
-                count = sum(d == domain for d, _ in exclusive) if name.startswith("L3") else 0
-                within = ways_in(value) <= _allowed_ways(amounts, caches[name], domain, count)
+                count = counts[domain] if name.startswith("L3") else 0
+                within = ways_in(value) <= _allowed_ways(amounts, _cache_domain(caches[name], domain), count)
             above += [] if within else [(name, domain)]
     return above
 
@@ -76,7 +82,7 @@ def _amounts(allocation, line, domain):
     """The amounts that could decide one value, the most specific first."""
     given = (allocation[key] for key in _KEYS[line] if key in allocation)
     by_domain = (each if isinstance(each, dict) else {"all": each} for each in given)
-    return [each[key] for each in by_domain for key in (str(domain), "all") if key in each]
+    return tuple(each[key] for each in by_domain for key in (str(domain), "all") if key in each)
 
 
 def _number_and_unit(amount):
@@ -84,7 +90,12 @@ def _number_and_unit(amount):
     return Fraction(number), unit
 
 
-def _allowed_ways(amounts, cache, domain, exclusive):
+def _cache_domain(cache, domain):
+    return _CacheDomain(cache.ways, cache.min_ways, cache.sparse, cache.way_bytes.get(domain))
+
+
+@lru_cache(4096)
+def _allowed_ways(amounts, cache, exclusive):
     pool = cache.ways - exclusive
     for amount in amounts:
         if amount.startswith("0x") or "-" in amount:
@@ -92,19 +103,19 @@ def _allowed_ways(amounts, cache, domain, exclusive):
             scaled = ([ceil(Fraction(edge * pool, cache.ways)) for edge in run] for run in runs)
             ways = {way for start, end in scaled for way in range(*_widened(start, end, cache))}
         else:
-            ways = set(range(min(_size(amount, cache, domain), pool)))
+            ways = set(range(min(_size(amount, cache), pool)))
         if ways:
             return {exclusive + way for way in ways}
     return set(range(exclusive, cache.ways))
 
 
-def _size(amount, cache, domain):
+def _size(amount, cache):
     """The number of ways, or 0 if the machine cannot convert the amount."""
     number, unit = _number_and_unit(amount)
-    if unit in _BYTES and domain not in cache.way_bytes:
+    if unit in _BYTES and not cache.way_bytes:
         return 0
     if unit in _BYTES:
-        number = number * _BYTES[unit] / cache.way_bytes[domain]
+        number = number * _BYTES[unit] / cache.way_bytes
     return max(ceil(number * cache.ways / 100 if unit == "%" else number), cache.min_ways)
 
 
@@ -124,6 +135,7 @@ def _widened(start, end, cache):
     return start, max(end, start + cache.min_ways)
 
 
+@lru_cache(4096)
 def _allowed_bandwidth(amounts, bandwidth, capacity):
     if capacity := capacity or ("20GB/s" if bandwidth.unit == "1/8 GB/s" else None):
         number, unit = _number_and_unit(capacity)

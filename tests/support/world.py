@@ -18,7 +18,7 @@ class World:
     def __init__(self, machine, config, folder=None):
         self.node = SimulatedNode(machine, config, folder, start=False)
         self.untouched_default = self.node.tree()[""].schemata
-        self.hardware, self.config = discover(self.node.kernel), config
+        self.hardware, self.config = discover(self.node.kernel), yaml.safe_load(config) or {}
         self.foreign = {}
         self.writes_until_kill = None
         self.audit = lambda: None
@@ -59,7 +59,7 @@ class World:
             self.node.cgroups.members[uid].add(self.node.threads.spawn(self.node.tids(uid)[0]))
 
     def configure(self, text):
-        self.config = text
+        self.config = yaml.safe_load(text) or {}
         self.node.configure(text)
 
     def restart(self):
@@ -149,7 +149,7 @@ class World:
 
     def assert_within_ceilings(self, uids=None, count_only=False):
         """Between two writes the shared pool may be moving, and then only the number of ways can be compared."""
-        node, config, tree = self.node, yaml.safe_load(self.config) or {}, self.node.tree()
+        node, config, tree = self.node, self.config, self.node.tree()
         for uid in node.pods if uids is None else uids & node.pods.keys():
             for group, _ in node.where(uid):
                 above = oracles.above_ceiling(config, self.hardware, node.pods[uid].namespace, tree, group, count_only)
