@@ -156,3 +156,13 @@ def test_an_edit_succeeds_on_a_full_node_when_it_frees_the_old_slot():
     node.run(pod("tenant1", cache="2ways", exclusive="true"))
     assert (node.group_of("tenant1"), node.outcome("tenant1")) == ("cachelet-exclusive-tenant1", "Applied")
     assert not [op for op in node.tap.operations if op[0] == "rmdir" and "mon_groups" in op[1]], "lost its counters"
+
+
+def test_a_pod_never_passes_through_the_default_group_on_its_way_to_a_class_that_a_reload_adds():
+    config = "exclusive: {max: 50%}\nnamespaces: [{match: ci, exclusive: true, ceiling: {cache: 0-30%}}]\n"
+    node = SimulatedNode("skx", config)
+    node.run(exclusive("a", 1, namespace="ci"), pod("a", namespace="ci", class_="gold", cache="3ways"))
+    visited = set()
+    node.tap.after = lambda *_: visited.update(group for group, _ in node.where("a"))
+    node.configure(config + "classes: {gold: {cache: 2ways}}")
+    assert (node.outcome("a"), "" in visited) == ("Applied", False)

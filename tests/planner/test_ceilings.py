@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.node import pod
-from tests.support.planning import PlannedNode
+from tests.support.planning import THREE_SLOTS, PlannedNode
 
 
 def ceilings(**by_namespace):
@@ -68,3 +68,10 @@ def test_a_rejected_pod_that_exclusive_ways_push_out_of_its_group_frees_the_slot
     node.run(pod("b", cache="3ways", exclusive="true"))
     assert (node.gets("a"), node.outcome("a")) == ("L3=18 MB=100", "Rejected EditRejected")
     assert node.groups() == [node.group_of("a"), "cachelet-exclusive-b"]
+
+
+def test_a_pod_does_not_wait_in_a_class_that_is_above_its_ceiling():
+    config = {**json.loads(ceilings(ci={"cache": "30%"})), "classes": {"gold": {"cache": "30-100%"}}}
+    node = PlannedNode(THREE_SLOTS, json.dumps(config), foreign=["COS1"])
+    node.run(pod("a", namespace="ci", class_="gold", cache="1way"))
+    assert (node.outcome("a"), node.group_of("a").startswith("cachelet-ceiling-")) == ("Degraded NoFreeSlot", True)

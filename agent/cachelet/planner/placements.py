@@ -1,6 +1,6 @@
 """Puts each workload in its group, and gives it its outcome and its phase. The phases follow lifecycle.py."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cachelet.lifecycle import ENFORCED, Enforced, Event, Phase, next_phase
@@ -71,7 +71,7 @@ class Placer:
         return replace(placement, outcome=Outcome(State.REJECTED, (note,)))
 
     def _place(self, request: ResolvedRequest, wanted: GroupRequest | None) -> Placement:
-        fallback_group = self._fallback_group(request)
+        fallback_group = next(self._fallback_groups(request), DEFAULT)
         notes = [*request.resolution.notes_at(self.layout.exclusive_ways), *request.notes]
         if wanted is None:
             static = request.static_group
@@ -86,16 +86,18 @@ class Placer:
         if self.layout.policy.unavailable and outcome.state is not State.UNMANAGED:
             outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.layout.policy.unavailable)])
         waiting, applied = bool(wanted and wanted.denied), outcome.state is State.APPLIED
-        return Placement(group, outcome, Phase.PLACED, fallback_group=fallback_group, waiting=waiting, applied=applied)
+        # Between two writes, a group that is yet to be made is no place to wait in.
+        existing = next((name for name in self._fallback_groups(request) if name in self.tree), fallback_group)
+        return Placement(group, outcome, Phase.PLACED, fallback_group=existing, waiting=waiting, applied=applied)
 
-    def _fallback_group(self, request: ResolvedRequest) -> str:
-        """The first that is within its ceiling of: its class's group, its ceiling's, and any other static group."""
+    def _fallback_groups(self, request: ResolvedRequest) -> Iterator[str]:
+        """Its class's group, its ceiling's, and then the other static groups, as far as they are within its ceiling."""
         static_groups = self.layout.policy.static_groups
         candidates = [Kind.CLASS.named(request.class_name)]
         if request.ceiling:
             candidates += [request.ceiling.group, *static_groups]
-        existing = (name for name in candidates if name in self.layout.groups and name in static_groups)
-        return next((name for name in existing if self._is_within_ceiling(name, request)), DEFAULT)
+        planned = (name for name in candidates if name in self.layout.groups and name in static_groups)
+        return (name for name in planned if self._is_within_ceiling(name, request))
 
     def _is_within_ceiling(self, name: str, request: ResolvedRequest) -> bool:
         layout = self.layout
