@@ -262,6 +262,7 @@ class Manager:
         return previous
 
     def _write_groups(self, mount: Mount, previous: Layout) -> None:
+        began = self._loop.clock()  # A group's back-off may end during this pass, after the group was skipped.
         try:
             mount.apply(self.layout, previous, leave_default=self._spec.config_pending)
         except Locked:
@@ -272,7 +273,7 @@ class Manager:
             unready = {name for name in self.layout.groups if not mount.groups.is_ready(name)}
             placements = self.layout.placements.items()
             self.check_soon(uid for uid, p in placements if p.group in unready or mount.assigner.is_misplaced(uid))
-            if delay := mount.groups.backoff.next_retry():
+            if (delay := mount.groups.backoff.next_retry(began)) is not None:
                 self._loop.later("resync", delay, self.resync)
         bandwidth = self._policy.hardware.bandwidth
         if bandwidth and max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0) > bandwidth.maximum:

@@ -55,6 +55,8 @@ class Backoff(Generic[K]):
     def failing(self) -> list[K]:
         return list(self._failures)
 
-    def next_retry(self) -> float | None:
-        """How long until the first of the keys that must still wait may be tried; None if none must."""
-        return min(filter(None, map(self.remaining, self._failures)), default=None)
+    def next_retry(self, since: float | None = None) -> float | None:
+        """How long until the first key may be tried, of those that still had to wait at `since`, by default now."""
+        since = self._clock() if since is None else since
+        waiting = (key for key, failure in self._failures.items() if failure.retry_at > since)
+        return min(map(self.remaining, waiting), default=None)

@@ -1,0 +1,30 @@
+"""Work that could not be done at once is done later, without waiting for a sweep."""
+
+import errno
+
+from tests.support.node import SimulatedNode
+
+TWO_CLASSES = "classes: {one: {cache: 25%}, two: {cache: 50%}}"
+
+
+def test_a_group_is_retried_if_its_back_off_ends_while_another_is_written():
+    node = SimulatedNode("skx")
+
+    def refuse_slowly(*operation):
+        node.now += 0.1
+        raise OSError(errno.EIO, "refused")
+
+    node.tap.before = refuse_slowly
+    node.configure(TWO_CLASSES)
+    node.tap.heal()
+    # Time passes between the last look at the second group and the end of that pass.
+    assigner = node.hook.manager.mount.assigner
+    remove_orphans = assigner.remove_orphans
+
+    def remove_orphans_slowly():
+        node.now += 0.2
+        remove_orphans()
+
+    assigner.remove_orphans = remove_orphans_slowly
+    node.wait(2)
+    assert node.groups() == ["cachelet-class-one", "cachelet-class-two"]
