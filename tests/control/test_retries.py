@@ -2,7 +2,7 @@
 
 import errno
 
-from tests.support.node import SimulatedNode
+from tests.support.node import SimulatedNode, pod
 
 TWO_CLASSES = "classes: {one: {cache: 25%}, two: {cache: 50%}}"
 
@@ -28,3 +28,14 @@ def test_a_group_is_retried_if_its_back_off_ends_while_another_is_written():
     assigner.remove_orphans = remove_orphans_slowly
     node.wait(2)
     assert node.groups() == ["cachelet-class-one", "cachelet-class-two"]
+
+
+def test_a_group_is_removed_once_its_last_pod_could_be_moved_out():
+    node = SimulatedNode("skx", TWO_CLASSES)
+    node.run(pod("a", cache="75%"))
+    node.tap.fail(errno.EIO, lambda name, path, *_: name != "write" or path.endswith("tasks"))
+    node.run(pod("a", class_="one"))
+    assert node.outcome("a") == "Degraded KernelError"
+    node.tap.heal()
+    node.wait(5)
+    assert (node.outcome("a"), node.groups()) == ("Applied", ["cachelet-class-one", "cachelet-class-two"])

@@ -315,7 +315,7 @@ class Manager:
             raise Retry  # No event tells when the runtime has made the cgroup, or an RMID is free.
 
     def _move_threads(self, mount: Mount, uid: str, work: _WorkItem) -> Assignment:
-        was_misplaced = mount.assigner.is_misplaced(uid)
+        was_misplaced, had_failed = mount.assigner.is_misplaced(uid), self._assignment(uid).write_failed
         assignment = mount.assigner.assign(uid, work.pids, backing_off=self._queue.backoff.remaining(uid) > 0)
         threads = assignment.threads
         if threads and threads.moved and work.repair and not was_misplaced:
@@ -324,6 +324,8 @@ class Manager:
             log.log(level, "repaired: moved %d threads of %s to its group", threads.moved, self._name_of(uid))
         if work.pids or (threads and threads.changing):  # A thread may have been in the middle of starting.
             self._queue.add(uid, _RECHECK)
+        if had_failed and not assignment.write_failed:  # The group that it has left can be removed or rewritten.
+            self._queue.add(NODE)
         if was_misplaced:  # Its monitoring group has changed the count of free RMIDs.
             self._loop.later("publish", 0, self._publish_node)
         return assignment
