@@ -2,6 +2,8 @@
 
 import errno
 
+import pytest
+
 from tests.support.node import SimulatedNode, pod
 
 TWO_CLASSES = "classes: {one: {cache: 25%}, two: {cache: 50%}}"
@@ -39,3 +41,15 @@ def test_a_group_is_removed_once_its_last_pod_could_be_moved_out():
     node.tap.heal()
     node.wait(5)
     assert (node.outcome("a"), node.groups()) == ("Applied", ["cachelet-class-one", "cachelet-class-two"])
+
+
+def test_an_update_that_failed_half_way_is_planned_when_it_is_sent_again(monkeypatch):
+    node = SimulatedNode("skx", "monitoring: none")
+    node.run(pod("a", cache="25%"))
+    node.restart(complete=False, report=False)
+    monkeypatch.setattr(node.cgroups, "pod_threads", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        node.run(pod("new", cache="50%"))
+    monkeypatch.undo()
+    node.run(node.pods["new"])
+    assert (node.outcome("new"), node.gets("new")) == ("Applied", "L3=3f MB=100")

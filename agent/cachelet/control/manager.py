@@ -101,10 +101,12 @@ class Manager:
         self, pods: Mapping[str, Pod | None], spec: NodeSpec, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
     ) -> None:
         """Take changed pods, None for one that is gone. The urgent ones are placed now, the rest in the background."""
-        must_plan, self._spec = self._must_read_tree or spec != self._spec, spec
+        if self._must_read_tree or spec != self._spec:
+            self._queue.add(NODE)
+        self._spec = spec
         for uid, pod in pods.items():
-            must_plan |= self._record(uid, pod, pids.get(uid, ()))
-        if must_plan:
+            self._record(uid, pod, pids.get(uid, ()))
+        if NODE in self._queue:
             self._queue.process_now(NODE)
         for uid in urgent:
             self._queue.process_now(uid)
@@ -147,11 +149,10 @@ class Manager:
         if self.mount:
             self.mount.close()
 
-    def _record(self, uid: str, pod: Pod | None, pids: Sequence[int]) -> bool:
-        """Returns whether the change needs a new plan."""
+    def _record(self, uid: str, pod: Pod | None, pids: Sequence[int]) -> None:
         before = self._pods.get(uid)
-        changed = pod is None or before is None or pod.request_part() != before.request_part()
-        if changed:
+        if pod is None or before is None or pod.request_part() != before.request_part():
+            self._queue.add(NODE)
             self._workloads.pop(uid, None)
             self._unplanned.add(uid)
         if pod:
@@ -164,7 +165,6 @@ class Manager:
             self._queue.discard(uid)
         if self.mount and self.mount.recovered:
             self._account_for(self.mount, uid, pod)
-        return changed
 
     def _process(self, key: str) -> None:
         if key == NODE:
