@@ -4,6 +4,7 @@ import errno
 
 import pytest
 
+from cachelet.control.store import Locked, Store
 from tests.support.node import SimulatedNode, pod
 
 TWO_CLASSES = "classes: {one: {cache: 25%}, two: {cache: 50%}}"
@@ -52,4 +53,22 @@ def test_an_update_that_failed_half_way_is_planned_when_it_is_sent_again(monkeyp
         node.run(pod("new", cache="50%"))
     monkeypatch.undo()
     node.run(node.pods["new"])
+    assert (node.outcome("new"), node.gets("new")) == ("Applied", "L3=3f MB=100")
+
+
+def test_a_sweep_under_another_process_lock_degrades_only_the_pods_that_need_a_write(monkeypatch):
+    node = SimulatedNode("skx")
+    node.run(pod("placed", cache="25%"))
+
+    def refuse(*_):
+        raise Locked
+
+    node.tap.before = refuse
+    monkeypatch.setattr(Store, "lock_is_free", lambda _: False)
+    node.run(pod("new", cache="50%"))
+    node.sweep()
+    assert (node.outcome("placed"), node.outcome("new")) == ("Applied", "Degraded Locked")
+    node.tap.heal()
+    monkeypatch.undo()
+    node.wait(1)
     assert (node.outcome("new"), node.gets("new")) == ("Applied", "L3=3f MB=100")

@@ -299,7 +299,7 @@ class Manager:
             self._publish_pod(uid)
             return
         try:
-            if self._locked_out:
+            if self._locked_out and self._awaits_write(mount, uid):
                 raise Locked
             assignment = self._move_threads(mount, uid, work)
         except Locked:
@@ -313,6 +313,9 @@ class Manager:
             raise Retry(f"{self._name_of(uid)}: {assignment.problem}")
         if assignment.cgroup is None or assignment.unmonitored:
             raise Retry  # No event tells when the runtime has made the cgroup, or an RMID is free.
+
+    def _awaits_write(self, mount: Mount, uid: str) -> bool:
+        return mount.assigner.is_misplaced(uid) or not mount.groups.is_ready(self._assignment(uid).group)
 
     def _move_threads(self, mount: Mount, uid: str, work: _WorkItem) -> Assignment:
         was_misplaced, had_failed = mount.assigner.is_misplaced(uid), self._assignment(uid).write_failed
