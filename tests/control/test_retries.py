@@ -4,6 +4,7 @@ import errno
 
 import pytest
 
+from cachelet.control.reconciler import Reconciler
 from cachelet.control.store import Locked, Store
 from tests.support.node import SimulatedNode, pod
 
@@ -72,3 +73,15 @@ def test_a_sweep_under_another_process_lock_degrades_only_the_pods_that_need_a_w
     monkeypatch.undo()
     node.wait(1)
     assert (node.outcome("new"), node.gets("new")) == ("Applied", "L3=3f MB=100")
+
+
+def test_the_cgroup_of_a_pod_that_no_source_has_reported_is_watched_for_execs(monkeypatch):
+    node = SimulatedNode("skx")
+    node.run(pod("a", cache="25%"), pod("b", cache="50%"))
+    watched = {}
+    monkeypatch.setattr(Reconciler, "follow_cgroup", lambda _, uid, folder: watched.update({uid: folder}))
+    node.restart(complete=False, report=False)
+    assert watched == {"a": "a", "b": "b"}
+    node.complete = True
+    node.send({"a": node.pods["a"]})
+    assert watched == {"a": "a", "b": None}

@@ -360,7 +360,7 @@ class Manager:
         state = NodeState(
             layout=layout,
             schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
-            held={uid: self._assignment(uid).group for uid in layout.placements.keys() - self._pods.keys()},
+            held={uid: self._assignment(uid) for uid in layout.placements.keys() - self._pods.keys()},
             problems=tuple(filter(None, (*problems, self._error, LOCKED if self._locked_out else ""))),
             free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
             config_pending=self._spec.config_pending,

@@ -25,7 +25,7 @@ def node_report(state: NodeState, exec_events: str) -> NodeStatus:
     return NodeStatus(
         **asdict(replace(describe_node(layout, state.schemata), problems=state.problems)),
         rmids=RmidCounts(layout.policy.hardware.rmids, state.free_rmids),
-        held={uid: HeldPod(label(group)) for uid, group in state.held.items()},
+        held={uid: HeldPod(label(assignment.group)) for uid, assignment in state.held.items()},
         exec_events=exec_events,
         planner=PlannerState(
             config=json.dumps(config.document, separators=(",", ":")),

@@ -26,7 +26,7 @@ class PodState:
 class NodeState:
     layout: Layout
     schemata: Mapping[str, Schemata]  # of every group, as the kernel has them
-    held: Mapping[str, str]  # the group of each pod that no source has reported yet, by uid
+    held: Mapping[str, Assignment]  # of each pod that no source has reported yet, by uid
     problems: tuple[str, ...]
     free_rmids: int
     config_pending: bool

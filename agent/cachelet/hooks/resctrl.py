@@ -35,6 +35,7 @@ class ResctrlHook:
         if exec_events is ExecEvents.AUTO and cgroups.is_plain_tree():
             exec_events = ExecEvents.INOTIFY  # The kernel does not know these pods, so its exec events name none.
         self.loop, self._status = loop, status
+        self._held: set[str] = set()  # the pods that were found at the start, and that no source has reported
         listeners = Listeners(self._pod_changed, self._node_changed, self._foreign_change)
         self.manager = Manager(loop, fs, cgroups, backup, status.counts, listeners, explain_absence)
         self._reconciler = Reconciler(loop, self.manager, status.counts, exec_events)
@@ -65,6 +66,9 @@ class ResctrlHook:
         self._status.set_report(self.name, uid, pod_report(state) if state else None)
 
     def _node_changed(self, state: NodeState) -> None:
+        for uid in self._held | state.held.keys():  # Once a pod is reported, `_pod_changed` follows it again.
+            self._reconciler.follow_cgroup(uid, state.held[uid].cgroup if uid in state.held else None)
+        self._held = set(state.held)
         self._status.set_resctrl(node_report(state, self._reconciler.exec_events.value))
 
     def _foreign_change(self) -> None:
