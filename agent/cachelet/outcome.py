@@ -64,7 +64,7 @@ _RANK = {state: rank for rank, state in enumerate(State)}
 @dataclass(frozen=True, slots=True)
 class Outcome:
     state: State
-    notes: tuple[Note, ...] = ()  # the gravest first
+    notes: tuple[Note, ...] = ()  # the most severe first
 
     @property
     def reason(self) -> str:

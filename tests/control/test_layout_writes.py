@@ -70,10 +70,10 @@ def test_the_default_group_returns_to_what_its_owner_set_even_if_the_pod_went_wh
 def test_a_thread_of_no_pod_is_moved_out_of_exclusive_ways():
     node = SimulatedNode("skx", CONFIG)
     node.run(exclusive("a", 3))
-    stranger = node.threads.spawn()
-    node.kernel.write("cachelet-exclusive-a/tasks", f"{stranger}\n")
+    unknown_thread = node.threads.spawn()
+    node.kernel.write("cachelet-exclusive-a/tasks", f"{unknown_thread}\n")
     node.wait()
-    assert (node.membership(stranger), node.group_of("a")) == (("", ""), "cachelet-exclusive-a")
+    assert (node.membership(unknown_thread), node.group_of("a")) == (("", ""), "cachelet-exclusive-a")
 
 
 def test_a_foreign_group_on_the_ways_is_named():

@@ -14,18 +14,18 @@ class Watched:
     def __init__(self, gated=True):
         self.node, self.condition, self._gated = SimulatedNode(), None, gated
 
-    def verdict(self, starting=False):
+    def describe_condition(self, starting=False):
         self.condition = wanted(self.node.status.pod("a"), self.condition, self._gated, starting)
         return self.condition and f"{self.condition.status} {self.condition.reason}"
 
     def after(self, threads=2, **annotations):
         self.node.run(pod("a", **annotations), threads=threads)
-        return self.verdict()
+        return self.describe_condition()
 
 
-@pytest.mark.parametrize(("gated", "verdict"), [(False, None), (True, "True Unmanaged")])
-def test_an_ordinary_pod_has_a_condition_only_for_its_gate(gated, verdict):
-    assert Watched(gated).after() == verdict
+@pytest.mark.parametrize(("gated", "expected"), [(False, None), (True, "True Unmanaged")])
+def test_an_ordinary_pod_has_a_condition_only_for_its_gate(gated, expected):
+    assert Watched(gated).after() == expected
 
 
 def test_a_pod_that_had_a_condition_keeps_one():
@@ -40,8 +40,8 @@ def test_a_gate_stays_shut_until_there_are_threads_to_place():
 def test_a_gate_is_shut_while_a_container_is_yet_to_start():
     watched = Watched()
     watched.node.run(pod("a", cache="2ways"))
-    verdicts = [watched.verdict(starting) for starting in (True, False, True, False)]
-    assert verdicts == [None, "True Applied", "False Placing", "True Applied"]
+    conditions = [watched.describe_condition(starting) for starting in (True, False, True, False)]
+    assert conditions == [None, "True Applied", "False Placing", "True Applied"]
 
 
 def test_a_gate_is_shut_while_the_kernel_refuses_the_threads():
@@ -50,7 +50,7 @@ def test_a_gate_is_shut_while_the_kernel_refuses_the_threads():
     assert watched.after(cache="2ways") == "False KernelError"
     watched.node.tap.heal()
     watched.node.wait(5)
-    assert watched.verdict() == "True Applied"
+    assert watched.describe_condition() == "True Applied"
 
 
 def test_a_gate_shuts_when_another_tool_takes_a_thread():
@@ -59,7 +59,7 @@ def test_a_gate_shuts_when_another_tool_takes_a_thread():
     watched.node.kernel.mkdir("COS1")
     watched.node.kernel.write("COS1/tasks", f"{watched.node.tids('a')[0]}\n")
     watched.node.sweep()
-    assert watched.verdict() == "False ForeignGroup"
+    assert watched.describe_condition() == "False ForeignGroup"
 
 
 def test_a_pod_that_gets_only_a_part_is_told_so():
@@ -80,7 +80,7 @@ def test_a_mistyped_edit_unreadies_no_pod_even_after_a_restart(before):
     watched.node.restart(complete=False, report=False)
     watched.node.complete = True
     watched.node.send(watched.node.pods)
-    watched.verdict()
+    watched.describe_condition()
     assert watched.condition == condition
 
 

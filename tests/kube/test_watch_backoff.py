@@ -16,12 +16,12 @@ from cachelet.service.backoff import Backoff
     ids=["unavailable", "forbidden"],
 )
 def test_the_delay_doubles_up_to_a_limit_and_varies_by_up_to_half(status, delays, monkeypatch):
-    waits, troubles = [], []
+    waits, problems = [], []
     monkeypatch.setattr(watch_module, "Backoff", partial(Backoff, clock=lambda: 100 * len(waits)))
     monkeypatch.setattr("random.uniform", max)
     api = Mock(**{"pages.side_effect": ApiError(status, "no")})
-    watch = watch_module.Watch(api, "/api/v1/pods", dict, Mock(), on_trouble=troubles.append)
+    watch = watch_module.Watch(api, "/api/v1/pods", dict, Mock(), on_problem=problems.append)
     monkeypatch.setattr(watch._stopping, "wait", lambda seconds: waits.append(seconds) or len(waits) == len(delays))
     watch._run()
     assert waits == [delay * 1.5 for delay in delays]
-    assert troubles == ["cannot watch pods: no"]
+    assert problems == ["cannot watch pods: no"]

@@ -112,12 +112,12 @@ def test_a_broken_watch_resumes_without_a_list(maps, relay):
         maps.make("b")
         relay.refusing = False
         maps.become("b")
-        assert (maps.lists, watch.trouble) == (1, "")
+        assert (maps.lists, watch.problem) == (1, "")
 
 
 def test_a_silent_connection_is_given_up(maps, relay):
     with maps.watched(relay.kubeconfig, silence=1) as watch:
-        wait_until_equal(lambda: watch.trouble, "")
+        wait_until_equal(lambda: watch.problem, "")
         relay.freeze()
         maps.make("a")
         maps.become("a")

@@ -20,19 +20,19 @@ def test_the_documented_hook_applies_repairs_follows_edits_and_rejects(tmp_path)
         pod = Pod("web", "default", "web", cgroup_parent="/kubepods/podweb")
         agent.dispatcher.pod_running(Source.NRI, replace(pod, annotations={"example.com/idle": value}))
 
-    def verdict():
+    def state_and_grant():
         status = agent.status.pod("web")
         return status and (status.state, status.granted)
 
     with RunningHooks(tmp_path, [hook], sweep_interval=0.05) as agent:
         annotate("true")
-        wait_until_equal(verdict, ("Applied", "idle=1"))
+        wait_until_equal(state_and_grant, ("Applied", "idle=1"))
         idle.write_text("0")
         wait_until_equal(idle.read_text, "1")
         annotate("false")
         wait_until_equal(idle.read_text, "0")
         annotate("maybe")
-        wait_until_equal(verdict, ("Rejected", ""))
+        wait_until_equal(state_and_grant, ("Rejected", ""))
         assert (hook.describe(), hook.describe_pod("web"), hook.objection("web")) == ({}, {}, None)
         agent.dispatcher.pod_stopped(Source.NRI, "web")
         wait_until_equal(lambda: hook.report("web"), None)

@@ -89,7 +89,7 @@ class Manager:
         self._workloads: dict[str, tuple[Workload, ...]] = {}  # by uid, for this policy
         self._unconfirmed = Unconfirmed()
         self.layout = Layout(self._policy)
-        # How it went.
+        # What the kernel made of the plan.
         self.mount: Mount | None = None
         self._must_read_tree = True
         self._locked_out = False
@@ -112,7 +112,7 @@ class Manager:
             self._queue.process_now(uid)
 
     def resync(self, remount: bool = False) -> None:
-        """Read the hardware and the tree, and plan again. `remount` also drops all that inotify has told."""
+        """Read the hardware and the tree, and plan again. `remount` first forgets the tree and its watches."""
         if remount:
             self._unmount()
         self._must_read_tree = True
@@ -281,7 +281,7 @@ class Manager:
 
     def _write_failed(self, mount: Mount, error: OSError) -> str:
         self._counts.errors += 1
-        return f"cannot tidy resctrl: {mount.store.explain(error)}"
+        return f"cannot clean up resctrl: {mount.store.explain(error)}"
 
     def _wait_for_lock(self) -> None:
         def retry() -> None:

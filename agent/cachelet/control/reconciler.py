@@ -87,7 +87,7 @@ class Reconciler:
             self._manager.check_soon([uid], "exec")
 
     def _check_schemata(self) -> None:
-        """A domain that comes online has every group at its maximum, and no event tells."""
+        """A domain that comes online has every group at its maximum, and causes no event."""
         if (mount := self._manager.mount) and not mount.store.schemata_are_current():
             self._manager.resync()
 

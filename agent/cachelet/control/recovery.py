@@ -50,7 +50,7 @@ class RecoveredState:
         self._pods.pop(uid, None)
 
     def forget_ended(self, pods: Mapping[str, Pod]) -> None:
-        """Let go of what has no threads left, as some sources never give a complete list."""
+        """Forget the pods and groups that have no threads left, as some sources never give a complete list."""
         fs = self._store.fs
         for uid, found in list(self._pods.items()):
             monitor = names.monitor_for(uid) if found.monitored else ""
@@ -61,7 +61,7 @@ class RecoveredState:
         self._groups_without_pods = set()
 
     def confirm(self, pods: Mapping[str, Pod], complete: bool, config_pending: bool) -> Unconfirmed:
-        """Let go of what the sources have accounted for, and return the rest."""
+        """Forget what the sources have accounted for, and return the rest."""
         for uid in list(self._pods):
             accounted_for = not pods[uid].provisional if uid in pods else complete
             if accounted_for:

@@ -1,4 +1,4 @@
-"""RMIDs in limbo, which is the kernel's word for those that are freed but cannot be used yet.
+"""RMIDs in limbo, which is the kernel's term for those that are freed but cannot be used yet.
 
 The kernel holds a freed RMID until its cache lines are fewer than a threshold. That can take any time, and nothing
 shows when it ends, so no count of ours can be sure of a free one. Raising the threshold for a moment frees them all,

@@ -1,4 +1,4 @@
-"""Where the sources meet the hooks. It answers a runtime on time whatever the hooks do, and they finish later."""
+"""The dispatcher sends the sources' pods to every hook. It answers a runtime on time, even if a hook is late."""
 
 import logging
 import threading
@@ -100,7 +100,7 @@ class Dispatcher:
 
     def container_creating(self, source: Source, pod: Pod) -> str | None:
         may_refuse = self._node.config.fail
-        # Over gRPC this is the last call before the container runs. NRI has a better one to wait in.
+        # Over gRPC this is the last call before the container runs. Over NRI we wait in StartContainer instead.
         if not may_refuse and source is not Source.GRPC:
             self.pod_running(source, pod)
             return None

@@ -102,7 +102,7 @@ class Registry:
 
 
 def _filled(pod: Pod, other: Pod | None) -> Pod:
-    """A pod, with what only another report of it knew."""
+    """`pod`, with the fields that it leaves empty taken from another report of it."""
     if other is None or other is pod:
         return pod
     lacking = {name: getattr(other, name) for name in _FILLED if getattr(other, name) and not getattr(pod, name)}

@@ -17,7 +17,7 @@ class NodeReservations:
         self._known: dict[str, CacheReservation] = {}
         self._held: list[Reservation] | None = None
         selector = f"status.nodeName={node}"
-        self.watch = Watch(api, COLLECTION, read_reservation, self, fields=selector, on_trouble=self._watch_changed)
+        self.watch = Watch(api, COLLECTION, read_reservation, self, fields=selector, on_problem=self._watch_changed)
 
     def listed(self, items: list[CacheReservation]) -> None:
         self._known = {item.uid: item for item in items}

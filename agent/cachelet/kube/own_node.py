@@ -23,12 +23,12 @@ class OwnNode:
         self._not_found = f"there is no Node named {name}; check --node-name"
         self.node: Node | None = None
         selector = f"metadata.name={name}"
-        self.watch = Watch(api, path_of("v1", "nodes"), _read, self, fields=selector, on_trouble=self._report)
+        self.watch = Watch(api, path_of("v1", "nodes"), _read, self, fields=selector, on_problem=self._report)
 
     def missing(self) -> str:
         """Why the Node is not known; empty if it is."""
         if not self.watch.synced.is_set():
-            return f"the Node is not known yet: {self.watch.trouble}"
+            return f"the Node is not known yet: {self.watch.problem}"
         return "" if self.node else self._not_found
 
     def listed(self, items: list[Node]) -> None:

@@ -32,13 +32,13 @@ class PodSource:
             partial(read_pod, keep=dispatcher.reads),
             self,
             fields=f"spec.nodeName={node},{UNFINISHED}",
-            on_trouble=self._link_changed,
+            on_problem=self._link_changed,
         )
-        dispatcher.link_changed(Source.API, False, self.watch.trouble)
+        dispatcher.link_changed(Source.API, False, self.watch.problem)
 
     def missing(self) -> str:
         """Why the pods are not known; empty if they are."""
-        return "" if self.watch.synced.is_set() else f"the pods are not known yet: {self.watch.trouble}"
+        return "" if self.watch.synced.is_set() else f"the pods are not known yet: {self.watch.problem}"
 
     def listed(self, items: list[ApiPod]) -> None:
         pods: dict[str, ApiPod] = {}

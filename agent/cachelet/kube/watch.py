@@ -47,16 +47,16 @@ class Watch(Generic[T]):
         *,
         fields: str = "",
         labels: str = "",
-        on_trouble: Callable[[str], object] = lambda trouble: None,
+        on_problem: Callable[[str], object] = lambda problem: None,
         silence: float = SILENCE,
     ) -> None:
         """`convert` keeps what is needed of each object, so that a long list is never in memory whole.
 
-        `fields` and `labels` are selectors. `on_trouble` is given each new value of `trouble`.
+        `fields` and `labels` are selectors. `on_problem` is given each new value of `problem`.
         """
         self._api, self._path, self._convert, self._consumer = api, path, convert, consumer
         self._selectors = {"fieldSelector": fields, "labelSelector": labels}
-        self._on_trouble, self._silence = on_trouble, silence
+        self._on_problem, self._silence = on_problem, silence
         self._name = path.rpartition("/")[2]
         self._version = ""  # The watch resumes from here. It is empty while a list is needed.
         self._stream: Stream | None = None
@@ -64,7 +64,7 @@ class Watch(Generic[T]):
         self._backoff: Backoff[str] = Backoff(first=_FIRST_DELAY, jitter=0.5)
         self.synced = threading.Event()  # It is set for good once the consumer has had a list.
         self.error: ApiError | None = None  # This is the last attempt's error.
-        self.trouble = "connecting"  # It is empty while the consumer is up to date.
+        self.problem = "connecting"  # It is empty while the consumer is up to date.
 
     def start(self) -> None:
         threading.Thread(target=self._run, name=f"watch {self._name}", daemon=True).start()
@@ -134,13 +134,13 @@ class Watch(Generic[T]):
                 self._consumer.changed(self._convert(found))
             self._version = found["metadata"]["resourceVersion"]
 
-    def _report(self, error: ApiError | None, trouble: str) -> None:
+    def _report(self, error: ApiError | None, problem: str) -> None:
         before, self.error = self.error, error
-        if trouble == self.trouble:
+        if problem == self.problem:
             return
         if error and not (before and before.status == error.status):
-            log.warning("%s; retrying with back-off", trouble)
-        elif before and not trouble:
+            log.warning("%s; retrying with back-off", problem)
+        elif before and not problem:
             log.info("watching %s again", self._name)
-        self.trouble = trouble
-        self._on_trouble(trouble)
+        self.problem = problem
+        self._on_problem(problem)

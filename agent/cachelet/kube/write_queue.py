@@ -53,7 +53,7 @@ class WriteQueue(Generic[K]):
             self._thread.join(timeout)
 
     def add(self, key: K, delay: float = 0.0) -> None:
-        """Safe from any thread, and never blocks. Of two delays for one key, the one that ends first stands."""
+        """Safe from any thread, and never blocks. Of two delays for one key, the one that ends first is kept."""
         self._queue.add_threadsafe(key, delay)
 
     def _pause(self) -> float:

@@ -1,4 +1,4 @@
-"""The one thread that reads counters. However many ask, there is one reading at a time, and it serves for a while."""
+"""The one thread that reads counters. Concurrent callers share one reading, which is cached for a short time."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from cachelet.resctrl.port import Resctrl
 from cachelet.service.loop import EventLoop
 from cachelet.status.store import StatusStore
 
-FRESH = 0.5  # seconds for which a reading serves, at least
+FRESH = 0.5  # the least time for which a reading is cached, in seconds
 TIMEOUT = 5.0  # half of Prometheus's default timeout
 # Every read takes resctrl's one mutex and interrupts a CPU, so a large node rests this many times as long as it read.
 _REST = 9

@@ -1,4 +1,4 @@
-"""The config in force: the file as it last was when good, as it applies to this node."""
+"""The config in force: the last valid content of the file, with this node's overrides applied."""
 
 import logging
 import os
@@ -53,7 +53,7 @@ class LiveConfig:
         return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def poll(self) -> bool:
-        """Returns whether the file has stood still. Only then it counts: half-written, it may be a valid config."""
+        """Returns whether the file is as at the last poll. Only then is it loaded, as half a file may be valid."""
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
         if settled and signature != self._loaded and self.reloadable:

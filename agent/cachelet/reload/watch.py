@@ -10,7 +10,7 @@ from inotify_simple import INotify, flags
 from cachelet.service.loop import EventLoop
 
 BUSY_INTERVAL = 0.5
-QUIET_INTERVAL = 30.0  # for what no event tells of: a network file system, or a link further up the path
+QUIET_INTERVAL = 30.0  # for changes that cause no event: a network file system, or a link further up the path
 _CHANGES = flags.MODIFY | flags.ATTRIB | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 
 
@@ -34,7 +34,10 @@ class ConfigWatch:
             self._look_soon()
 
     def _watch(self) -> bool:
-        """Anew each time, as a link may lead elsewhere by now. A file that is mounted alone has only its own events."""
+        """Set up the watches again, as a symlink may have changed. Returns whether that worked.
+
+        The file is watched besides its folder, which gets no events for a file that is bind-mounted.
+        """
         self.close()
         with suppress(OSError):
             self._inotify = INotify()

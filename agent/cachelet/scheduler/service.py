@@ -153,7 +153,7 @@ class Scheduler:
     def _why_unready(self) -> list[str]:
         """A replica that stands by counts as ready, or it would block a roll-out."""
         if self._lease and self._standing_by():
-            return [] if self._lease.watch.synced.is_set() else [f"the lease is not known: {self._lease.watch.trouble}"]
+            return [] if self._lease.watch.synced.is_set() else [f"the lease is not known: {self._lease.watch.problem}"]
         return self._why_inactive()
 
     def _expire(self) -> None:

@@ -29,7 +29,7 @@ class RequiredWatch(Watch[T]):
         not_installed = self.error is not None and self.error.status == HTTPStatus.NOT_FOUND
         if self.synced.is_set() or not_installed:
             return []
-        return [f"the {self._plural} are not known yet: {self.trouble}"]
+        return [f"the {self._plural} are not known yet: {self.problem}"]
 
 
 class _CacheWriter(Generic[T]):

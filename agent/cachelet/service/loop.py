@@ -54,7 +54,7 @@ class EventLoop:
         return 0.0 if since is None else self.clock() - since
 
     def later(self, key: Hashable, delay: float, job: Job) -> None:
-        """Set a timer. If one with this key is set already, the earlier of the two stands."""
+        """Set a timer. If one with this key is set already, the earlier of the two is kept."""
         due = self.clock() + delay
         if key not in self._timers or due < self._timers[key][0]:
             self._timers[key] = (due, job)

@@ -35,13 +35,13 @@ class WorkQueue(Generic[K]):
         self._loop, self._process, self._pause = loop, process, pause
         self.backoff: Backoff[K] = backoff or Backoff(loop.clock)
         self._ready: dict[K, None] = {}  # oldest first
-        self._errors: dict[K, str] = {}  # the unexpected exception that was last logged for each key
+        self._errors: dict[K, tuple[type, str]] = {}  # the unexpected exception that was last logged for each key
 
     def __contains__(self, key: K) -> bool:
         return key in self._ready
 
     def add(self, key: K, delay: float = 0.0) -> None:
-        """Of two delays for one key, the one that ends first stands."""
+        """Of two delays for one key, the one that ends first is kept."""
         if delay:
             self._loop.later((self, "delayed", key), delay, partial(self.add, key))
         else:
@@ -60,8 +60,8 @@ class WorkQueue(Generic[K]):
             self.retry(key, str(failure), failure.longest)
         except Exception as error:
             self.retry(key)
-            if self._errors.get(key) != repr(error):
-                self._errors[key] = repr(error)
+            if self._errors.get(key) != (logged := (type(error), str(error))):
+                self._errors[key] = logged
                 self._loop.log_error(error)
         else:
             self._forget_failure(key)

@@ -21,8 +21,8 @@ def readiness(status: NodeStatus, missing: Sequence[str]) -> http.Reply:
     if (nri := status.sources.get(Source.NRI)) and not nri.connected:
         warnings.append(f"no link to NRI: {nri.detail}")
     for part, lines in status.problems_by_part.items():
-        if part not in (RESCTRL, CONFIG, MONITOR):  # The monitor's name pods, and this port asks for no credentials.
+        if part not in (RESCTRL, CONFIG, MONITOR):  # The monitor's problems name pods, and anyone may read this.
             warnings += lines
-    unsaid = (line for line in warnings if not any(line in said for said in missing))
+    remaining = (line for line in warnings if not any(line in reason for reason in missing))
     reply = http.verdict([printable(line) for line in missing])
-    return reply._replace(body=reply.body + "".join(f"warning: {printable(line)}\n" for line in unsaid).encode())
+    return reply._replace(body=reply.body + "".join(f"warning: {printable(line)}\n" for line in remaining).encode())

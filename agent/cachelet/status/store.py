@@ -52,7 +52,7 @@ class AgentIdentity(NamedTuple):
 
 @dataclass
 class Counts:
-    """Each field is raised by one thread, or under the dispatcher's lock."""
+    """Each field is incremented by one thread, or under the dispatcher's lock."""
 
     missed_deadlines: int = 0
     refusals: int = 0
@@ -160,7 +160,7 @@ class StatusStore:
             self.set_problems(f"{hook} hook", [message])
 
     def count_overdue(self, uid: str, change: int) -> None:
-        """Count the hooks that have yet to deal with a container which was let go at the deadline."""
+        """Count the hooks that have yet to deal with a container that started anyway at the deadline."""
         with self._lock:
             self._overdue += {uid: change}  # This drops a count of 0.
             self._refresh(uid)
@@ -213,7 +213,7 @@ class StatusStore:
         self._notify(uid)
 
     def _merge(self, pod: Pod) -> PodStatus | None:
-        """A pod's state is the gravest of its hooks' states, and it has all their notes."""
+        """A pod's state is the most severe of its hooks' states, and it has all their notes."""
         reports = []
         for hook in self._reports:
             report = self.report(hook, pod.uid)

@@ -35,7 +35,7 @@ class Informer(Generic[T]):
         with self._lock:
             if self._watch is None:
                 self.state = State.LOADING
-                self._watch = Watch(self._api, self._path, self._read, self, on_trouble=self._set_problem)
+                self._watch = Watch(self._api, self._path, self._read, self, on_problem=self._set_problem)
                 self._watch.start()
 
     def stop(self) -> None:
