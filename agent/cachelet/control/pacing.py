@@ -17,6 +17,7 @@ class Backoff:
 
     def clear(self, key: str) -> None:
         self._failures.forget(key)
+        self._loop.cancel((self, key))
 
     def must_wait(self, key: str) -> bool:
         return self._failures.remaining(key) > 0
