@@ -8,13 +8,13 @@ from cachelet.service.loop import EventLoop
 from tests.support.node import SimulatedNode, pod
 
 
-class ForgivingNode(SimulatedNode):
+class ErrorLoggingNode(SimulatedNode):
     loop_class = EventLoop
 
 
 @pytest.fixture
 def node():
-    node = ForgivingNode("skx")
+    node = ErrorLoggingNode("skx")
     node.run(pod("old", cache="50%"))
     return node
 

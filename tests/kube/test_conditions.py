@@ -8,7 +8,7 @@ from cachelet.kube.conditions import wanted
 from tests.support.node import SimulatedNode, pod
 
 
-class Watched:
+class PodWithCondition:
     """A node whose pod `a` keeps its condition, as the API server would."""
 
     def __init__(self, gated=True):
@@ -25,27 +25,27 @@ class Watched:
 
 @pytest.mark.parametrize(("gated", "expected"), [(False, None), (True, "True Unmanaged")])
 def test_an_ordinary_pod_has_a_condition_only_for_its_gate(gated, expected):
-    assert Watched(gated).after() == expected
+    assert PodWithCondition(gated).after() == expected
 
 
 def test_a_pod_that_had_a_condition_keeps_one():
-    watched = Watched(gated=False)
+    watched = PodWithCondition(gated=False)
     assert [watched.after(cache="2ways"), watched.after()] == ["True Applied", "True Unmanaged"]
 
 
 def test_a_gate_stays_shut_until_there_are_threads_to_place():
-    assert Watched().after(cache="2ways", threads=0) is None
+    assert PodWithCondition().after(cache="2ways", threads=0) is None
 
 
 def test_a_gate_is_shut_while_a_container_is_yet_to_start():
-    watched = Watched()
+    watched = PodWithCondition()
     watched.node.run(pod("a", cache="2ways"))
     conditions = [watched.describe_condition(starting) for starting in (True, False, True, False)]
     assert conditions == [None, "True Applied", "False Placing", "True Applied"]
 
 
 def test_a_gate_is_shut_while_the_kernel_refuses_the_threads():
-    watched = Watched()
+    watched = PodWithCondition()
     watched.node.tap.fail(errno.EIO, lambda kind, path, *_: kind == "write" and path.endswith("tasks"))
     assert watched.after(cache="2ways") == "False KernelError"
     watched.node.tap.heal()
@@ -54,7 +54,7 @@ def test_a_gate_is_shut_while_the_kernel_refuses_the_threads():
 
 
 def test_a_gate_shuts_when_another_tool_takes_a_thread():
-    watched = Watched()
+    watched = PodWithCondition()
     assert watched.after(cache="2ways") == "True Applied"
     watched.node.kernel.mkdir("COS1")
     watched.node.kernel.write("COS1/tasks", f"{watched.node.tids('a')[0]}\n")
@@ -63,17 +63,17 @@ def test_a_gate_shuts_when_another_tool_takes_a_thread():
 
 
 def test_a_pod_that_gets_only_a_part_is_told_so():
-    assert Watched().after(cache="99ways") == "False TooLarge"
+    assert PodWithCondition().after(cache="99ways") == "False TooLarge"
 
 
 def test_a_pod_that_was_created_mistyped_is_not_ready():
-    watched = Watched()
+    watched = PodWithCondition()
     assert [watched.after(cache="oops"), watched.after(cache="2ways")] == ["False InvalidAnnotation", "True Applied"]
 
 
 @pytest.mark.parametrize("before", [{}, {"cache": "2ways"}, {"bandwidth": "30%"}])
 def test_a_mistyped_edit_unreadies_no_pod_even_after_a_restart(before):
-    watched = Watched()
+    watched = PodWithCondition()
     watched.after(**before)
     assert watched.after(cache="oops") == "True EditRejected"
     assert "oops" in (condition := watched.condition).message
@@ -85,12 +85,12 @@ def test_a_mistyped_edit_unreadies_no_pod_even_after_a_restart(before):
 
 
 def test_a_mistyped_edit_does_not_ready_a_degraded_pod():
-    watched = Watched()
+    watched = PodWithCondition()
     watched.after(cache="99ways")
     assert watched.after(cache="oops").startswith("False ")
 
 
 def test_a_long_value_makes_no_long_message():
-    watched = Watched()
+    watched = PodWithCondition()
     watched.after(**{f"{'é' * 50}{n}": "1" for n in range(100)}, cache="2ways")
     assert 0 < len(watched.condition.message.encode()) <= 1024

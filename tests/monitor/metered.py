@@ -1,4 +1,4 @@
-"""A node in memory whose counters a test can drive, or dictate file by file."""
+"""A node in memory whose counters a test can drive, or stub_counters file by file."""
 
 import json
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ from tests.support.node import SimulatedNode
 TRAFFIC, OCCUPANCY = Channel(Quantity.TRAFFIC, 0), Channel(Quantity.OCCUPANCY, 0)
 
 
-class Dictated:
+class StubbedResctrl:
     """resctrl as the monitor sees it. A file in `texts` reads as that, or raises it."""
 
     def __init__(self, kernel):
@@ -37,7 +37,7 @@ class Dictated:
 class MeteredNode(SimulatedNode):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.fs, self.verdicts = Dictated(self.kernel), []
+        self.fs, self.verdicts = StubbedResctrl(self.kernel), []
         self.reader = UsageReader(self.fs, lambda: self.now)
         self.limits = LimitWatch(self.fs, lambda: self.now)
         self.warnings = []  # the events that the pods get, each as a uid and a message
@@ -59,7 +59,7 @@ class MeteredNode(SimulatedNode):
             self.threads.run(self.tids(uid)[0], count * seconds)
         self.now += seconds
 
-    def dictate(self, uid, text, counter="mbm_total_bytes", whole_group=False):
+    def stub_counters(self, uid, text, counter="mbm_total_bytes", whole_group=False):
         ((control, monitor),) = self.where(uid)
         self.fs.texts[path_of(control, "" if whole_group else monitor, f"mon_data/mon_L3_00/{counter}")] = text
 

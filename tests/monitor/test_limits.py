@@ -23,7 +23,7 @@ class Capped(MeteredNode):
         for rate in rates:
             self.work(seconds := self.limits.interval)
             self._count += round((rate or 0) * GB * seconds)
-            self.dictate("a", "Unavailable" if rate is None else self._count, whole_group=self._per_group)
+            self.stub_counters("a", "Unavailable" if rate is None else self._count, whole_group=self._per_group)
             self.check_limits()
         return [verdict.problem for verdict in self.verdicts if verdict.problem] if self.verdicts else None
 
@@ -86,7 +86,7 @@ def test_a_limit_that_meters_a_class_is_told_to_all_its_pods():
     node = MeteredNode("amd", "namespaces: [{match: [ci], ceiling: {bandwidth: 10GB/s}}]")
     node.run(pod("a", "ci"), pod("b", "ci"))
     for count in range(4):
-        node.dictate("a", count * 40 * GB, whole_group=True)
+        node.stub_counters("a", count * 40 * GB, whole_group=True)
         node.work()
         node.check_limits()
     assert sorted(uid for uid, _ in node.warnings) == ["a", "b"]

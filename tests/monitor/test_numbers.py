@@ -32,8 +32,8 @@ def bandwidth(node, name="default/a"):
 def test_a_counter_that_is_no_number_is_absent(text):
     node = MeteredNode()
     node.run(pod("a"))
-    node.dictate("a", 1536320, "llc_occupancy")
-    node.dictate("a", text)
+    node.stub_counters("a", 1536320, "llc_occupancy")
+    node.stub_counters("a", text)
     series = scrape(node)
     assert series["pod_cache_occupancy_bytes 0 default a"] == 1536320
     assert "pod_memory_traffic_bytes_total 0 default a" not in series
@@ -55,7 +55,7 @@ def test_a_reset_or_a_gap_makes_no_spike(counts, rates, totals):
         node = MeteredNode()
         node.run(pod("a"))
         for count in counts:
-            node.dictate("a", count if isinstance(count, str) else int(count))
+            node.stub_counters("a", count if isinstance(count, str) else int(count))
             node.work()
             yield look(node)
 
@@ -67,10 +67,10 @@ def test_a_wrap_is_told_from_traffic_while_another_counter_stays_unavailable():
     node = MeteredNode()
     node.run(pod("a"))
     node.read()
-    node.dictate("a", "Unavailable", "mbm_local_bytes")
+    node.stub_counters("a", "Unavailable", "mbm_local_bytes")
     node.work(3600)
     node.read()
-    node.dictate("a", 2**50)
+    node.stub_counters("a", 2**50)
     node.work()
     assert bandwidth(node) is None
 
@@ -93,13 +93,13 @@ def test_a_pod_keeps_its_count_across_a_move_and_a_container_restart():
 def test_a_group_made_anew_and_a_name_taken_over_count_from_zero():
     node = MeteredNode("old-kernel")
     node.run(pod("a"))
-    node.dictate("a", 1000)
+    node.stub_counters("a", 1000)
     node.read()
     node.run(pod("a", cache="25%"))  # without rename, a move takes a new RMID
-    node.dictate("a", 7_000_000_000)
+    node.stub_counters("a", 7_000_000_000)
     assert scrape(node)["pod_memory_traffic_bytes_total 0 default a"] == 0
     node.run(replace(pod("a"), uid="heir"))
-    node.dictate("heir", 9_000_000_000)
+    node.stub_counters("heir", 9_000_000_000)
     assert scrape(node)["pod_memory_traffic_bytes_total 0 default a"] == 0
     assert list(node.usage()["pods"]) == ["default/a", "default/a@a"]
 

@@ -18,7 +18,7 @@ class DefaultGroupBackup:
     """Holds just the lines that we have changed. It is saved before the change, and deleted once all are restored."""
 
     def __init__(self, socket_path: Path | None) -> None:
-        """Without a socket to lie beside, it is kept in memory."""
+        """The file is beside the socket. Without a socket, the backup is kept in memory."""
         self.path = socket_path and socket_path.with_name(
             socket_path.name.removesuffix(".sock") + ".default-group.json"
         )

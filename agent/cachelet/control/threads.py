@@ -21,7 +21,7 @@ class ThreadCounts:
     tids: frozenset[int] = frozenset()
     placed: int = 0
     moved: int = 0
-    foreign_groups: tuple[str, ...] = ()  # other tools' control groups that hold some, the most first
+    foreign_groups: tuple[str, ...] = ()  # other tools' control groups that hold some, fullest first
     foreign_monitors: tuple[str, ...] = ()
     changing: bool = False  # Threads started during the move, so one may have been missed.
 
@@ -79,7 +79,7 @@ def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]
 
 
 def _misplaced(store: Store, target: Membership, tids: set[int]) -> Iterator[tuple[Membership | None, list[int]]]:
-    """The threads that are not in `target`, by their groups. None has the dead ones."""
+    """The threads that are not in `target`, by their groups. The key None has those that have exited."""
     unknown = set(tids)
     found: dict[Membership | None, list[int]] = {}
     for tid in sorted(tids) if len(tids) <= _FEW else ():

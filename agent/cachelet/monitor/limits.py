@@ -21,7 +21,7 @@ INTERVAL = 5.0  # seconds between checks, at least
 LONGEST_INTERVAL = 60.0
 _READS_A_SECOND = 4  # This is the average while every limit holds, which keeps the agent near idle.
 MARGIN = 1.25  # Hardware limits are approximate.
-SAMPLES = 3  # So many must agree to change a verdict, as mba_MBps needs up to nine seconds to settle.
+SAMPLES = 3  # This many samples must agree to change a verdict, as mba_MBps needs up to nine seconds to settle.
 
 _CAUSES = {
     Unit.PERCENT: "this node throttles by a percentage, so bytes are an estimate; ask for less, or correct "
