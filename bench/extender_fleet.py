@@ -28,6 +28,7 @@ from cachelet.scheduler.service import Options, Scheduler
 from cachelet.sim.spec import simulate
 from tests.storage import objects
 from tests.storage.memory_api import MemoryApi
+from tests.support.resctrlnode import published_status
 from tests.support.waiting import wait_for
 
 NODES = [f"ip-10-{n // 250}-{n % 250}-{n * 7 % 250}.eu-west-1.compute.internal" for n in range(5000)]
@@ -95,10 +96,9 @@ class _Agent:
 
     def report(self, pods: list[Json]) -> Json:
         self.layout = plan(Inputs(self.policy, all_workloads(self.policy, map(to_pod, pods)), self._tree, self.layout))
-        status = resctrlnode.describe(self.layout, {name: group.schemata for name, group in self._tree.items()})
-        status["agent"] = resctrlnode.describe_agent("bench", True, time.time() + 3600)  # it sends no heartbeats
+        status = published_status(self.layout, self._tree, time.time() + 3600)  # It sends no heartbeats.
         found = {"apiVersion": API_VERSION, "kind": resctrlnode.KIND, "metadata": {"name": self._node}}
-        return found | {"status": json.loads(json.dumps(status))}
+        return found | {"status": status}
 
     def takes(self, candidate: Pod) -> bool:
         return not self.policy.resolve(candidate).rejection

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
-from cachelet.kube import resctrlnode
 from cachelet.kube.reservations import CacheReservation
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
@@ -25,6 +24,7 @@ from cachelet.scheduler.extender import Extender
 from cachelet.scheduler.waiting import WaitingPods
 from cachelet.service.loop import EventLoop
 from cachelet.sim.spec import simulate
+from tests.support.resctrlnode import published_status
 
 
 def manifest(name, namespace="default", labels=None, node="", annotations=None, **ours):
@@ -45,9 +45,7 @@ def resctrl_node(name, profile, config="", pods=(), foreign=()):
     tree = {**tree, **dict.fromkeys(foreign, tree[""])}
     policy = Policy(parse_text(config), hardware)
     layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
-    status = resctrlnode.describe(layout, {group: found.schemata for group, found in tree.items()})
-    status["agent"] = resctrlnode.describe_agent("test", True, time.time())
-    return json.loads(json.dumps({"metadata": {"name": name}, "status": status}))
+    return {"metadata": {"name": name}, "status": published_status(layout, tree, time.time())}
 
 
 class OfflineScheduler:

@@ -47,7 +47,7 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     state: str = ""
     reason: str = ""
     message: str = ""
-    notes: tuple[PodNote, ...] = ()  # the gravest first
+    notes: tuple[PodNote, ...] = ()  # the most severe first
     granted: str = ""  # in a few words, such as `L3=f MB=30`
     group: str = ""  # In a status, this is where the threads really are, which may be another tool's group.
     class_name: str = field(name="class", default="")

@@ -17,7 +17,7 @@ from cachelet.pod import Pod
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Membership
 from cachelet.resctrl.tree import DEFAULT, label, path_of, read_tasks
-from cachelet.status.store import Counts
+from cachelet.status.counts import Counts
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,9 @@ class TaskAssigner:
         control, problem = placement.group, ""
         if not self._groups.is_ready(control):
             choices = [before.group] if before.group != DEFAULT and not must_leave else []
-            choices += [placement.fallback_group] if placement.fallback_group != before.group else []
+            ceiling = placement.request.ceiling if placement.request else None
+            fallbacks = (placement.fallback_group, *([ceiling.group] if ceiling else []))
+            choices += [name for name in fallbacks if name != before.group]
             control = next(filter(self._groups.is_usable, choices), DEFAULT)
             problem = self._groups.why_not_ready(placement.group)
         try:

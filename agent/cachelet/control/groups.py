@@ -19,7 +19,7 @@ from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, label
 from cachelet.service.backoff import Backoff
-from cachelet.status.store import Counts
+from cachelet.status.counts import Counts
 
 log = logging.getLogger(__name__)
 

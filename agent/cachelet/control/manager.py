@@ -30,7 +30,8 @@ from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import DEFAULT
 from cachelet.service.loop import EventLoop
 from cachelet.service.queue import Retry, WorkQueue
-from cachelet.status.store import NODE, Counts
+from cachelet.status.counts import Counts, RepairKind
+from cachelet.status.store import NODE
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Listeners(NamedTuple):
 
 
 class _WorkItem(NamedTuple):
-    repair: str = ""  # the kind of repair to count, if threads turn out to be in the wrong group
+    repair: RepairKind | None = None  # the kind of repair to count, if threads turn out to be in the wrong group
     pids: tuple[int, ...] = ()  # processes that the runtime named
 
 
@@ -118,7 +119,7 @@ class Manager:
         self._must_read_tree = True
         self._queue.process_now(NODE)
 
-    def check_soon(self, uids: Iterable[str], repair: str = "") -> None:
+    def check_soon(self, uids: Iterable[str], repair: RepairKind | None = None) -> None:
         """Have pods' threads looked at in the background."""
         for uid in uids:
             self._work.setdefault(uid, _WorkItem(repair))

@@ -13,7 +13,7 @@ from cachelet.planner.layout import Layout
 from cachelet.pod import Pod
 from cachelet.service.backoff import Backoff
 from cachelet.service.loop import EventLoop
-from cachelet.status.store import Counts
+from cachelet.status.counts import Counts
 
 
 class Mount:

@@ -17,7 +17,7 @@ from cachelet.resctrl.port import Event, Membership
 from cachelet.resctrl.tree import DEFAULT, read_tasks, split_path
 from cachelet.service.loop import EventLoop
 from cachelet.service.rate_limit import TokenBucket
-from cachelet.status.store import Counts
+from cachelet.status.counts import Counts
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from cachelet.resctrl.port import Change, Event, Resctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, path_of
 from cachelet.service.loop import EventLoop
-from cachelet.status.store import Counts
+from cachelet.status.counts import Counts
 
 LOCKED = "another process holds the lock on resctrl; find it with `lslocks`"
 

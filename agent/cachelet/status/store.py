@@ -6,7 +6,6 @@ Sources, hooks and the monitor each write their own part. Every view reads the r
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -15,16 +14,14 @@ from msgspec.structs import replace
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import (
     ConfigStatus,
-    Counters,
     KubernetesStatus,
     NetworkStatus,
     NodeStatus,
-    RepairCounts,
     SourceStatus,
 )
 from cachelet.outcome import UNMANAGED, Note, Reason, State, combine
 from cachelet.pod import Pod, Source
-from cachelet.service import logs
+from cachelet.status.counts import Counts
 from cachelet.status.pod import with_outcome
 from cachelet.status.report import Report
 
@@ -48,18 +45,6 @@ class AgentIdentity(NamedTuple):
     resctrl_root: str = ""
     cgroup_root: str = ""
     node_name: str = ""  # empty if the API server is not a source
-
-
-@dataclass
-class Counts:
-    """Each field is incremented by one thread, or under the dispatcher's lock."""
-
-    missed_deadlines: int = 0
-    refusals: int = 0
-    writes: int = 0
-    errors: int = 0
-    wakeups: int = 0
-    repairs: Counter[str] = field(default_factory=Counter)  # by the fields of RepairCounts
 
 
 class LimitVerdict(NamedTuple):
@@ -126,7 +111,7 @@ class StatusStore:
                 complete=self._complete,
                 sources=dict(self._sources),
                 config=self._config,
-                counters=self._counters(),
+                counters=self.counts.snapshot(),
                 network=self._network,
                 problems=tuple(line for lines in problems.values() for line in lines),
                 problems_by_part=problems,
@@ -260,18 +245,6 @@ class StatusStore:
             "placement": (_LATE,) if self._identity.node_name and self.placement_is_late() else (),
         }
         return {part: lines for part, lines in problems.items() if lines}
-
-    def _counters(self) -> Counters:
-        counts = self.counts
-        return Counters(
-            missed_deadlines=counts.missed_deadlines,
-            refusals=counts.refusals,
-            writes=counts.writes,
-            errors=counts.errors,
-            wakeups=counts.wakeups,
-            repairs=RepairCounts(**counts.repairs),
-            dropped_log_lines=logs.dropped_lines(),
-        )
 
     def _notify(self, uid: str) -> None:
         for listener in self._listeners:
