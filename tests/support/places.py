@@ -6,6 +6,8 @@
 Each such environment is called a place. The first test of a place starts an inner pytest there, for all the selected
 tests of that place, and their reports are replayed here. Booting is slow, so the modules that name a machine share
 it, and each test must leave it clean. `vm(..., init="systemd")` is a boot of its own.
+
+The VM's places run one after another on a thread, beside the other tests, and are reported last.
 """
 
 import json
@@ -16,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +29,7 @@ from tests.support.paths import LAB, ROOT
 
 _LIMIT = "1500"  # seconds for all the tests of one place
 _REPORTS = "CACHELET_REPORTS"
+_ENVIRONMENT = dict(os.environ)  # A test may have changed the variables by the time that a VM starts beside it.
 _IMPORT_THE_AGENT = """
 import cachelet, contextlib, importlib, pkgutil
 for module in pkgutil.walk_packages(cachelet.__path__, "cachelet."):
@@ -93,6 +97,7 @@ class InnerRun:
 
 _PLACE = pytest.StashKey[Isolated | Vm]()
 _INNER_RUNS = pytest.StashKey[dict[Isolated | Vm, InnerRun]]()
+_VM_RUNS = pytest.StashKey[dict[Vm, Future[InnerRun]]]()
 
 
 def _missing_runtimes() -> str | None:
@@ -111,7 +116,7 @@ def _inner_pytest(arguments: list[str], out: Path) -> list[str]:
 
 
 def _output(command: list[str], settings: dict[str, str]) -> str:
-    environment = os.environ | settings | {"LAB": str(LAB)}
+    environment = _ENVIRONMENT | settings | {"LAB": str(LAB)}
     return subprocess.run(
         command,
         cwd=ROOT,
@@ -184,6 +189,24 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(pytest.mark.timeout(0), append=False)  # the inner pytest times each test
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: isinstance(item.stash.get(_PLACE, None), Vm))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session):
+    places = dict.fromkeys(item.stash.get(_PLACE, None) for item in session.items)
+    runnable = not session.config.option.collectonly and not session.testsfailed
+    vms = [place for place in places if runnable and isinstance(place, Vm) and not place.missing_requirement()]
+    pool = ThreadPoolExecutor(1)
+    session.config.stash[_VM_RUNS] = {vm: pool.submit(_run_inner_pytest, vm, session) for vm in vms}
+    try:
+        return (yield)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """A test of a place gets as far as this only when the place is not available."""
@@ -198,7 +221,9 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     runs = item.config.stash[_INNER_RUNS]
-    if place not in runs:
+    if isinstance(place, Vm):
+        runs[place] = item.config.stash[_VM_RUNS][place].result()
+    elif place not in runs:
         runs[place] = _run_inner_pytest(place, item.session)
     reports = runs[place].reports[item.nodeid]
     if not any(report.when == "teardown" for report in reports):
