@@ -85,3 +85,11 @@ def test_the_cgroup_of_a_pod_that_no_source_has_reported_is_watched_for_execs(mo
     node.complete = True
     node.send({"a": node.pods["a"]})
     assert watched == {"a": "a", "b": None}
+
+
+def test_a_pod_waits_in_its_ceilings_group_while_its_class_cannot_be_made():
+    node = SimulatedNode("skx")
+    node.run(pod("a", class_="one"))
+    node.tap.fail(errno.EIO, lambda name, path, *_: name == "mkdir" and path == "cachelet-class-one")
+    node.configure("classes: {one: {cache: 25%}}\nnamespaces: [{match: [default], ceiling: {cache: 50%}}]")
+    assert (node.outcome("a"), node.gets("a")) == ("Degraded KernelError", "L3=3f MB=100")
