@@ -5,7 +5,8 @@
 
 Each such environment is called a place. The first test of a place starts an inner pytest there, for all the selected
 tests of that place, and their reports are replayed here. Booting is slow, so the modules that name a machine share
-it, and each test must leave it clean. `vm(..., init="systemd")` is a boot of its own.
+it, and each test must leave it clean. `vm(..., init="systemd")` is a boot of its own, and so is
+`vm(..., kernel="7.2")`.
 
 The VM's places run one after another on a thread, beside the other tests, and are reported last.
 """
@@ -64,14 +65,15 @@ class Isolated:
 class Vm:
     machine: str
     init: str
+    kernel: str  # empty for the usual one
 
     def missing_requirement(self) -> str | None:
         if os.geteuid() != 0:
             return "needs root"
         if not shutil.which("qemu-system-x86_64"):
             return "needs qemu-system-x86"
-        if not (LAB / "bzImage").exists():
-            return "needs the test kernel: run hack/vm/build"
+        if not (LAB / (f"bzImage-{self.kernel}" if self.kernel else "bzImage")).exists():
+            return f"needs the test kernel: run `RESCTRL_VM_KERNEL={self.kernel} hack/vm/build`"
         if self.init == "systemd" and not Path("/lib/systemd/systemd").exists():
             return "needs systemd"
         return _missing_runtimes()
@@ -84,7 +86,7 @@ class Vm:
         _output(_inner_pytest(["--collect-only", *arguments], out), writing)
         command = [str(ROOT / "hack/vm/run"), self.machine, "--", *_inner_pytest(arguments, Path("/run/out"))]
         settings = {"RESCTRL_VM_OUT": str(out), "RESCTRL_VM_TIMEOUT": _LIMIT, "RESCTRL_VM_INIT": self.init}
-        return _output(command, settings)
+        return _output(command, settings | {"RESCTRL_VM_KERNEL": self.kernel})
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class _Recorder:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "isolated: runs under hack/lab/isolate")
-    config.addinivalue_line("markers", "vm(*machines, init=''): runs under hack/vm/run, on each PROFILE[:OPTIONS]")
+    config.addinivalue_line("markers", "vm(*machines, init='', kernel=''): runs under hack/vm/run, on each machine")
     config.stash[_INNER_RUNS] = {}
     if file := os.environ.pop(_REPORTS, None):
         config.pluginmanager.register(_Recorder(config, Path(file)))
@@ -178,7 +180,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_itemcollected(item: pytest.Item) -> None:
     place: Isolated | Vm
     if marker := item.get_closest_marker("vm"):
-        place = Vm(item.callspec.params["machine"], marker.kwargs.get("init", ""))
+        place = Vm(item.callspec.params["machine"], marker.kwargs.get("init", ""), marker.kwargs.get("kernel", ""))
     elif item.get_closest_marker("isolated"):
         place = Isolated(item.path)
     else:
