@@ -8,6 +8,8 @@ from typing import Protocol
 
 # A uid becomes part of a group's name. Static pods have 32 hex digits, others a UUID, and test tools anything.
 _SAFE_UID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_MAX_CONTAINER_NAME = 63
+_MAX_CONTAINER_ID = 128
 
 
 def is_safe_uid(uid: str) -> bool:
@@ -18,6 +20,21 @@ class Source(StrEnum):
     NRI = "nri"
     GRPC = "grpc"
     API = "api"
+
+
+class ContainerKind(StrEnum):
+    APP = "app"
+    INIT = "init"
+    SIDECAR = "sidecar"
+    EPHEMERAL = "ephemeral"
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    name: str
+    ids: tuple[str, ...] = ()  # the runtime's id of its latest run; two while the sources disagree on which that is
+    kind: ContainerKind | None = None  # Only a pod's spec tells this, and a runtime does not have the spec.
+    finished: bool = False  # It has ended, and will not run again in this sandbox.
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +53,27 @@ class Pod:
     started: bool = False  # one of its containers has been started
     network_namespace: str = ""  # a path; empty for a pod on the host's network
     provisional: bool = False  # its best source has yet to report it, so the annotations may predate an edit
+    containers: tuple[Container, ...] = ()
+
+    @property
+    def lists_all_containers(self) -> bool:
+        """False if `containers` has only those that a runtime has named so far."""
+        return any(container.kind for container in self.containers)
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
     def request_part(self) -> "Pod":
-        """The pod without the fields that only say how it runs. While this stays equal, so does its plan."""
-        return replace(self, cgroup_parent="", network_namespace="", started=False)
+        """The pod without the fields that only say how it runs. While this stays equal, so does its request."""
+        return replace(self, cgroup_parent="", network_namespace="", started=False, containers=())
+
+
+def reported_container(name: str, runtime_id: str) -> tuple[Container, ...]:
+    """The container that a runtime's event is about. There is none if the name or the id cannot be a real one."""
+    if not 0 < len(name) <= _MAX_CONTAINER_NAME or len(runtime_id) > _MAX_CONTAINER_ID:
+        return ()
+    return (Container(name, (runtime_id,) if runtime_id else ()),)
 
 
 class RuntimeEvents(Protocol):

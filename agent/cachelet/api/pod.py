@@ -40,6 +40,42 @@ class PodNetwork(Document, frozen=True):
     ifb: str = ""
 
 
+class PodMonitoring(Document, frozen=True):
+    group: str = ""  # the path of its monitoring group
+    message: str = ""  # why the pod is not measured, which can be so although it has a group
+    wanted: bool = False  # The config wants the pod measured.
+    generation: int = 0  # It changes when the group is made again, and the counters with it.
+
+    @property
+    def monitored(self) -> bool:
+        return bool(self.group) and not self.message
+
+
+class PodThreads(Document, frozen=True):
+    placed: int = 0
+    total: int = 0
+
+
+class ContainerStatus(Document, frozen=True, kw_only=True):
+    """A container that is not in its pod's groups, as it asks for something else. The fields are as for a pod."""
+
+    workload: str = ""  # Containers with the same value are in the same groups, and their threads are counted together.
+    state: str = ""
+    reason: str = ""
+    message: str = ""
+    notes: tuple[PodNote, ...] = ()
+    granted: str = ""
+    group: str = ""
+    class_name: str = field(name="class", default="")
+    exclusive_ways: int = 0
+    asked: tuple[AskedSetting, ...] = ()
+    values: tuple[GrantedValue, ...] = ()
+    # A plan leaves out the rest.
+    monitoring: PodMonitoring | UnsetType = UNSET
+    threads: PodThreads | UnsetType = UNSET
+    limits: Limits | UnsetType = UNSET
+
+
 class PlannedPod(Document, frozen=True, kw_only=True):
     """The part of a pod that `plan` and `status` both describe."""
 
@@ -56,22 +92,7 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     asked: tuple[AskedSetting, ...] = ()
     values: tuple[GrantedValue, ...] = ()
     network: PodNetwork | UnsetType = UNSET
-
-
-class PodMonitoring(Document, frozen=True):
-    group: str = ""  # the path of its monitoring group
-    message: str = ""  # why the pod is not measured, which can be so although it has a group
-    wanted: bool = False  # The config wants the pod measured.
-    generation: int = 0  # It changes when the group is made again, and the counters with it.
-
-    @property
-    def monitored(self) -> bool:
-        return bool(self.group) and not self.message
-
-
-class PodThreads(Document, frozen=True):
-    placed: int = 0
-    total: int = 0
+    containers: dict[str, ContainerStatus] = {}  # by name. The outcome above covers these too, and the rest does not.
 
 
 class PodStatus(PlannedPod, frozen=True, kw_only=True):

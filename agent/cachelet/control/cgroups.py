@@ -8,10 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from cachelet.files import read_text
+from cachelet.pod import Container
 
 # Under v1 every hierarchy has every thread, so any one will do. "" is v2, or a plain tree.
 _HIERARCHIES = ("cpu", "cpu,cpuacct", "pids", "memory", "systemd", "unified", "")
 _POD_FOLDER = re.compile(r"(?:^|-)pod(.+?)(?:\.slice)?$")
+# containerd's is ID or cri-containerd-ID.scope, and CRI-O's crio-ID or crio-ID.scope. crio-conmon-ID is not one.
+_CONTAINER_FOLDER = re.compile(r"(?:cri-containerd-|crio-|docker-)?(.+?)(?:\.scope)?", re.DOTALL)
 _SEARCH_DEPTH = 5
 
 
@@ -33,6 +36,16 @@ class Cgroups:
                         return folder
         base = next((base for base in bases if os.path.isdir(base)), self.root)
         return _search(os.path.realpath(base), uid, _SEARCH_DEPTH)
+
+    def children(self, pod_folder: str) -> dict[str, str]:
+        """The folders directly below a pod's, by the runtime's id of the container or sandbox that each is for."""
+        matches = map(_CONTAINER_FOLDER.fullmatch, _subfolders(pod_folder))
+        return {match[1]: f"{pod_folder}/{match[0]}" for match in matches if match}
+
+    def find_container(self, pod_folder: str, container: Container) -> str | None:
+        """A container's folder. It has none before it starts, and usually none after it ends."""
+        children = self.children(pod_folder)
+        return next((children[each] for each in container.ids if each in children), None)
 
     def threads(self, folder: str) -> set[int] | None:
         """Every thread in a folder and below it; None if the folder is gone."""

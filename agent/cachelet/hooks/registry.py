@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from cachelet.hooks import containers
 from cachelet.pod import Pod, Source
 
 Changes = dict[str, Pod | None]
@@ -47,6 +48,8 @@ class Registry:
         if source is Source.API:
             entry.from_api, entry.in_api = pod, True
         else:
+            if entry.from_runtime and entry.from_runtime.containers:
+                pod = replace(pod, containers=containers.updated(entry.from_runtime.containers, pod.containers))
             entry.from_runtime, entry.stopped = _filled(pod, entry.from_runtime), False
             entry.runtimes.add(source)
         return self._merge(pod.uid)
@@ -92,6 +95,7 @@ class Registry:
                 qos=merged.qos or _qos_of(merged.cgroup_parent),
                 created=merged.created or entry.first_seen,
                 provisional=self._awaiting_api and entry.from_api is None,
+                containers=containers.merged(entry.from_api, entry.from_runtime),
             )
         if not known:
             del self._entries[uid]

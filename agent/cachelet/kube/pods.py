@@ -1,12 +1,12 @@
 """A Pod object of the API, reduced to what we use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cachelet.kube.api import Json, parse_time
 from cachelet.kube.events import Subject
-from cachelet.pod import Pod, is_safe_uid
+from cachelet.pod import Container, ContainerKind, Pod, is_safe_uid
 
 CONDITION = "cachelet.io/Applied"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -14,6 +14,11 @@ UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _MIRROR = "kubernetes.io/config.mirror"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # a second copy of the whole object
+_KINDS = {
+    "initContainers": ContainerKind.INIT,
+    "containers": ContainerKind.APP,
+    "ephemeralContainers": ContainerKind.EPHEMERAL,
+}
 
 
 class Condition(NamedTuple):
@@ -58,6 +63,7 @@ def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
         priority=(found.get("spec") or {}).get("priority", 0),
         created=parse_time(metadata.get("creationTimestamp")),
         started=any(map(_has_started, _containers(status))),
+        containers=tuple(_read_containers(found.get("spec") or {}, status)),
     )
 
 
@@ -87,6 +93,27 @@ def _kept(texts: Mapping[str, str], keep: tuple[str, ...]) -> dict[str, str]:
 def _containers(status: Json) -> list[Json]:
     kinds = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
     return [container for kind in kinds for container in status.get(kind) or ()]
+
+
+def _read_containers(spec: Json, status: Json) -> Iterator[Container]:
+    statuses = {each.get("name"): each for each in _containers(status)}
+    for key, kind in _KINDS.items():
+        for container in spec.get(key) or ():
+            name, policy = container.get("name", ""), container.get("restartPolicy")
+            found = statuses.get(name, {})
+            runtime_id = found.get("containerID", "").rpartition("://")[2]
+            ended = (found.get("state") or {}).get("terminated")
+            own_kind = ContainerKind.SIDECAR if kind is ContainerKind.INIT and policy == "Always" else kind
+            finished = ended is not None and not _runs_again(own_kind, container, spec, ended.get("exitCode", 0))
+            yield Container(name, (runtime_id,) if runtime_id else (), own_kind, finished)
+
+
+def _runs_again(kind: ContainerKind, container: Json, spec: Json, exit_code: int) -> bool:
+    """Whether kubelet may restart a container that has ended."""
+    if kind is ContainerKind.EPHEMERAL or (kind is ContainerKind.INIT and exit_code == 0):
+        return False
+    policy = container.get("restartPolicy") or spec.get("restartPolicy", "Always")
+    return policy == "Always" or (policy == "OnFailure" and exit_code != 0) or "restartPolicyRules" in container
 
 
 def _has_started(container: Json) -> bool:
