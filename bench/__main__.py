@@ -17,6 +17,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "with_kubernetes": _ISOLATE,
     "churn": (),
     "extender": (),
+    "pending_reservations": (),
 }
 
 

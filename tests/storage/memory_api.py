@@ -70,6 +70,21 @@ class MemoryApi:
         self._check(path)
         return {"resources": [{"name": plural} for plural in self.longhorn]}
 
+    def replace(self, path, body):
+        """Only the status of a cluster-scoped object."""
+        self._check(path)
+        name = body["metadata"]["name"]
+        (page,) = self.pages(collection_of(body))
+        (stored,) = (found for found in page["items"] if found["metadata"]["name"] == name)
+        self.put(stored | {"status": body["status"]})
+        (page,) = self.pages(collection_of(body))
+        return next(found for found in page["items"] if found["metadata"]["name"] == name)
+
+    def create(self, path, body):
+        """Only events, which are not kept."""
+        self._check(path)
+        return body
+
     def pages(self, path, **_):
         self._check(path)
         with self._lock:

@@ -12,7 +12,7 @@ from http import HTTPStatus
 
 from cachelet.kube.api import ApiError, Json, path_of
 from cachelet.kube.events import Subject
-from cachelet.kube.reservations import KIND, PLURAL, CacheReservation, Phase, by_age, read_reservation
+from cachelet.kube.reservations import KIND, PLURAL, CacheReservation, Phase, read_reservation
 from cachelet.kube.write_queue import WriteQueue
 from cachelet.policy.config import API_VERSION
 from cachelet.scheduler.context import Context
@@ -21,6 +21,7 @@ from cachelet.scheduler.records import PodRecord
 from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.requeue import requeue
 from cachelet.scheduler.reservations import owners, status
+from cachelet.scheduler.reservations.pending import PendingReservations
 from cachelet.scheduler.reservations.placement import schedule_reservation
 from cachelet.service.backoff import Backoff
 
@@ -31,6 +32,7 @@ _RETRY_PAUSE = 0.25
 _REFUSAL_PAUSE = 2.0
 _RESYNC_INTERVAL = 60.0
 _LONGEST_WAIT = 3600.0
+_CHANGED_NODES = "changed nodes"  # This key of the queue is no reservation's uid.
 
 
 class Controller:
@@ -39,7 +41,7 @@ class Controller:
         self._write_lock = threading.Lock()  # Take it before the cluster's lock.
         self._unwritten: dict[str, tuple[CacheReservation, Cycle]] = {}  # placements that are counted already
         self._used: set[str] = set()  # those with an owner that was bound, however briefly
-        self._pending: set[str] = set()
+        self._pending = PendingReservations(context.engine, context.cluster)
         self._refusals: Backoff[None] = Backoff(first=_REFUSAL_PAUSE, longest=_REFUSAL_PAUSE)
         self._reported: dict[str, str] = {}  # why each fits nowhere, as last dispatched
         self._conditions: dict[str, str] = {}  # the same, as the error handler gave it back
@@ -53,16 +55,14 @@ class Controller:
         self._queue.stop()
 
     def _reservation_changed(self, uid: str) -> None:
-        found = self._cluster.reservations.get(uid)
-        (self._pending.add if found and not found.node and not found.ended else self._pending.discard)(uid)
+        self._pending.discard(uid)
         self._queue.add(uid)
 
     def _node_changed(self, node: str) -> None:
         for reservation in self._cluster.reserved_on(node):
             self._queue.add(reservation.uid)
-        if self._context.active():
-            for reservation in sorted(map(self._cluster.reservations.__getitem__, self._pending), key=by_age):
-                self._queue.add(reservation.uid, _RETRY_PAUSE)
+        if self._pending.node_changed(node):
+            self._queue.add(_CHANGED_NODES, _RETRY_PAUSE)
 
     def _pod_changed(self, before: PodRecord | None, after: PodRecord | None) -> None:
         if after and after.node:
@@ -101,6 +101,11 @@ class Controller:
         if not self._context.active() or self._refusals.remaining(None):
             self._queue.add(uid, _RETRY_PAUSE)
             return False
+        if uid == _CHANGED_NODES:
+            with self._cluster.lock:
+                for retry in self._pending.take_retries():
+                    self._queue.add(retry)
+            return False
         with self._write_lock:
             if self._write_placement(uid):
                 return True
@@ -132,7 +137,9 @@ class Controller:
             if self._cluster.reservations.get(found.uid) is not found:
                 return False
             place = schedule_reservation(self._context.engine, self._cluster, found)
-            if not isinstance(place, Failure):
+            if isinstance(place, Failure):
+                self._pending.failed(found.uid, place.refusals)
+            else:
                 placed = replace(found, status=status.available(found.status, place.node, place.allocatable, now))
                 self._unwritten[found.uid] = (placed, place.cycle)
                 self._cluster.set_reservation(found.uid, placed)

@@ -1,5 +1,6 @@
 """Finding a reservation's node, by the same plugins as a pod's."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from cachelet.errors import InputError
@@ -18,19 +19,29 @@ class ScheduleResult(NamedTuple):
     allocatable: dict[str, int]
 
 
+def new_cycle(cluster: Cluster, reservation: CacheReservation) -> Cycle:
+    annotations = reservation.typed_spec.template.metadata.annotations
+    pod = Pod(reservation.uid, "", reservation.name, annotations=annotations, created=reservation.created)
+    return Cycle(pod, reservation.spec.get("template", {}), reservation.subject, cluster, reservation)
+
+
+def filter_nodes(engine: Engine, cycle: Cycle, nodes: Collection[str], refusals: dict[str, Refusal]) -> Sequence[str]:
+    """Returns the nodes that are left, and adds the others to `refusals`. Raises InputError and PluginError."""
+    assert cycle.reservation
+    owners.check(cycle.reservation)
+    spec, records = cycle.reservation.typed_spec.template.spec, cycle.cluster.nodes
+    refusals |= {name: refusal for name in nodes if (refusal := constraints.refusal(spec, records[name]))}
+    left, dropped = engine.filter(cycle, [name for name in nodes if name not in refusals])
+    refusals |= dropped
+    return left
+
+
 def schedule_reservation(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> ScheduleResult | Failure:
     """Needs the cluster's lock. Changes nothing, so a failure leaves nothing to roll back."""
-    template = reservation.typed_spec.template
-    annotations, spec = template.metadata.annotations, template.spec
-    pod = Pod(reservation.uid, "", reservation.name, annotations=annotations, created=reservation.created)
-    cycle = Cycle(pod, reservation.spec.get("template", {}), reservation.subject, cluster, reservation)
-    refusals: dict[str, Refusal] = {
-        name: refusal for name, node in cluster.nodes.items() if (refusal := constraints.refusal(spec, node))
-    }
+    cycle = new_cycle(cluster, reservation)
+    refusals: dict[str, Refusal] = {}
     try:
-        owners.check(reservation)
-        left, dropped = engine.filter(cycle, [name for name in cluster.nodes if name not in refusals])
-        refusals |= dropped
+        left = filter_nodes(engine, cycle, cluster.nodes, refusals)
         if not left:
             raise Unschedulable(summarize(refusals))
         node = engine.pick(cycle, left)
