@@ -5,7 +5,7 @@ from typing import Literal
 from cachelet.api.document import Document
 
 Verb = Literal["remove", "restore", "stop"]
-TargetKind = Literal["group", "file", "defaultGroup", "debugPod", "networkLimits"]
+TargetKind = Literal["group", "file", "defaultGroup", "debugPod", "networkLimits", "threshold"]
 
 
 class CleanupAction(Document, frozen=True):

@@ -18,6 +18,7 @@ _NOUNS = {
     "group": "",
     "file": "",
     "defaultGroup": "the default group to ",
+    "threshold": "max_threshold_occupancy to ",
     "debugPod": "the debug pod ",
     "networkLimits": "the network limits on ",
 }

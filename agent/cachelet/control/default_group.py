@@ -1,54 +1,78 @@
-"""The agent's one file: the default group's schemata from before we changed them."""
+"""The default group's schemata from before we changed them: from their file, or else worked out from the tree."""
 
-import json
-import logging
 from pathlib import Path
 
-from cachelet.files import replace_text
-from cachelet.resctrl import schemata
-from cachelet.resctrl.hardware import Hardware
+from cachelet.api.state_file import StateFile
+from cachelet.api.stored import StoredDefaultGroup
+from cachelet.policy import convert
+from cachelet.policy.node import Policy
+from cachelet.resctrl import masks, names, schemata
+from cachelet.resctrl.hardware import Cache, Hardware
+from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
-
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
+from cachelet.resctrl.tree import DEFAULT, Tree
 
 
 class DefaultGroupBackup:
-    """Holds just the lines that we have changed. It is saved before the change, and deleted once all are restored."""
+    """Holds just the lines that we write. It is saved before a change, and deleted once all are restored."""
 
     def __init__(self, socket_path: Path | None) -> None:
         """The file is beside the socket. Without a socket, the backup is kept in memory."""
-        self.path = socket_path and socket_path.with_name(
-            socket_path.name.removesuffix(".sock") + ".default-group.json"
-        )
-        self.lines: Schemata = {}
-        self._unit = ""
-        if self.path is None:
-            return
-        try:
-            saved = json.loads(self.path.read_bytes())
-            if saved["version"] != FORMAT_VERSION:
-                raise ValueError(f"it has format version {saved['version']}")
-            self.lines, self._unit = schemata.parse(saved["schemata"]), saved["bandwidthUnit"]
-        except FileNotFoundError:
-            pass
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            log.error("cannot use %s (%s); the default group's earlier schemata are unknown", self.path, error)
+        self.socket_path = socket_path
+        self.file = StateFile(socket_path, "default-group", StoredDefaultGroup)
+        self.lines: Schemata = schemata.parse(self.file.value.schemata) if self.file.value else {}
 
     def usable_on(self, hardware: Hardware) -> Schemata:
         """A mount with other options has other lines, or counts bandwidth in another unit."""
-        present = hardware.unrestricted().keys() - ({BANDWIDTH} if self._unit != _unit_of(hardware) else set())
-        return {name: line for name, line in self.lines.items() if name in present}
+        if not (stored := self.file.value):
+            return {}
+        usable = {c.name for c in hardware.caches if all(map(c.accepts, self.lines.get(c.name, {}).values()))}
+        if stored.bandwidth_unit == _unit_of(hardware) and all(self.lines.get(BANDWIDTH, {}).values()):
+            usable |= hardware.unrestricted().keys() & {BANDWIDTH}
+        return {name: line for name, line in self.lines.items() if name in usable}
 
     def save(self, lines: Schemata, hardware: Hardware) -> None:
-        unit = _unit_of(hardware)
-        if self.path and not lines and self.lines:
-            self.path.unlink(missing_ok=True)
-        elif self.path and lines and (lines, unit) != (self.lines, self._unit):
-            saved = {"version": FORMAT_VERSION, "schemata": schemata.render(lines), "bandwidthUnit": unit}
-            replace_text(self.path, json.dumps(saved) + "\n")
-        self.lines, self._unit = lines, unit
+        self.lines = lines
+        self.file.store(StoredDefaultGroup(1, schemata.render(lines), _unit_of(hardware)) if lines else None)
+
+    def recovered(self, tree: Tree, policy: Policy) -> Schemata:
+        """The saved lines, and those that the tree shows an earlier agent to have changed although none is saved."""
+        return {**_earlier_lines(tree, policy), **self.usable_on(policy.hardware)}
+
+
+def _earlier_lines(tree: Tree, policy: Policy) -> Schemata:
+    if not any(names.is_ours(name) or any(map(names.is_ours, group.monitors)) for name, group in tree.items()):
+        return {}
+    hardware, current = policy.hardware, tree[DEFAULT].schemata
+    lines: dict[str, dict[int, int]] = {}
+    exclusive_ways: dict[int, int] = {}
+    for cache in hardware.level("L3"):
+        exclusive_ways = {domain: _exclusive_ways(tree, cache, domain) for domain in cache.domains}
+        if any(exclusive_ways.values()):
+            lines[cache.name] = {d: _out_of_pool(current[cache.name][d], cache, n) for d, n in exclusive_ways.items()}
+    # What the config overwrote has left no trace. It was most likely the kernel's own value.
+    configured = {setting.key.resource for setting in policy.default.effective}
+    wanted = policy.default.allocation.at(exclusive_ways, hardware) if configured else {}
+    written = (name for name, line in wanted.items() if name[:2] in configured and line == current.get(name))
+    return lines | {name: hardware.unrestricted()[name] for name in written}
+
+
+def _exclusive_ways(tree: Tree, cache: Cache, domain: int) -> int:
+    """How many ways the default group has left to our exclusive groups, which lie below it."""
+    below = masks.span(0, masks.lowest(tree[DEFAULT].schemata[cache.name][domain]))
+    holders = (group for name, group in tree.items() if names.kind_of(name) in (Kind.EXCLUSIVE, Kind.RESERVED))
+    held = (group.schemata.get(cache.name, {}).get(domain, 0) for group in holders)
+    return max((mask.bit_length() for mask in held if not mask & ~below), default=0)
+
+
+def _out_of_pool(mask: int, cache: Cache, exclusive_ways: int) -> int:
+    """The widest mask that `convert.into_pool` turns into this one, so that the next plan changes nothing."""
+    pool, original = cache.ways - exclusive_ways, 0
+    for start, end in masks.runs(mask >> exclusive_ways):
+        original |= masks.span(max(0, (start - 1) * cache.ways // pool + 1), end * cache.ways // pool)
+    if not cache.accepts(original) or convert.into_pool(original, False, cache, exclusive_ways) != mask:
+        return mask
+    return original
 
 
 def _unit_of(hardware: Hardware) -> str:

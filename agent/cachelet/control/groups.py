@@ -98,7 +98,8 @@ class Groups:
         while any(step() for step in steps):
             pass
         if not leave_default and not self._difference(DEFAULT):
-            saved = self._backup.usable_on(hardware).items()
+            # A line that needed no change is saved too, or a later start would take it for one that we had changed.
+            saved = {**self._store.tree[DEFAULT].schemata, **self._backup.usable_on(hardware)}.items()
             self._backup.save({name: line for name, line in saved if name in layout.default}, hardware)
 
     def _set_targets(self, targets: dict[str, Schemata]) -> None:

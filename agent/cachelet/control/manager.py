@@ -357,7 +357,7 @@ class Manager:
                 log.warning("%s", problem)
         self._logged_problems = problems
         if mount:
-            problems += tuple(map(mount.groups.backoff.message, mount.groups.backoff.failing()))
+            problems += mount.problems()
         state = NodeState(
             layout=layout,
             schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},

@@ -7,7 +7,7 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.groups import Groups
 from cachelet.control.recovery import RecoveredState
-from cachelet.control.rmids import Rmids
+from cachelet.control.rmids import Rmids, threshold_file
 from cachelet.control.store import Store
 from cachelet.planner.layout import Layout
 from cachelet.pod import Pod
@@ -28,11 +28,25 @@ class Mount:
         pods: Mapping[str, Pod],
     ) -> None:
         """`found` is the layout that the tree shows. Raises OSError."""
-        self.store = store
-        self.rmids = Rmids(store, loop)
+        self.store, self._backup = store, backup
+        self.rmids = Rmids(store, loop, threshold_file(backup.socket_path))
         self.recovered = RecoveredState(store, found)
         self.groups = Groups(store, backup, self.rmids, Backoff(loop.clock), counts, self.recovered.empty_groups)
         self.assigner = TaskAssigner(store, self.groups, self.rmids, cgroups, counts, pods, found)
+        if lines := backup.recovered(store.tree, found.policy):
+            backup.save(lines, found.policy.hardware)
+        self.rmids.restore_threshold()  # A kill may have left it raised.
+
+    def problems(self) -> tuple[str, ...]:
+        """What fails now and is being retried. Some of the lines are empty."""
+        return (*map(self.groups.backoff.message, self.groups.backoff.failing()), self._backup.file.problem)
+
+    def store_backup(self) -> bool:
+        """Write the default group's file again if it was lost or refused. Returns whether its problem has changed."""
+        file = self._backup.file
+        before = file.problem
+        file.store(file.value)
+        return file.problem != before
 
     def apply(self, layout: Layout, previous: Layout, leave_default: bool) -> None:
         """Bring the control groups to a layout. Pods are moved only where they are in the way of that."""
@@ -42,5 +56,5 @@ class Mount:
             self.assigner.remove_orphans()
 
     def close(self) -> None:
-        self.rmids.restore_threshold()
+        self.rmids.close()
         self.store.close()

@@ -87,8 +87,8 @@ class Reconciler:
             self._manager.check_soon([uid], "exec")
 
     def _check_schemata(self) -> None:
-        """A domain that comes online has every group at its maximum, and causes no event."""
-        if (mount := self._manager.mount) and not mount.store.schemata_are_current():
+        """A domain that comes online has every group at its maximum, and causes no event. Nor does a lost file."""
+        if (mount := self._manager.mount) and (mount.store_backup() or not mount.store.schemata_are_current()):
             self._manager.resync()
 
     def _repair(self) -> None:

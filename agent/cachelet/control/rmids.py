@@ -9,7 +9,10 @@ import errno
 import logging
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
+from cachelet.api.state_file import StateFile
+from cachelet.api.stored import StoredThreshold
 from cachelet.control.store import Locked, Store
 from cachelet.planner.monitors import rmids_for_pods
 from cachelet.resctrl import names
@@ -20,15 +23,20 @@ log = logging.getLogger(__name__)
 
 LIMBO_SECONDS = 10.0  # how long a freed RMID is assumed to be in limbo
 
-_THRESHOLD = "info/L3_MON/max_threshold_occupancy"
+THRESHOLD = "info/L3_MON/max_threshold_occupancy"
 _RAISED_FOR = 2.5  # seconds; the kernel looks once a second
 
 
+def threshold_file(socket: Path | None) -> StateFile[StoredThreshold]:
+    """It exists only while the threshold is raised, which outlasts both our process and the mount."""
+    return StateFile(socket, "threshold", StoredThreshold)
+
+
 class Rmids:
-    def __init__(self, store: Store, loop: EventLoop) -> None:
+    def __init__(self, store: Store, loop: EventLoop, usual_threshold: StateFile[StoredThreshold]) -> None:
         self._store, self._loop = store, loop
         self._clean_at: deque[float] = deque()  # for each RMID that we freed lately
-        self._usual_threshold: int | None = None  # set while the threshold is raised
+        self._usual_threshold = usual_threshold
 
     def freed(self, count: int) -> None:
         self._forget_clean()
@@ -43,25 +51,31 @@ class Rmids:
 
     def end_limbo(self) -> None:
         """Raise the threshold for a moment, for a control group that cannot be made without an RMID."""
-        if self._usual_threshold is not None:
+        if self._usual_threshold.value:
             return
         with suppress(OSError, ValueError):
-            usual = int(self._store.fs.read(_THRESHOLD))
+            usual = int(self._store.fs.read(THRESHOLD))
+            self._usual_threshold.store(StoredThreshold(1, usual))
+            self._loop.later("limbo", _RAISED_FOR, self.restore_threshold)
             # No file tells the highest value that the kernel takes.
             if any(self._set_threshold(1 << bits) for bits in range(31, usual.bit_length() - 1, -1)):
-                self._usual_threshold = usual
-                self._loop.later("limbo", _RAISED_FOR, self.restore_threshold)
-                log.warning("all free RMIDs are in limbo; raising %s for %g s", _THRESHOLD, _RAISED_FOR)
+                log.warning("all free RMIDs are in limbo; raising %s for %g s", THRESHOLD, _RAISED_FOR)
 
     def restore_threshold(self) -> None:
-        if self._usual_threshold is None:
+        if not (usual := self._usual_threshold.value):
             return
         try:
-            with suppress(OSError):  # resctrl has been unmounted.
-                self._set_threshold(self._usual_threshold)
-            self._usual_threshold = None
-        except Locked:
+            self._set_threshold(usual.bytes)
+        except FileNotFoundError:  # resctrl has been unmounted. The next mount finds the file.
+            return
+        except (Locked, OSError):
             self._loop.later("limbo", _RAISED_FOR, self.restore_threshold)
+        else:
+            self._usual_threshold.store(None)
+
+    def close(self) -> None:
+        self.restore_threshold()
+        self._loop.cancel("limbo")  # If that failed, the next mount or start tries again.
 
     def _forget_clean(self) -> None:
         while self._clean_at and self._clean_at[0] <= self._loop.clock():
@@ -69,7 +83,7 @@ class Rmids:
 
     def _set_threshold(self, value: int) -> bool:
         try:
-            self._store.write_setting(_THRESHOLD, value)
+            self._store.write_setting(THRESHOLD, value)
         except OSError as error:
             if error.errno != errno.EINVAL:
                 raise

@@ -13,12 +13,16 @@ import psutil
 
 from cachelet.api.cleanup import CleanupAction, TargetKind, Verb
 from cachelet.control.default_group import DefaultGroupBackup
+from cachelet.control.rmids import THRESHOLD, threshold_file
 from cachelet.errors import InputError, OperationError
 from cachelet.network.cleanup import remove_shaping
+from cachelet.policy.config import Config
+from cachelet.policy.node import Policy
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.port import DEFAULT_ROOT, Resctrl
 from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, path_of, read_tree
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
@@ -44,7 +48,7 @@ def clean_up(
         if _has_resctrl(fs, resctrl_root):
             if not dry_run:
                 stack.enter_context(resctrl_lock(fs, _LOCK_TIMEOUT))
-            yield from (_attempt(step, dry_run) for step in _resctrl_steps(fs, socket))
+            yield from (_attempt(step, dry_run) for step in _resctrl_steps(fs, socket, dry_run))
         yield from (_attempt(step, dry_run) for step in _socket_steps(socket, proxy_folder))
         if not keep_network:
             yield from _remove_network_limits(dry_run)
@@ -107,30 +111,53 @@ def _has_resctrl(fs: Resctrl, root: Path) -> bool:
     return True
 
 
-def _resctrl_steps(fs: Resctrl, socket: Path) -> Iterator[_Step]:
+def _resctrl_steps(fs: Resctrl, socket: Path, dry_run: bool) -> Iterator[_Step]:
     """The groups are removed first, because the default group must not get back ways that are still exclusive."""
     tree = read_tree(fs)
     hardware = discover(fs, [group.schemata for group in tree.values()])
+    backup = DefaultGroupBackup(socket)
+    original = backup.recovered(tree, Policy(Config(), hardware))
+    if original and not dry_run:  # Once the groups are gone, a second run could not work it out again.
+        backup.save(original, hardware)
     for name, group in tree.items():
         if names.is_ours(name):
             yield _Step("remove", "group", name, partial(fs.rmdir, name))
             continue
         for monitor in sorted(filter(names.is_ours, group.monitors)):
             yield _Step("remove", "group", path := path_of(name, monitor), partial(fs.rmdir, path))
-    backup = DefaultGroupBackup(socket)
-    if not backup.path or not backup.path.exists():
-        return
-    if not backup.lines:
-        yield _Step("restore", "defaultGroup", "its schemata", partial(_report_unusable, backup.path))
-    elif changes := schemata.difference(tree[DEFAULT].schemata, backup.usable_on(hardware)):
-
-        def restore() -> None:
-            fs.write("schemata", schemata.render(changes))
-            backup.save({}, hardware)
-
-        yield _Step("restore", "defaultGroup", schemata.summarize(changes), restore)
+    saved_in = backup.file.path
+    assert saved_in
+    if original or backup.lines or not os.path.exists(saved_in):
+        yield from _default_group_steps(fs, saved_in, original, tree[DEFAULT].schemata)
     else:
-        yield _Step("remove", "file", str(backup.path), backup.path.unlink)
+        yield _Step("restore", "defaultGroup", "its schemata", partial(_report_unusable, saved_in))
+    yield from _threshold_steps(fs, socket)
+
+
+def _default_group_steps(fs: Resctrl, path: Path, original: Schemata, current: Schemata) -> Iterator[_Step]:
+    if changes := schemata.difference(current, original):
+        restore = partial(_restore, fs, "schemata", schemata.render(changes), path)
+        yield _Step("restore", "defaultGroup", schemata.summarize(changes), restore)
+    elif os.path.exists(path):
+        yield _Step("remove", "file", str(path), path.unlink)
+
+
+def _threshold_steps(fs: Resctrl, socket: Path) -> Iterator[_Step]:
+    file = threshold_file(socket)
+    if file.path and file.value:
+        usual = str(file.value.bytes)
+        yield _Step("restore", "threshold", usual, partial(_restore, fs, THRESHOLD, f"{usual}\n", file.path))
+    elif file.path and os.path.exists(file.path):
+        yield _Step("remove", "file", str(file.path), file.path.unlink)
+
+
+def _restore(fs: Resctrl, target: str, text: str, saved_in: Path) -> None:
+    fs.write(target, text)
+    try:
+        if os.path.exists(saved_in):
+            saved_in.unlink()
+    except OSError as error:
+        raise OperationError(f"it is restored, but {saved_in} cannot be removed: {error.strerror}") from error
 
 
 def _report_unusable(path: Path) -> None:
