@@ -43,7 +43,7 @@ def test_a_profile_survives_its_file_and_a_capture(profile):
     assert parse_profile(render_profile(profile), "") == profile
     sim = simulate(profile)
     twin = simulate(parse_profile(render_profile(capture(sim, "twin")[0]), ""))
-    assert discover(twin) == discover(sim)
+    assert (discover(twin), twin.topology()) == (discover(sim), sim.topology())
     assert snapshot(twin, twin.mode).keys() == snapshot(sim, sim.mode).keys()
 
 
@@ -98,6 +98,11 @@ def test_capture_of_a_folder_without_resctrl_says_so(tmp_path):
         ("'0x600'", "0xfff", "l3.shareableBits: expected a mask within 0x7ff"),
         ("[0, 1]", "[0, 0]", "l3.domains: domain 0 is given twice"),
         ("[0, 1]", "[]", "l3.domains: expected 1 to 1024 domain ids"),
+        ("1: 2-3", "1: 1-3", "l3.cpus.1: CPU 1 is in another domain too"),
+        ("1: 2-3", "1: 3-2", "l3.cpus.1: expected a list of CPUs"),
+        ("1: 2-3", "1: 2-9999999", "l3.cpus.1: expected a list of CPUs"),
+        ("1: 2-3", "1: 2-4", "l3.cpus: there is no CPU 4 on a machine with `cpus: 4`"),
+        ("1: 2-3", "5: 2-3", "l3.cpus: give the CPUs of each id in `domains` once"),
         ("minimum: 10", "minimum: 200", "mb.minimum: 200 is above the maximum"),
         ("cpus: 4", "options: [cdpl2]", "options: cdpl2 needs `cdp: true` under l2"),
         ("cpus: 4", "otherLines: [{domains: [0], closids: 4}]", "otherLines[0].name: MB is taken"),

@@ -20,6 +20,7 @@ class CacheProfile(_Section, frozen=True):
     sparse_masks: bool
     cdp: bool
     other_sizes: dict[int, int] = {}
+    cpus: dict[int, str] = {}
 
 
 class BandwidthProfile(_Section, frozen=True, kw_only=True):

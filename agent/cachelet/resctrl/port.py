@@ -9,7 +9,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from cachelet.resctrl.topology import Topology
+
 DEFAULT_ROOT = Path("/sys/fs/resctrl")
+TOPOLOGY_ATTRIBUTE = "user.l3_cpus"  # A mounted simulator has no sysfs, so this extended attribute gives its topology.
 
 
 class Event(Enum):
@@ -64,6 +67,9 @@ class Resctrl(Protocol):
     def rename(self, old: str, new: str) -> None: ...
 
     def mount_options(self) -> frozenset[str]: ...
+
+    def topology(self) -> Topology:
+        """Reads the CPUs of each L3 domain from sysfs."""
 
     def membership(self, tid: int) -> Membership | None:
         """Reads /proc/TID/cpu_resctrl_groups, if there is one. Raises ProcessLookupError if the thread has gone."""

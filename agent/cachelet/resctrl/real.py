@@ -11,7 +11,8 @@ from pathlib import Path
 from inotify_simple import INotify, flags
 
 from cachelet.files import read_text
-from cachelet.resctrl.port import Change, Event, Membership, Watch
+from cachelet.resctrl.port import TOPOLOGY_ATTRIBUTE, Change, Event, Membership, Watch
+from cachelet.resctrl.topology import Topology, parse_topology, read_topology
 
 _EVENTS = {
     Event.CREATED: flags.CREATE | flags.MOVED_TO,
@@ -26,6 +27,7 @@ class RealResctrl:
         self.root = root
         self._prefix = f"{root}/"
         self._has_membership: bool | None = None
+        self._has_sysfs: bool | None = None
 
     def read(self, path: str) -> str:
         return read_text(self._prefix + path)
@@ -66,6 +68,16 @@ class RealResctrl:
         mounts = [mount for mount in psutil.disk_partitions(all=True) if mount.mountpoint == root]
         return frozenset(mounts[-1].opts.split(",")) if mounts and mounts[-1].fstype == "resctrl" else None
 
+    def topology(self) -> Topology:
+        if self._has_sysfs is None:  # A copied tree is of another machine than the one that sysfs describes.
+            self._has_sysfs = self.is_kernel_mount()
+        if self._has_sysfs:
+            return read_topology()
+        try:
+            return parse_topology(os.getxattr(self.root, TOPOLOGY_ATTRIBUTE).decode())
+        except (OSError, ValueError):
+            return {}
+
     def membership(self, tid: int) -> Membership | None:
         if self._has_membership is None:  # /proc describes only the kernel's own resctrl.
             self._has_membership = os.path.exists("/proc/self/cpu_resctrl_groups") and self.is_kernel_mount()
@@ -88,7 +100,7 @@ class RealResctrl:
             os.close(fd)
 
     def watch(self) -> Watch:
-        self._has_membership = None  # A new watch may mean a new mount.
+        self._has_membership = self._has_sysfs = None  # A new watch may mean a new mount.
         return _Inotify(self._prefix)
 
 

@@ -25,6 +25,7 @@ class _Reader:
     def __init__(self, fs: Resctrl, cpu_flags: Collection[str]) -> None:
         self._fs, self._cpu_flags = fs, cpu_flags
         self.guesses: list[str] = []
+        self._topology = fs.topology()
         self._groups = ["", *(f"{name}/" for name in self._folders("") if name not in ("info", "mon_data"))]
         self._texts = [read_optional(fs, f"{group}schemata") for group in self._groups]
         self._hardware = discover(fs, [schemata.parse(text) for text in self._texts])
@@ -43,7 +44,7 @@ class _Reader:
             name,
             "Captured from a node",
             Origin.CAPTURED,
-            cpus=self._cpus(),
+            cpus=max([self._cpus(), *(max(cpus) + 1 for cpus in self._topology.values())]),
             l3=self._cache("L3"),
             l2=self._cache("L2"),
             mb=self._mb(),
@@ -106,7 +107,15 @@ class _Reader:
             sparse_masks=cache.sparse,
             cdp=len(halves) > 1 or padded or f"cdp_{level.lower()}" in self._cpu_flags,
             other_sizes=tuple((domain, size) for domain, size in sizes.items() if size != usual),
+            cpus=self._l3_cpus(cache.domains) if level == "L3" else (),
         )
+
+    def _l3_cpus(self, domains: tuple[int, ...]) -> tuple[tuple[int, frozenset[int]], ...]:
+        if self._topology.keys() == set(domains):
+            return tuple(sorted(self._topology.items()))
+        if self._topology:
+            self.guesses.append("sysfs has other L3 ids than the schemata: the CPUs of each domain are left out")
+        return ()
 
     def _closids(self, name: str) -> int:
         return self._number(f"{name}/num_closids", self._hardware.slots + 1)

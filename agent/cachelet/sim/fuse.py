@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cachelet.errors import InputError, OperationError
+from cachelet.resctrl.port import TOPOLOGY_ATTRIBUTE
+from cachelet.resctrl.topology import spell_topology
 from cachelet.sim.kernel import OpenFile, SimulatedResctrl
 
 _DEVICE = "/dev/fuse"
@@ -159,6 +161,11 @@ class _Operations:
 
     def rename(self, old: str, new: str) -> None:
         self._sim.rename(old, new)
+
+    def getxattr(self, _path: str, name: str, *_: object) -> bytes:
+        if name != TOPOLOGY_ATTRIBUTE:
+            raise _error(errno.ENODATA)
+        return spell_topology(self._sim.topology()).encode()
 
     def setxattr(self, _path: str, name: str, value: bytes, *_: object) -> None:
         if name not in _FAULT_ATTRIBUTES:

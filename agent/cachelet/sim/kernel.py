@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from cachelet.resctrl.port import Event, Membership, Watch
+from cachelet.resctrl.topology import Topology
 from cachelet.sim.counters import Counters
 from cachelet.sim.groups import Group
 from cachelet.sim.instance import Instance, Status
@@ -214,6 +215,9 @@ class SimulatedResctrl:
     def mount_options(self) -> frozenset[str]:
         with self._mutex:
             return frozenset({"rw", "relatime", *self._instance.options} if self._instance else ())
+
+    def topology(self) -> Topology:
+        return dict(self.profile.l3.cpus) if self.profile.l3 else {}
 
     def membership(self, tid: int) -> Membership | None:
         if not self.profile.cpu_resctrl_groups:

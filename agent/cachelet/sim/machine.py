@@ -24,6 +24,7 @@ class OneOf:
 class Syntax(Enum):
     """The values that have a syntax of their own in the file."""
 
+    CPUS_BY_DOMAIN = auto()
     DOMAINS = auto()
     DOMAINS_OR_EMPTY = auto()
     HEX_MASK = auto()
@@ -66,6 +67,8 @@ class Cache:
     cdp: bool = False  # whether it can be split into code and data
     # These are the id and the bytes of each domain that differs from `size_bytes`.
     other_sizes: Annotated[tuple[tuple[int, int], ...], Syntax.SIZES_BY_DOMAIN] = ()
+    # These are the id and the CPUs of each L3 domain. Without them, the machine's topology is unreadable.
+    cpus: Annotated[tuple[tuple[int, frozenset[int]], ...], Syntax.CPUS_BY_DOMAIN] = ()
 
     @property
     def full(self) -> int:

@@ -15,6 +15,7 @@ from cachelet.api.profile import HardwareProfile
 from cachelet.errors import InputError
 from cachelet.policy.document import load_one, name_of, quote, read_file
 from cachelet.policy.fields import Field
+from cachelet.resctrl.topology import parse_cpus, spell_cpus
 from cachelet.sim.machine import (
     CACHE_SIZES,
     DOMAIN_IDS,
@@ -92,6 +93,10 @@ def _read_constrained(constraint: Range | OneOf | Syntax, field: Field) -> objec
 def _check(profile: Profile, top: Field) -> None:
     if not (profile.l3 or profile.l2 or profile.mb or profile.monitoring):
         raise InputError("the machine has nothing; give at least one of l3, l2, mb and monitoring")
+    if profile.l2 and profile.l2.cpus:
+        raise top["l2"]["cpus"].error("only l3 has this key")
+    if profile.l3 and (highest := max((max(cpus) for _, cpus in profile.l3.cpus), default=0)) >= profile.cpus:
+        raise top["l3"]["cpus"].error(f"there is no CPU {highest} on a machine with `cpus: {profile.cpus}`")
     if profile.mb and profile.mb.name != "MB":
         raise top["mb"]["name"].error("this line is always MB; put others under otherLines")
     taken = {"MB", "L3_MON", *(level + half for level in ("L2", "L3") for half in ("", "CODE", "DATA"))}
@@ -118,6 +123,8 @@ def _cache(field: Field) -> Cache:
         raise field["closids"].expected("at least 2, as CDP halves them")
     if unknown := dict(cache.other_sizes).keys() - set(cache.domains):
         raise field["otherSizes"].error(f"{min(unknown)} is not one of the domains")
+    if cache.cpus and tuple(domain for domain, _ in cache.cpus) != cache.domains:
+        raise field["cpus"].error("give the CPUs of each id in `domains` once, or leave this key out")
     return cache
 
 
@@ -142,6 +149,22 @@ def _number(allowed: Range, field: Field) -> int:
 def _sizes(field: Field) -> tuple[tuple[int, int], ...]:
     entries = field.entries().items()
     return tuple((_number(DOMAIN_IDS, Field(key, size.path)), _number(CACHE_SIZES, size)) for key, size in entries)
+
+
+def _cpus(field: Field) -> tuple[tuple[int, frozenset[int]], ...]:
+    domains, seen = [], set[int]()
+    for key, entry in field.entries().items():
+        try:
+            cpus = parse_cpus(entry.text("a list of CPUs, such as 0-7,64-71"))
+        except ValueError:
+            cpus = frozenset()
+        if not cpus:
+            raise entry.expected("a list of CPUs, such as 0-7,64-71")
+        if twice := seen & cpus:
+            raise entry.error(f"CPU {min(twice)} is in another domain too")
+        seen |= cpus
+        domains.append((_number(DOMAIN_IDS, Field(key, entry.path)), cpus))
+    return tuple(sorted(domains))
 
 
 def _domains(field: Field) -> tuple[int, ...]:
@@ -172,6 +195,7 @@ _READERS: dict[type | Syntax, Callable[[Field], object]] = {
     Cache: _cache,
     Bandwidth: _bandwidth,
     Monitoring: partial(_build, Monitoring),
+    Syntax.CPUS_BY_DOMAIN: _cpus,
     Syntax.DOMAINS: _domains,
     Syntax.DOMAINS_OR_EMPTY: lambda field: _domains(field) if field.value else (),
     Syntax.HEX_MASK: _mask,
@@ -206,6 +230,8 @@ def _plain(value: Any) -> Any:
     if not is_dataclass(value):
         return value
     formats: dict[str, Callable[[Any], object]] = {"shareable_bits": hex, "other_sizes": dict}
+    if isinstance(value, Cache):
+        formats["cpus"] = lambda domains: {domain: spell_cpus(cpus) for domain, cpus in domains}
     given = {known.name: getattr(value, known.name) for known in fields(value)}
     return {
         _key(name): formats[name](item) if name in formats else _plain(item)

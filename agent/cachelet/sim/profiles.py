@@ -21,7 +21,7 @@ from cachelet.sim.machine import (
 __all__ = ["Profile", "builtin_profiles", "load_profile"]
 
 _MIB = 1 << 20
-_TWO, _FOUR = (0, 1), (0, 1, 2, 3)
+_TWO, _FOUR, _EIGHT = (0, 1), (0, 1, 2, 3), tuple(range(8))
 _GAPS = (*range(8), *range(16, 24))
 
 _SKX_L3 = Cache(_TWO, ways=11, size_bytes=16 * _MIB, closids=16, shareable_bits=0x600, cdp=True)
@@ -54,7 +54,16 @@ _MPAM_L3_IDS = (1, 122)
 
 def builtin_profiles() -> dict[str, Profile]:
     stock = replace(_SKX, name="skx-stock", description="skx without rdt=l3cat: no cache allocation", l3=None)
-    return {profile.name: profile for profile in (_SKX, stock, _SPR, _AMD, *_modelled())}
+    return {profile.name: _with_topology(profile) for profile in (_SKX, stock, _SPR, _AMD, *_modelled())}
+
+
+def _with_topology(profile: Profile) -> Profile:
+    """Divides the CPUs among the L3 domains, evenly and in order."""
+    if not (l3 := profile.l3):
+        return profile
+    each = profile.cpus // len(l3.domains)
+    cpus = tuple((domain, frozenset(range(n * each, (n + 1) * each))) for n, domain in enumerate(l3.domains))
+    return replace(profile, l3=replace(l3, cpus=cpus))
 
 
 def _modelled() -> list[Profile]:
@@ -62,6 +71,13 @@ def _modelled() -> list[Profile]:
         return replace(base, name=name, description=description, origin=Origin.MODELLED)
 
     return [
+        replace(
+            like(_AMD, "epyc", "AMD EPYC Milan: 8 L3 domains of 32 MiB and 8 CPUs"),
+            cpus=64,
+            l3=replace(_AMD_L3, domains=_EIGHT, size_bytes=32 * _MIB),
+            mb=replace(_AMD_MB, domains=_EIGHT),
+            monitoring=Monitoring(_EIGHT, 256),
+        ),
         replace(
             like(_AMD, "amd-gaps", "AMD EPYC with ids 0-7 and 16-23, SMBA, and idle domains Unavailable"),
             cpus=128,

@@ -1,0 +1,69 @@
+"""Which CPUs share each L3 cache. resctrl names the caches by their ids, and only sysfs says whose they are."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+
+from cachelet.files import read_text
+
+SYSFS_CPUS = "/sys/devices/system/cpu"
+MAX_CPUS = 8192  # This is the kernel's own limit.
+
+Topology = Mapping[int, frozenset[int]]
+"""The online CPUs of each L3 domain. It is empty if that is not known."""
+
+_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
+
+
+def read_topology(root: str = SYSFS_CPUS) -> Topology:
+    """Some virtual machines give their caches no id, and then the result is empty."""
+    domains: dict[int, frozenset[int]] = {}
+    try:
+        remaining = set(parse_cpus(read_text(f"{root}/online")))
+        while remaining:
+            cpu = remaining.pop()
+            cache = _l3_folder(f"{root}/cpu{cpu}/cache")
+            domain, cpus = int(read_text(f"{cache}/id")), parse_cpus(read_text(f"{cache}/shared_cpu_list"))
+            domains[domain] = domains.get(domain, frozenset()) | cpus
+            remaining -= cpus
+    except (OSError, ValueError):
+        return {}
+    return dict(sorted(domains.items()))
+
+
+def _l3_folder(caches: str) -> str:
+    for name in sorted(os.listdir(caches), reverse=True):
+        if name.startswith("index") and read_text(f"{caches}/{name}/level").strip() == "3":
+            return f"{caches}/{name}"
+    raise FileNotFoundError(caches)
+
+
+def domains_of(cpus: frozenset[int], topology: Topology) -> frozenset[int]:
+    return frozenset(domain for domain, members in topology.items() if not cpus.isdisjoint(members))
+
+
+def parse_cpus(text: str) -> frozenset[int]:
+    """Reads a list as the kernel prints it, such as `0-7,64-71`. Raises ValueError."""
+    cpus: set[int] = set()
+    for part in set(text.strip().split(",")) if text.strip() else ():
+        match = _RANGE.fullmatch(part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < MAX_CPUS:
+            raise ValueError(f"{part[:20]!r} is no CPU and no range of CPUs")
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return frozenset(cpus)
+
+
+def spell_cpus(cpus: Iterable[int]) -> str:
+    runs = ([cpu for _, cpu in run] for _, run in groupby(enumerate(sorted(cpus)), lambda pair: pair[1] - pair[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def spell_topology(topology: Topology) -> str:
+    """In the manner of a schemata line, such as `0=0-3;1=4-7`."""
+    return ";".join(f"{domain}={spell_cpus(cpus)}" for domain, cpus in topology.items())
+
+
+def parse_topology(text: str) -> Topology:
+    entries = (entry.partition("=") for entry in text.split(";") if entry)
+    return {int(domain): parse_cpus(cpus) for domain, _, cpus in entries}
