@@ -54,6 +54,7 @@ class Pod:
     network_namespace: str = ""  # a path; empty for a pod on the host's network
     provisional: bool = False  # its best source has yet to report it, so the annotations may predate an edit
     containers: tuple[Container, ...] = ()
+    over_limit: str = ""  # the limit of policy/limits.py that it is past; then annotations or labels were dropped
 
     @property
     def lists_all_containers(self) -> bool:

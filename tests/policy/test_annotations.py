@@ -54,7 +54,6 @@ def test_koordinators_json(text, gets):
         ({"class_": "Glod"}, "cachelet.io/class: there is no class 'Glod'; did you mean 'gold'?"),
         ({"class_": "a\x1b[2J"}, "cachelet.io/class: expected a class's name, found 'a\\x1b[2J'"),
         ({"cache": "1way", "exclusive": "ture"}, "cachelet.io/exclusive: expected true or false, found 'ture'"),
-        ({"cache": "5" * 40_000}, "cachelet.io/cache: the value is larger than the limit of 32 KiB"),
         ({"koordinator": '{"llc": '}, "not valid YAML or JSON"),
         ({"koordinator": "30%"}, "node.koordinator.sh/resctrl: expected a JSON object"),
         ({"koordinator": '{"mb": {}, "mb": {}}'}, "the key 'mb' is given twice"),

@@ -1,13 +1,14 @@
 """One record of each pod, from sources that may all report it and need not agree."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cachelet.hooks import containers
 from cachelet.pod import Pod, Source
+from cachelet.policy import limits
 
 Changes = dict[str, Pod | None]
 
@@ -44,7 +45,7 @@ class Registry:
 
     def report(self, source: Source, pod: Pod) -> Changes:
         entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
-        pod = replace(pod, labels=self._strip(pod.labels), annotations=self._strip(pod.annotations))
+        pod = limits.enforce(limits.stripped(pod, self._reads), self._reads)
         if source is Source.API:
             entry.from_api, entry.in_api = pod, True
         else:
@@ -79,9 +80,6 @@ class Registry:
         else:
             self.complete = True
         return changes
-
-    def _strip(self, texts: Mapping[str, str]) -> dict[str, str]:
-        return {key: value for key, value in texts.items() if key.startswith(self._reads)}
 
     def _merge(self, uid: str) -> Changes:
         entry = self._entries[uid]

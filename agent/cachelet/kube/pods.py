@@ -1,12 +1,13 @@
 """A Pod object of the API, reduced to what we use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cachelet.kube.api import Json, parse_time
 from cachelet.kube.events import Subject
 from cachelet.pod import Container, ContainerKind, Pod, is_safe_uid
+from cachelet.policy import limits
 
 CONDITION = "cachelet.io/Applied"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -49,22 +50,23 @@ class ApiPod:
 
 
 def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
-    """`keep` are the prefixes of the labels and annotations to keep."""
+    """`keep` are the prefixes of the labels and annotations to keep. The limits apply before anything is kept."""
     metadata, status = found["metadata"], found.get("status") or {}
     annotations = metadata.get("annotations") or {}
     static = annotations.get(_MIRROR, "")
-    return Pod(
+    pod = Pod(
         uid=static if is_safe_uid(static) else metadata["uid"],
         namespace=metadata["namespace"],
         name=metadata["name"],
-        labels=_kept(metadata.get("labels") or {}, keep),
-        annotations=_kept(annotations, keep),
+        labels=metadata.get("labels") or {},
+        annotations={key: value for key, value in annotations.items() if key != _LAST_APPLIED},
         qos=status.get("qosClass", ""),
         priority=(found.get("spec") or {}).get("priority", 0),
         created=parse_time(metadata.get("creationTimestamp")),
         started=any(map(_has_started, _containers(status))),
         containers=tuple(_read_containers(found.get("spec") or {}, status)),
     )
+    return limits.stripped(limits.enforce(pod, (*limits.BUILTIN_READS, *filter(None, keep))), keep)
 
 
 def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:
@@ -84,10 +86,6 @@ def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:
         running=frozenset(c.get("containerID", "") for c in _containers(status) if "running" in c.get("state", {})),
         waiting=not main or any("waiting" in container.get("state", {}) for container in main),
     )
-
-
-def _kept(texts: Mapping[str, str], keep: tuple[str, ...]) -> dict[str, str]:
-    return {key: value for key, value in texts.items() if key.startswith(keep) and key != _LAST_APPLIED}
 
 
 def _containers(status: Json) -> list[Json]:

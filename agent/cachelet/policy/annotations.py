@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cachelet.errors import InputError
 from cachelet.outcome import Note, Reason
 from cachelet.policy import koordinator, units
 from cachelet.policy.document import nearest, quote
@@ -15,7 +14,6 @@ CLASS = "cachelet.io/class"
 CACHE = "cachelet.io/cache"
 BANDWIDTH = "cachelet.io/bandwidth"
 EXCLUSIVE = "cachelet.io/exclusive"
-MAX_BYTES = 32 * 1024
 
 READ_PREFIXES = (PREFIX, koordinator.ANNOTATION, koordinator.QOS_LABEL)
 """The annotations and labels that decide a pod's allocation."""
@@ -48,9 +46,6 @@ def relevant(annotations: Mapping[str, str]) -> dict[str, str]:
 def parse(annotations: Mapping[str, str]) -> ParsedAnnotations:
     """Raises InputError, naming the annotation and the field in it."""
     given = relevant(annotations)
-    for key in _REQUEST_KEYS:
-        if len(given.get(key, "").encode(errors="replace")) > MAX_BYTES:
-            raise InputError(f"{key}: the value is larger than the limit of {MAX_BYTES // 1024} KiB")
     notes = tuple(
         Note(Reason.UNKNOWN_FIELD, f"{quote(key)}: unknown annotation, ignored; {nearest(key, _REQUEST_KEYS)}")
         for key in sorted(given.keys() - _REQUEST_KEYS)[:_MAX_NOTES]

@@ -37,7 +37,8 @@ class CheckedRequest:
 
 def choose_class(pod: Pod, config: Config) -> ClassChoice:
     """The one class that every hook uses for the pod."""
-    checked = check_request(config, config.rule_for(pod.namespace), koordinator.qos_class(pod), pod.annotations)
+    rule, qos = config.rule_for(pod.namespace), koordinator.qos_class(pod)
+    checked = check_request(config, rule, qos, pod.annotations, pod.over_limit)
     return ClassChoice(checked.class_name, checked.rejection)
 
 
@@ -46,9 +47,13 @@ def has_group(config: Config, class_name: str) -> bool:
     return class_name in config.classes and bool(config.classes[class_name] or class_name not in config.networks)
 
 
-def check_request(config: Config, rule: NamespaceRule, qos: str, given: Mapping[str, str]) -> CheckedRequest:
+def check_request(
+    config: Config, rule: NamespaceRule, qos: str, given: Mapping[str, str], over_limit: str = ""
+) -> CheckedRequest:
     rejection: Note | None
     try:
+        if over_limit:
+            raise InputError(over_limit)
         checked = _combine(config, rule, qos, annotations.parse(given))
     except InputError as error:
         rejection = Note(Reason.INVALID_ANNOTATION, str(error), State.REJECTED)

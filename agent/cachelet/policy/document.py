@@ -62,8 +62,13 @@ def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
-    """Returns the documents of a text that are not empty. A scalar without quotes is of the type `unquoted`."""
+def load_all(text: str, unquoted: type[str] = str, max_values: int = sys.maxsize) -> list[Value]:
+    """Returns the documents of a text that are not empty. A scalar without quotes is of the type `unquoted`.
+
+    `max_values` counts keys, scalars, lists and maps, also those that an alias repeats.
+    """
+    if sum(map(text.count, ",:[{")) > max_values:  # In JSON, a value follows each of these.
+        raise _too_many(max_values)
     text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # Files joined by `cat` each keep their BOM.
     if text.lstrip()[:1] in ("{", "["):
         try:
@@ -75,7 +80,7 @@ def load_all(text: str, unquoted: type[str] = str) -> list[Value]:
         except (ValueError, RecursionError):
             pass
     try:
-        return _Builder(yaml.parse(text, _Parser), unquoted).documents()
+        return _Builder(yaml.parse(text, _Parser), unquoted, max_values).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -98,8 +103,12 @@ def _hint(lines: list[str], context: str) -> str:
     return ""
 
 
-def load_one(text: str, unquoted: type[str] = str) -> Value:
-    documents = load_all(text, unquoted)
+def _too_many(max_values: int) -> InputError:
+    return InputError(f"more than the limit of {max_values:,} keys and values for a text of this size")
+
+
+def load_one(text: str, unquoted: type[str] = str, max_values: int = sys.maxsize) -> Value:
+    documents = load_all(text, unquoted, max_values)
     if len(documents) > 1:
         raise InputError(f"expected one document, found {len(documents)}")
     return documents[0] if documents else None
@@ -136,8 +145,8 @@ def _text(text: str) -> str:
 class _Builder:
     """Builds values from the parser's events, so that depth and aliases are limited before they cost anything."""
 
-    def __init__(self, events: Iterator[yaml.Event], unquoted: type[str]) -> None:
-        self._events, self._unquoted = events, unquoted
+    def __init__(self, events: Iterator[yaml.Event], unquoted: type[str], max_values: int) -> None:
+        self._events, self._unquoted, self._max_values = events, unquoted, max_values
         self._anchors: dict[str | None, tuple[Value, int]] = {}
         self._count = self._repeated = 0
 
@@ -153,12 +162,13 @@ class _Builder:
                 alias = quote(f"*{event.anchor}")
                 raise _at(event, f"the alias {alias} names no anchor before it; quote a value that starts with *")
             value, size = self._anchors[event.anchor]
-            self._count += size
+            self._add(size)
             self._repeated += size
             if self._repeated > _MAX_REPEATED:
                 raise _at(event, f"aliases expand to more than {_MAX_REPEATED:,} values")
             return value
-        before, self._count = self._count, self._count + 1
+        before = self._count
+        self._add(1)
         if isinstance(event, yaml.ScalarEvent):
             value = (
                 _text(event.value) if event.style else None if event.value in _NULLS else self._unquoted(event.value)
@@ -171,6 +181,11 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = (value, self._count - before)
         return value
+
+    def _add(self, values: int) -> None:
+        self._count += values
+        if self._count > self._max_values:
+            raise _too_many(self._max_values)
 
     def _children(self) -> Iterator[yaml.NodeEvent]:
         while isinstance(event := next(self._events), yaml.NodeEvent):

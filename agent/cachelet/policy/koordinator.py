@@ -5,7 +5,7 @@ from fractions import Fraction
 from cachelet.errors import InputError
 from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
-from cachelet.policy import document, units
+from cachelet.policy import document, limits, units
 from cachelet.policy.fields import Field
 from cachelet.policy.request import Key, Request, Setting
 
@@ -26,7 +26,7 @@ def qos_class(pod: Pod) -> str:
 def parse_annotation(text: str) -> tuple[Request, tuple[Note, ...]]:
     """The request, and a note for each key that was ignored."""
     try:
-        value = document.load_one(text)
+        value = limits.load_annotation(text)
     except InputError as error:
         raise InputError(f"{ANNOTATION}: {error}") from None
     root = Field(value, ANNOTATION)
@@ -42,7 +42,12 @@ def _resource(field: Field, key: Key, notes: list[Note]) -> Request:
     amount_key = "range" if key is Key.CACHE else "percent"
     parts = _keys(field, ("schemata", "schemataPerCache"), notes)
     entries: list[tuple[int | None, Field]] = [(None, _keys(parts["schemata"], (amount_key,), notes)[amount_key])]
-    for item in parts["schemataPerCache"].items():
+    per_cache = parts["schemataPerCache"]
+    if isinstance(per_cache.value, list) and len(per_cache.value) > limits.MAX_DOMAINS:
+        raise per_cache.error(f"more than the limit of {limits.MAX_DOMAINS} entries")
+    for item in per_cache.items():
+        if item.value in (None, {}):  # It sets nothing, yet two bytes would cost as much as a whole entry.
+            continue
         entry = _keys(item, ("cacheID", amount_key), notes)
         entries.append((entry["cacheID"].integer() if entry["cacheID"] else 0, entry[amount_key]))
     parse = _range if key is Key.CACHE else _percent

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cachelet.errors import InputError
 from cachelet.outcome import Note, Reason
-from cachelet.policy import annotations, document
+from cachelet.policy import document, limits
 from cachelet.policy.fields import Field
 from cachelet.quantity import Quantity, parse_quantity
 
@@ -78,9 +78,7 @@ def parse_limits(entry: Field) -> Limits:
 def parse_annotation(text: str) -> tuple[Limits, tuple[Note, ...]]:
     """Returns the limits, and a note for each key that was ignored."""
     try:
-        if len(text.encode(errors="replace")) > annotations.MAX_BYTES:
-            raise InputError(f"the value is larger than the limit of {annotations.MAX_BYTES // 1024} KiB")
-        root = Field(document.load_one(text), ANNOTATION)
+        root = Field(limits.load_annotation(text), ANNOTATION)
     except InputError as error:
         raise InputError(f"{ANNOTATION}: {error}") from None
     if not isinstance(root.value, dict):

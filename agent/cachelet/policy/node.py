@@ -2,12 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
 from cachelet.policy import annotations, convert, koordinator
 from cachelet.policy.allocation import Allocation
+from cachelet.policy.cache import RequestCache
 from cachelet.policy.classes import CheckedRequest, check_request, has_group
 from cachelet.policy.config import Config, NamespaceRule
 from cachelet.policy.request import Key, Request, override
@@ -73,12 +74,14 @@ class Policy:
         for name, request in config.classes.items():
             if has_group(config, name):
                 self.static_groups[Kind.CLASS.named(name)] = self._round_config(request).allocation
-        self._resolve_cached = lru_cache(maxsize=256)(self._resolve)
+        self._resolved: RequestCache[ResolvedRequest] = RequestCache()
 
     def resolve(self, pod: Pod) -> ResolvedRequest:
-        given = tuple(sorted(annotations.relevant(pod.annotations).items()))
-        qos = koordinator.qos_class(pod)
-        return self._resolve_cached(self.config.rule_for(pod.namespace), qos if qos in self.config.qos else "", given)
+        given, rule = annotations.relevant(pod.annotations), self.config.rule_for(pod.namespace)
+        qos = found if (found := koordinator.qos_class(pod)) in self.config.qos else ""
+        return self._resolved.get(
+            given, (rule, qos, pod.over_limit), lambda: self._resolve(rule, qos, given, pod.over_limit)
+        )
 
     def _max_exclusive(self) -> int:
         """Exclusive ways stay below those that devices fill, and leave the others a pool that the kernel accepts."""
@@ -112,8 +115,8 @@ class Policy:
         unenforced = (n for n in unused.notes(0) if n in bound.notes(0) and n.reason != Reason.UNKNOWN_DOMAIN)
         return Ceiling(group, bound.allocation, min(self._l3_ways(bound.allocation), default=0), tuple(unenforced))
 
-    def _resolve(self, rule: NamespaceRule, qos: str, given: tuple[tuple[str, str], ...]) -> ResolvedRequest:
-        checked, ceiling = check_request(self.config, rule, qos, dict(given)), self._ceilings.get(rule)
+    def _resolve(self, rule: NamespaceRule, qos: str, given: dict[str, str], over_limit: str) -> ResolvedRequest:
+        checked, ceiling = check_request(self.config, rule, qos, given, over_limit), self._ceilings.get(rule)
         parsed = checked.parsed
         # An override that this node cannot apply must not cost the pod the setting that it would have replaced.
         usable = tuple(setting for setting in parsed.overrides if round_request((setting,), self.machine).effective)
@@ -126,7 +129,7 @@ class Policy:
             rule,
             ceiling,
             checked.class_name,
-            annotated=bool(given),
+            annotated=bool(given or over_limit),
             notes=(*unusable.notes(0), *parsed.notes, *(ceiling.unenforced if ceiling else ())),
             rejection=checked.rejection,
         )

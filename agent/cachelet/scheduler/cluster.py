@@ -53,6 +53,8 @@ class Cluster:
         self._bound: dict[str, dict[str, Pod]] = {}  # by node, then uid
         self._reserved: dict[str, dict[str, CacheReservation]] = {}
         self._node_infos: dict[str, NodeInfo] = {}
+        # While these live, their pods' requests stay resolved. So one edit does not have a whole node parsed again.
+        self._outdated_infos: dict[str, NodeInfo] = {}
 
     def subscribe(
         self,
@@ -91,6 +93,7 @@ class Cluster:
         info = NodeInfo(agent.state, {pod.uid: pod for _, pod in ordered}, tuple(filter(None, held)), gone)
         if not evicted:
             self._node_infos[node] = info
+            self._outdated_infos.pop(node, None)
         return info
 
     def reserved_on(self, node: str) -> list[CacheReservation]:
@@ -102,7 +105,8 @@ class Cluster:
 
     def _changed(self, node: str) -> None:
         if node:
-            self._node_infos.pop(node, None)
+            outdated = self._node_infos.pop(node, None) or self._outdated_infos.get(node)
+            _store(self._outdated_infos, node, outdated if node in self._live else None)
             for handler in self._node_handlers:
                 handler(node)
 

@@ -4,13 +4,17 @@ from collections.abc import Callable, Hashable, Mapping
 from fnmatch import fnmatchcase
 
 from cachelet.pod import Pod
-from cachelet.policy import annotations, koordinator
+from cachelet.policy import annotations, koordinator, limits
+from cachelet.policy.cache import estimated_bytes
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.scheduler.node_info import FitResult, NodeInfo, resolve_request
 from cachelet.scheduler.refusal import Refusal
+from cachelet.service.recent import Recent
 
-_MAX_REQUESTS = 256
+# A plain request's results for 5,000 nodes are taken for 128 KiB, so that about 256 of them fit.
+_CAPACITY_BYTES = 32 << 20
+_RESULTS_BYTES = 128 << 10
 _MAX_CLASSES = 1024  # for each request
 
 _NodeLookup = Callable[[str], NodeInfo | Refusal]
@@ -19,25 +23,24 @@ _NodeLookup = Callable[[str], NodeInfo | Refusal]
 class FitCache:
     def __init__(self, look_up: _NodeLookup) -> None:
         self._look_up = look_up
-        self._by_request: dict[Hashable, _Results] = {}  # The most recently used is last.
+        self._by_request: Recent[Hashable, _Results] = Recent(_CAPACITY_BYTES)
         self._namespace_globs: set[str] = set()
 
     def add_config(self, config: Config) -> None:
         """Call this before a node uses the config. Namespaces that no config tells apart share their results."""
         if new := {glob for rule in config.namespaces for glob in rule.patterns} - self._namespace_globs:
             self._namespace_globs |= new
-            self._by_request.clear()
+            self._by_request = Recent(_CAPACITY_BYTES)
 
     def results(self, pod: Pod, reserving: bool = False) -> Mapping[str, FitResult]:
         """Index it with any node's name. With `reserving`, the pod is a reservation's template."""
-        given = frozenset(annotations.relevant(pod.annotations).items())
+        given = annotations.relevant(pod.annotations)
         matching = frozenset(glob for glob in self._namespace_globs if fnmatchcase(pod.namespace, glob))
-        key = (matching, koordinator.qos_class(pod), given, reserving)
-        known = self._by_request.pop(key, None)
-        self._by_request[key] = _Results(self._look_up, pod, reserving) if known is None else known
-        if len(self._by_request) > _MAX_REQUESTS:
-            del self._by_request[next(iter(self._by_request))]
-        return self._by_request[key]
+        key = (matching, koordinator.qos_class(pod), frozenset(given.items()), pod.over_limit, reserving)
+        if (results := self._by_request.get(key)) is None:
+            results = _Results(self._look_up, limits.stripped(pod, annotations.READ_PREFIXES), reserving)
+        self._by_request.put(key, results, _RESULTS_BYTES + estimated_bytes(given))
+        return results
 
     def invalidate(self, node: str) -> None:
         for results in self._by_request.values():

@@ -73,7 +73,7 @@ class _Capacity(NamedTuple):
 
 def has_request(pod: Pod) -> bool:
     """Whether a pod has a request of its own. One that has none passes everywhere."""
-    return any(pod.annotations.get(key, "").strip() for key in _REQUEST_KEYS)
+    return bool(pod.over_limit) or any(pod.annotations.get(key, "").strip() for key in _REQUEST_KEYS)
 
 
 def resolve_request(policy: Policy, pod: Pod, reserving: bool) -> ResolvedRequest:

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from cachelet.errors import InputError
 from cachelet.pod import Pod, is_safe_uid
-from cachelet.policy import annotations, config, network
+from cachelet.policy import annotations, config, limits
 from cachelet.policy.document import nearest, quote
 from cachelet.policy.fields import Field
 from cachelet.tools.plan.manifests import Manifest, errors_from
@@ -18,7 +18,6 @@ from cachelet.tools.plan.qos import qos_of
 MAX_PODS = 5000
 REPLICA_MARK = "#"  # A real pod's name cannot contain it.
 
-_READ_PREFIXES = (*annotations.READ_PREFIXES, network.ANNOTATION)
 _CONTROLLERS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob")
 _KINDS = {kind.lower(): kind for kind in ("Pod", "PodTemplate", "PriorityClass", *_CONTROLLERS)}
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -107,7 +106,7 @@ class _PodReader:
         )
         if misplaced := sorted(annotations.relevant(pod.labels).keys() - own.keys()):
             self._warnings.append(f"{each.origin}: {misplaced[0]} is a label of {quote(name)}; make it an annotation")
-        return pod, count
+        return limits.enforce(pod), count
 
     def _priority(self, spec: Field) -> int:
         if spec["priority"]:
@@ -169,7 +168,7 @@ def _texts(entries: Field) -> dict[str, str]:
     """Returns the labels or annotations that the agent reads, as it would receive them."""
     found = {}
     for key, entry in entries.entries().items():
-        if key.startswith(_READ_PREFIXES):
+        if key.startswith(limits.BUILTIN_READS):
             if entry and not isinstance(entry.value, str):
                 raise entry.expected("text; put the value in quotes")
             found[key] = str(entry.value or "")

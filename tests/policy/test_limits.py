@@ -1,0 +1,152 @@
+"""What a tenant can put in a pod: past a limit it is Rejected, and no stream of edits is remembered."""
+
+import gc
+import json
+import tracemalloc
+
+import pytest
+
+from cachelet.hooks.registry import Registry
+from cachelet.kube.pods import to_pod
+from cachelet.network.request import request_of
+from cachelet.pod import Pod, Source
+from cachelet.policy.config import parse_text
+from cachelet.policy.node import Policy
+from cachelet.resctrl.hardware import discover
+from cachelet.sim.spec import simulate
+from tests.scheduler.offline import OfflineScheduler, manifest
+from tests.support.hooks import RunningHooks
+from tests.support.waiting import wait_for
+
+CACHE, KOORDINATOR, NETWORK = "cachelet.io/cache", "node.koordinator.sh/resctrl", "koordinator.sh/networkQOS"
+BEST_EFFORT = {"koordinator.sh/qosClass": "BE"}
+CONFIG = """
+classes: {batch: {cache: 0-30%, network: {egress: 8M}}}
+qos: {BE: batch}
+namespaces: [{match: [default], ceiling: {bandwidth: 50%}}]
+onFailure: Fail
+"""
+
+
+def keys(count, value="1"):
+    return {f"cachelet.io/k{number}": value for number in range(count)}
+
+
+def per_cache(entries):
+    return f"{{llc: {{schemataPerCache: [{entries}]}}}}"
+
+
+PAST_A_LIMIT = {
+    "a large value": ({CACHE: "5" * 250_000}, {}, "cachelet.io/cache: the value is larger than the limit of 32 KiB"),
+    "wide characters": ({CACHE: "\u20ac" * 11_000}, {}, "limit of 32 KiB"),
+    "a large unknown key": ({"cachelet.io/x": "5" * 33_000}, {}, "limit of 32 KiB"),
+    "a large network value": ({NETWORK: "5" * 33_000}, {}, "limit of 32 KiB"),
+    "many keys": (keys(12_500), {}, "limit of 320 annotations and labels"),
+    "many labels": ({}, keys(12_500), "limit of 320 annotations and labels"),
+    "large together": (keys(8, "5" * 30_000), {}, "limit of 48 KiB"),
+    "many values": ({KOORDINATOR: per_cache(",".join("~" * 16_000))}, {}, "limit of 1,024 keys and values"),
+    "many YAML values": ({KOORDINATOR: "x:\n" + "- - - a     \n" * 900}, {}, "limit of 1,024 keys and values"),
+    "aliases": ({KOORDINATOR: per_cache("&a {range: [1, 9]}" + ",*a" * 60)}, {}, "keys and values for a text of this"),
+    "many domains": ({KOORDINATOR: per_cache('{"range": [10, 90]},' * 65)}, {}, "limit of 64 entries"),
+    "many lines": ({KOORDINATOR: "\n" * 30_000 + "{"}, {}, "limit of 1,024 lines"),
+    "nesting": ({KOORDINATOR: "[   " * 100 + "]" * 100}, {}, "more than 64 levels"),
+}
+past_a_limit = pytest.mark.parametrize(("annotations", "labels", "limit"), PAST_A_LIMIT.values(), ids=PAST_A_LIMIT)
+
+
+@past_a_limit
+@pytest.mark.parametrize("source", [Source.NRI, Source.API])
+def test_the_pod_is_rejected_and_has_its_class_within_its_ceiling(annotations, labels, limit, source, tmp_path):
+    found = manifest("web", annotations=annotations, labels=labels | BEST_EFFORT)
+    hooks = RunningHooks(tmp_path)
+    hooks.dispatcher.configure(parse_text(CONFIG))
+    with hooks:
+        whole = Pod("web", "default", "web", labels | BEST_EFFORT, annotations)
+        hooks.dispatcher.pod_running(source, to_pod(found, hooks.dispatcher.reads) if source is Source.API else whole)
+        status, kept = wait_for("its status", lambda: hooks.status.pod("web")), hooks.dispatcher.pod("web")
+        assert limit in hooks.status.objection("web")
+    assert (status.state, status.reason, status.class_name) == ("Rejected", "InvalidAnnotation", "batch")
+    assert {"L3=f", "MB=50"} <= set(status.granted.split())
+    assert request_of(kept, parse_text(CONFIG)).limits.egress == 1_000_000
+    assert len(repr(kept)) < 70_000
+
+
+@past_a_limit
+def test_the_scheduler_refuses_what_the_agent_would_reject(annotations, labels, limit):
+    scheduler = OfflineScheduler()
+    for node in "ab":
+        scheduler.add_node(node, "skx")
+    assert scheduler.filter(manifest("web", cache="1way")) == {"a": "", "b": ""}
+    reasons = scheduler.filter(manifest("web", annotations=annotations, labels=labels))
+    assert [limit in reason for reason in reasons.values()] == [True, True]
+
+
+@pytest.mark.parametrize("layout", [{"separators": (",", ":")}, {"indent": 4}], ids=["compact", "indented"])
+def test_a_setting_for_each_of_64_domains_is_let_in(layout):
+    llc = [{"cacheID": number, "range": [0, 9]} for number in range(64)]
+    mb = [{"cacheID": number, "percent": 9} for number in range(64)]
+    text = json.dumps({"llc": {"schemataPerCache": llc}, "mb": {"schemataPerCache": mb}}, **layout)
+    request = new_policy().resolve(to_pod(manifest("web", annotations={KOORDINATOR: text})))
+    assert (request.rejection, len(request.settings)) == (None, 128)
+
+
+def test_four_keys_for_each_of_64_containers_are_let_in_beside_anything_that_others_read():
+    ours = {f"cachelet.io/{key}.{n:050}": "20-80%" for key in ("class", "cache", "bandwidth", "x") for n in range(64)}
+    theirs = {"example.com/large": "5" * 200_000} | {f"example.com/{number}": "" for number in range(1000)}
+    pod = to_pod(manifest("web", annotations=ours | theirs))
+    assert (pod.over_limit, pod.annotations) == ("", ours | theirs)
+
+
+def test_an_edit_back_within_the_limits_is_accepted():
+    registry = Registry(("cachelet.io/",), expect_api=True)
+    registry.report(Source.NRI, Pod("web", "default", "web", annotations=keys(400)))
+    assert new_policy().resolve(registry.get("web")).rejection
+    registry.report(Source.API, Pod("web", "default", "web", annotations={CACHE: "1way"}))
+    assert new_policy().resolve(registry.get("web")).rejection is None
+
+
+def new_policy():
+    return Policy(parse_text(""), discover(simulate("skx")))
+
+
+def retained_mib(edit, count):
+    tracemalloc.start()
+    try:
+        for number in range(count):
+            edit(number)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_agent_does_not_remember_edits():
+    policy = new_policy()
+
+    def edit(number):
+        policy.resolve(Pod("web", "default", "web", annotations={CACHE: f"{number:032000}"}))
+
+    assert retained_mib(edit, 300) < 2
+
+
+def test_edits_do_not_push_out_the_request_of_another_pod():
+    policy, other = new_policy(), Pod("other", "default", "other", annotations={CACHE: "1way"})
+    request = policy.resolve(other)
+    for number in range(300):
+        policy.resolve(Pod("web", "default", "web", annotations={CACHE: f"{number:02000}"}))
+    assert policy.resolve(other) is request
+
+
+@pytest.mark.parametrize("key", [CACHE, "example.com/large"])
+def test_the_scheduler_does_not_remember_edits(key):
+    scheduler = OfflineScheduler()
+    for node in "ab":
+        scheduler.add_node(node, "skx")
+
+    def edit(number):
+        annotations = {CACHE: f"{number + 1}Ki", key: f"{number:032000}"}
+        scheduler.filter(manifest("web", annotations=annotations))
+        scheduler.bind("bound", "a", annotations=annotations)
+        scheduler.failures.clear()
+
+    assert retained_mib(edit, 200) < 5
