@@ -8,8 +8,9 @@ import io
 import json
 import socket
 import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from http import HTTPStatus
@@ -22,11 +23,14 @@ import urllib3
 import yaml
 
 from cachelet.errors import InputError, OperationError
+from cachelet.kube.replies import ReplyTooLarge, read_lines, read_whole
 from cachelet.policy import document
 
 Json = dict[str, Any]
 
 TIMEOUT = 10.0
+MAX_LISTED = 1_000_000
+LIST_SECONDS = 900
 _PAGE = 500
 # A peer that vanished without a reset is noticed within 25 s, however quiet the connection.
 _SOCKET_OPTIONS = [
@@ -105,12 +109,24 @@ class Api:
 
     def pages(self, path: str, **query: object) -> Iterator[Json]:
         """Yields one consistent list in pages. Lists are slow on a large cluster, so the timeout is longer."""
-        query = {**query, "limit": _PAGE}
-        while True:
-            yield (page := self.request("GET", path, query=query, timeout=TIMEOUT * 6))
+        limit, listed, deadline = _PAGE, 0, time.monotonic() + LIST_SECONDS
+        while listed <= MAX_LISTED and time.monotonic() <= deadline:
+            try:
+                page = self.request("GET", path, query={**query, "limit": limit}, timeout=TIMEOUT * 6)
+            except ApiError as error:
+                if limit == 1 or not isinstance(error.__cause__, ReplyTooLarge):
+                    raise
+                limit = max(1, limit // 10)  # Tenants choose how large their objects are, which must not stop a list.
+                continue
+            listed += len(page.get("items") or ())
+            limit = min(_PAGE, limit + 1 + limit // 4)
+            yield page
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
+        raise ApiError(
+            HTTPStatus.BAD_GATEWAY, f"the list is over the limit of {MAX_LISTED} objects or {LIST_SECONDS} s"
+        )
 
     def request(
         self,
@@ -121,20 +137,24 @@ class Api:
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
     ) -> Json:
-        return _decode(self._send(method, path, body, query or {}, content_type, timeout, whole=True).data)
+        deadline = time.monotonic() + timeout
+        response = self._send(method, path, body, query or {}, content_type, timeout)
+        with _translated_errors(self.host):
+            return _decode(read_whole(response, deadline))
 
     def stream(self, path: str, silence: float, **query: object) -> "Stream":
         """Opens a watch, which ends after `silence` seconds without a byte."""
-        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT), False), silence)
+        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT)), silence)
 
     def _send(
-        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float, whole: bool
+        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float
     ) -> urllib3.BaseHTTPResponse:
         given = urlencode({key: value for key, value in query.items() if value != ""})
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
 
         def attempt(credentials: _Credentials) -> urllib3.BaseHTTPResponse:
-            try:
+            deadline = time.monotonic() + timeout
+            with _translated_errors(credentials.host):
                 response = credentials.pool.urlopen(
                     method,
                     f"{credentials.host}{path}{given and '?'}{given}",
@@ -143,12 +163,10 @@ class Api:
                     timeout=urllib3.Timeout(connect=min(timeout, TIMEOUT), read=timeout),
                     retries=False,
                     redirect=False,
-                    preload_content=whole,
+                    preload_content=False,
                 )
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    raise _error_of(response.status, response.data)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
-                raise ApiError(0, f"no answer from {credentials.host}: {_cause(error)}") from error
+                    raise _error_of(response.status, read_whole(response, deadline))
             return response
 
         credentials = self._credentials
@@ -179,11 +197,10 @@ class Stream:
             self._socket.settimeout(idle_timeout)
 
     def __iter__(self) -> Iterator[Json]:
-        rest = b""
         try:
-            for chunk in self._response.stream(None):
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from map(_decode, filter(None, lines))
+            yield from map(_decode, read_lines(self._response))
+        except ReplyTooLarge as error:
+            raise ApiError(HTTPStatus.BAD_GATEWAY, str(error)) from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
             if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
                 raise ApiError(0, f"the connection broke: {_cause(error)}") from error
@@ -240,14 +257,24 @@ def _parse(kubeconfig: str) -> Json:
     return found
 
 
-def _decode(data: bytes) -> Json:
-    with suppress(ValueError):
+@contextmanager
+def _translated_errors(host: str) -> Iterator[None]:
+    try:
+        yield
+    except ReplyTooLarge as error:
+        raise ApiError(HTTPStatus.BAD_GATEWAY, str(error)) from error
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise ApiError(0, f"no answer from {host}: {_cause(error)}") from error
+
+
+def _decode(data: bytearray) -> Json:
+    with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(data), dict):
             return value
-    raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's: {data[:80]!r}")
+    raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's: {bytes(data[:80])!r}")
 
 
-def _error_of(status: int, data: bytes) -> ApiError:
+def _error_of(status: int, data: bytearray) -> ApiError:
     try:
         message = _decode(data).get("message")
     except ApiError:
