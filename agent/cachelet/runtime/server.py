@@ -5,7 +5,8 @@ Each of these has threads of its own, so that a slow one cannot hold up another.
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -30,6 +31,10 @@ _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _HOOK_THREADS = MAX_WAITING + 16
 _MAX_REQUEST = 16 << 20  # kubelet's limit for a CRI message
 _GRACE_SECONDS = 1.0
+
+MAX_CALLS = 1024
+MAX_CONNECTIONS = 256
+REQUEST_SECONDS = 10.0  # A client has this long for its handshake, and for sending a call's message.
 
 _Handler = Callable[[Any, grpc.ServicerContext], Message]
 _Document = Callable[[], Mapping[str, object]]
@@ -60,21 +65,22 @@ class HookServer:
                 stack.callback(executor.shutdown, wait=False, cancel_futures=True)
                 return executor
 
-            documents = {
-                "GetStatus": _in_pool(pool("status", 2), _json("status", self._status, agent_pb2.GetStatusResponse))
-            }
+            documents = {"GetStatus": _json("status", self._status, agent_pb2.GetStatusResponse)}
             if self._usage:
-                documents["GetUsage"] = _in_pool(
-                    pool("usage", 2), _json("usage", self._usage, agent_pb2.GetUsageResponse)
-                )
+                documents["GetUsage"] = _json("usage", self._usage, agent_pb2.GetUsageResponse)
             server = grpc.server(
                 pool("hook", _HOOK_THREADS),
                 handlers=[
                     _service(_HOOKS, self._hook_handlers()),
-                    _service(_AGENT, documents),
-                    _service(_HEALTH, {"Check": _in_pool(pool("health", 2), self._check_health)}),
+                    _service(_AGENT, documents, {"GetStatus": pool("status", 2), "GetUsage": pool("usage", 2)}),
+                    _service(_HEALTH, {"Check": self._check_health}, {"Check": pool("health", 2)}),
                 ],
-                options=[("grpc.max_receive_message_length", _MAX_REQUEST)],
+                options=[
+                    ("grpc.max_receive_message_length", _MAX_REQUEST),
+                    ("grpc.max_allowed_incoming_connections", MAX_CONNECTIONS),
+                    ("grpc.server_handshake_timeout_ms", int(REQUEST_SECONDS * 1000)),
+                ],
+                maximum_concurrent_rpcs=MAX_CALLS,
             )
             stack.enter_context(
                 socket_file.published(self._path, lambda address: server.add_insecure_port(f"unix:{address}"))
@@ -127,8 +133,18 @@ def _json(name: str, make: _Document, reply: Callable[..., Message]) -> _Handler
     return handler
 
 
-def _in_pool(pool: ThreadPoolExecutor, method: _Handler) -> _Handler:
-    def handler(request: Message, context: grpc.ServicerContext) -> Message:
+def _with_read_timeout(method: _Handler, pool: ThreadPoolExecutor | None) -> _Handler:
+    """grpcio waits for a unary call's message on one of our threads, for ever. A stream is the same on the wire."""
+
+    def handler(requests: Iterator[Message], context: grpc.ServicerContext) -> Message:
+        timer = threading.Timer(REQUEST_SECONDS, _cancel_stalled, [context])
+        timer.start()
+        try:
+            request = next(requests, None)
+        finally:
+            timer.cancel()
+        if request is None:
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "the call has no message")
         return method(request, context)
 
     # This is grpcio's way to give a method its own threads, which its health servicer uses too.
@@ -136,11 +152,18 @@ def _in_pool(pool: ThreadPoolExecutor, method: _Handler) -> _Handler:
     return handler
 
 
-def _service(service: Any, methods: Mapping[str, _Handler]) -> grpc.GenericRpcHandler:
-    """`service` is a ServiceDescriptor, whose class depends on protobuf's back end."""
+def _cancel_stalled(context: grpc.ServicerContext) -> None:
+    log.warning("cancelling a gRPC call whose message did not come within the limit of %g s", REQUEST_SECONDS)
+    context.cancel()
+
+
+def _service(
+    service: Any, methods: Mapping[str, _Handler], pools: Mapping[str, ThreadPoolExecutor] = {}
+) -> grpc.GenericRpcHandler:
+    """`service` is a ServiceDescriptor, whose class depends on protobuf's back end. `pools` are by method."""
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-        name: grpc.unary_unary_rpc_method_handler(
-            handler,
+        name: grpc.stream_unary_rpc_method_handler(
+            _with_read_timeout(handler, pools.get(name)),
             request_deserializer=GetMessageClass(service.methods_by_name[name].input_type).FromString,
             response_serializer=lambda reply: reply.SerializeToString(),
         )
