@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from cachelet.errors import OperationError
+from cachelet.runtime import registration
 from cachelet.runtime.registration import register, unregister
 
 SOCKET = Path("/run/cachelet/cachelet.sock")
@@ -13,8 +14,6 @@ HOOKS = [
     "PreCreateContainer",
     "PreStartContainer",
     "PostStartContainer",
-    "PostStopContainer",
-    "PreUpdateContainerResources",
 ]
 
 
@@ -44,6 +43,21 @@ def test_unregister_removes_only_our_file(tmp_path):
     register(tmp_path, SOCKET, fail=False)
     assert [unregister(tmp_path), unregister(tmp_path)] == [True, False]
     assert [file.name for file in tmp_path.iterdir()] == ["koordlet.json"]
+
+
+def test_a_failing_registration_says_ignore_for_a_while_before_it_is_removed(tmp_path, monkeypatch):
+    register(tmp_path, SOCKET, fail=True)
+    [file], seen = tmp_path.iterdir(), []
+    monkeypatch.setattr(registration.time, "sleep", lambda _: seen.append(json.loads(file.read_text())))
+    assert unregister(tmp_path)
+    assert [(each["failure-policy"], each["remote-endpoint"]) for each in seen] == [("Ignore", str(SOCKET))]
+    assert not file.exists()
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}"])
+def test_a_damaged_registration_is_removed(tmp_path, text):
+    (tmp_path / "cachelet.json").write_text(text)
+    assert unregister(tmp_path)
 
 
 def test_a_folder_that_cannot_be_written_is_explained(tmp_path):

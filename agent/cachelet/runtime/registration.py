@@ -1,19 +1,25 @@
 """The file by which Koordinator's runtime proxy finds a hook server."""
 
 import json
+import logging
+import time
 from pathlib import Path
 
 from cachelet.errors import OperationError
 from cachelet.files import replace_text
-from cachelet.runtime.generated import hooks_pb2
+
+log = logging.getLogger(__name__)
 
 FILE_NAME = "cachelet.json"
+
+# Under Fail every registered call fails while the agent is away, so only the hooks that it uses are named.
+_HOOKS = ("PreRunPodSandbox", "PostStopPodSandbox", "PreCreateContainer", "PreStartContainer", "PostStartContainer")
+_REREAD_SECONDS = 1.0
 
 
 def register(folder: Path, socket_path: Path, fail: bool) -> None:
     """With `fail`, the proxy fails a call that we refuse or do not answer."""
-    methods = hooks_pb2.DESCRIPTOR.services_by_name["RuntimeHookService"].methods
-    hooks = [method.name.removesuffix("Hook") for method in methods]
+    hooks = list(_HOOKS)
     if fail:
         hooks.remove("PreRunPodSandbox")  # Otherwise no sandbox would start while the agent is down.
     document = {
@@ -35,8 +41,27 @@ def register(folder: Path, socket_path: Path, fail: bool) -> None:
         ) from error
 
 
+def stop_failing(folder: Path) -> bool:
+    """Changes the policy to Ignore, so that no call fails for want of an agent. Returns True if it was Fail."""
+    path = folder / FILE_NAME
+    try:
+        document = json.loads(path.read_bytes())
+        if document["failure-policy"] != "Fail":
+            return False
+        register(folder, Path(document["remote-endpoint"]), fail=False)
+    except FileNotFoundError:
+        return False
+    except (OSError, OperationError, ValueError, LookupError, TypeError) as error:
+        log.warning("cannot change the failure policy in %s to Ignore: %s", path, error)
+        return False
+    return True
+
+
 def unregister(folder: Path) -> bool:
     """Returns True if there was a registration."""
+    # The proxy reads a changed file at once, if it is still there, but looks for a removed one only once a minute.
+    if stop_failing(folder):
+        time.sleep(_REREAD_SECONDS)
     path = folder / FILE_NAME
     try:
         path.unlink()
