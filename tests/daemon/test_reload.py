@@ -4,6 +4,7 @@ from cachelet.reload import watch as config_watch
 from cachelet.reload.live_config import LiveConfig
 from cachelet.service.loop import EventLoop
 from cachelet.status.store import StatusStore
+from tests.support.descriptors import no_free_descriptors
 from tests.support.waiting import wait_for
 
 BATCH = "classes: {batch: {bandwidth: %d%%}}"
@@ -119,3 +120,13 @@ def test_a_node_with_more_classes_than_slots_takes_them_in_another_order(bench):
     assert "cachelet-class-c7" not in bench.groups()
     bench.config.write_text(classes(reversed(range(8))))
     wait_for("the new order", lambda: sorted(bench.groups()) == [f"cachelet-class-c{n}" for n in range(1, 8)])
+
+
+def test_a_file_that_could_not_be_read_is_read_again(tmp_path, caplog):
+    (path := tmp_path / "config.yaml").write_text(BATCH % 30)
+    live = LiveConfig(path, {}, StatusStore([]))
+    path.write_text("classes: {other: {}}")
+    with no_free_descriptors():
+        settled = [live.poll() for _ in range(4)]
+    assert (settled, live.error, len(caplog.records)) == ([False] * 4, f"{path}: Too many open files", 1)
+    assert (live.poll(), live.error, list(live.config.classes)) == (True, "", ["other"])

@@ -15,6 +15,7 @@ from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod
 from tests.support.containerd import NRI_SOCKET
+from tests.support.descriptors import no_free_descriptors
 from tests.support.soak import scaled
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -143,3 +144,32 @@ def test_a_domain_goes_offline_and_comes_back(tmp_path):
             online.write_text("1")
         confined(old, {"L3": [0xF] * 4, "MB": [2048] * 4})
         confined(new, {"L3": [0xFF] * 4, "MB": [2048] * 4})
+
+
+@pytest.mark.vm("skx")
+@pytest.mark.usefixtures("fresh_resctrl")
+def test_descriptors_run_out_and_the_state_folder_is_lost(tmp_path):
+    asks = {"cachelet.io/cache": "3ways", "cachelet.io/exclusive": "true"}
+    with (
+        Agent(tmp_path, *NO_SWEEP, config="exclusive: {max: 6ways}") as agent,
+        CgroupPod("db", asks) as pod,
+    ):
+        with agent.client() as proxy:
+            proxy.status()  # The connection is made while there are descriptors.
+            with no_free_descriptors(agent.process.pid, limit=3):
+                pod.start(proxy)
+                entry = wait_for("its status", lambda: proxy.status()["pods"].get(pod.key))
+                assert (entry["state"], "Too many open files" in entry["message"]) == ("Degraded", True)
+                assert not kernel.control_groups()
+        confined(pod, skx(0x7, 100))
+        wait_until_equal(lambda: agent.status()["pods"][pod.key]["state"], "Applied")
+
+        agent.kill()
+        (tmp_path / "cachelet.default-group.json").unlink()
+        agent.start()
+        assert kernel.schemata(kernel.DEFAULT)["L3"][0] == 0x7F8
+        pod.vanish()
+        with agent.client() as proxy:
+            proxy.run_sandbox(pod.pod)
+            proxy.stop_sandbox(pod.pod)
+        wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT)["L3"][0], 0x7FF)

@@ -10,8 +10,9 @@ import pytest
 from cachelet.network.cleanup import remove_shaping
 from cachelet.network.rtnetlink import Type
 from cachelet.pod import Pod
-from tests.network.host_network import APPLIED, BOTH, HostNetwork, intercept_writes, running
+from tests.network.host_network import APPLIED, BOTH, CEILING, HostNetwork, intercept_writes, running
 from tests.network.links import host, ifbs, limits, run, shaping, show
+from tests.support.descriptors import no_free_descriptors
 
 pytestmark = pytest.mark.isolated
 
@@ -162,3 +163,28 @@ def test_a_second_veth_shares_the_limits(node):
     run("ip link add second up type veth peer name net1 netns web")
     agent.settle()
     assert (shaping("web"), shaping("second"), len(ifbs())) == ((10, 10), (10, 10), 1)
+
+
+@pytest.mark.parametrize("found_by", ["its namespace's path", "its cgroup"])
+def test_without_a_free_descriptor_a_pod_is_degraded_until_there_is_one(node, found_by):
+    agent, pod = node.agent(), node.pod("web")
+    agent.tell(node.pod("first"))
+    if found_by == "its cgroup":
+        node.process(pod := node.in_cgroup(pod), namespace="web")
+    with no_free_descriptors(limit=3):
+        agent.tell(pod)
+    assert agent.outcome(pod) == ("Degraded", "KernelError")
+    assert "Too many open files (raise" in agent.report(pod).outcome.message
+    agent.wait(1)
+    assert (shaping("web"), agent.outcome(pod)) == ((20, 10), APPLIED)
+
+
+def test_a_change_of_the_config_that_failed_half_way_is_finished_by_the_retry(node, monkeypatch):
+    agent, pod = node.agent(), node.pod("web")
+    agent.tell(pod)
+    with monkeypatch.context() as patch:
+        patch.setattr("cachelet.hooks.network.request_of", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            agent.tell(config=CEILING)
+    agent.tell()
+    assert shaping("web") == (8, 10)

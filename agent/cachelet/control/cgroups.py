@@ -1,13 +1,15 @@
-"""Finding a pod's threads, under cgroup v1 and v2 and the cgroupfs and systemd drivers."""
+"""Finding a pod's threads, under cgroup v1 and v2 and the cgroupfs and systemd drivers.
+
+What cannot be read counts as gone, except when descriptors or memory run out. Then all of this raises OSError.
+"""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from cachelet.files import read_text
+from cachelet.files import raise_if_shortage, read_text
 from cachelet.pod import Container
 
 # Under v1 every hierarchy has every thread, so any one will do. "" is v2, or a plain tree.
@@ -51,13 +53,13 @@ class Cgroups:
         """Every thread in a folder and below it; None if the folder is gone."""
         try:
             file = self._threads_file(os.stat(folder).st_dev)
-        except OSError:
+        except OSError as error:
+            raise_if_shortage(error)
             return None
         tids: set[int] = set()
         if file:
             for path in _walk_cgroupfs(folder):
-                with suppress(OSError):  # its container has exited
-                    tids.update(map(int, read_text(f"{path}/{file}").split()))
+                tids.update(map(int, read_unless_gone(f"{path}/{file}").split()))
             tids.discard(0)  # a thread outside our pid namespace. Written to resctrl, 0 would move the writer
             return tids
         for path in walk(folder):  # nobody keeps a plain tree's files up to date
@@ -94,14 +96,24 @@ def _walk_cgroupfs(folder: str) -> Iterator[str]:
         try:
             if os.stat(path).st_nlink != 2:
                 pending += [f"{path}/{name}" for name in _subfolders(path)]
-        except OSError:  # its container has exited
-            continue
+        except OSError as error:  # its container has exited
+            raise_if_shortage(error)
+
+
+def read_unless_gone(path: str) -> str:
+    """A file of a cgroup or a process, which is empty once that has ended."""
+    try:
+        return read_text(path)
+    except OSError as error:
+        raise_if_shortage(error)
+        return ""
 
 
 def threads_of(pid: int) -> set[int]:
     try:
         return set(map(int, os.listdir(f"/proc/{pid}/task")))
-    except OSError:
+    except OSError as error:
+        raise_if_shortage(error)
         return set()
 
 
@@ -110,10 +122,7 @@ def pods_of(pid: int) -> list[str]:
 
     Only the folders' names count, as the path is relative to the reader's cgroup namespace.
     """
-    try:
-        text = read_text(f"/proc/{pid}/cgroup")
-    except OSError:
-        return []
+    text = read_unless_gone(f"/proc/{pid}/cgroup")
     if "pod" not in text:
         return []
     matches = map(_POD_FOLDER.search, dict.fromkeys(re.split(r"[/\n]", text)))
@@ -150,15 +159,13 @@ def _subfolders(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
             return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
-    except OSError:  # a container's cgroup goes when it exits
+    except OSError as error:  # a container's cgroup goes when it exits
+        raise_if_shortage(error)
         return []
 
 
 def _ids(path: str) -> set[int]:
-    try:
-        words = read_text(path).split()
-    except OSError:
-        return set()
+    words = read_unless_gone(path).split()
     return {int(word) for word in words if word.isascii() and word.isdigit() and len(word) < 11} - {0}
 
 

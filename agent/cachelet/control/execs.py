@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import logging
+import os
 import socket
 import struct
 import sys
@@ -12,6 +13,7 @@ from contextlib import suppress
 from inotify_simple import INotify, flags
 
 from cachelet.control.cgroups import walk
+from cachelet.files import is_shortage
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +104,8 @@ class CgroupWatch:
         self._folders: dict[str, str] = {}  # by uid
         self._watches: dict[str, set[int]] = {}
         self._owners: dict[int, str] = {}
+        self._parents: dict[int, str] = {}
+        self._incomplete: set[str] = set()  # the uids of the pods with a cgroup that could not be watched
         self._warned = False
 
     def fileno(self) -> int:
@@ -118,24 +122,47 @@ class CgroupWatch:
         self._rescan(uid)
         return bool(folder)
 
+    def retry(self) -> list[str]:
+        """Try again to watch the pods that are not fully watched, and return their uids."""
+        uids = list(self._incomplete)
+        for uid in uids:
+            self._rescan(uid)
+        return uids
+
     def _rescan(self, uid: str) -> None:
         current = set()
-        for path in walk(self._folders[uid]) if uid in self._folders else ():
-            try:
-                current.add(self._inotify.add_watch(path, flags.MODIFY | flags.CREATE | flags.DELETE | flags.MOVED_TO))
-            except OSError as error:
-                if error.errno == errno.ENOSPC and not self._warned:
-                    self._warned = True
-                    log.warning(
-                        "out of inotify watches, so some execs wait for a sweep; raise fs.inotify.max_user_watches"
-                    )
+        self._incomplete.discard(uid)
+        try:
+            if folder := self._folders.get(uid):
+                # Only its parent tells when a cgroup is made again. A node has few parents, so their watches stay.
+                parent = os.path.dirname(folder)
+                if descriptor := self._add_watch(parent, flags.CREATE | flags.MOVED_TO | flags.MASK_ADD):
+                    self._parents[descriptor] = parent
+                for path in walk(folder):
+                    if descriptor := self._add_watch(path, flags.MODIFY | flags.CREATE | flags.DELETE | flags.MOVED_TO):
+                        current.add(descriptor)
+        except OSError as error:
+            self._incomplete.add(uid)
+            current |= self._watches.get(uid, set())
+            if error.errno == errno.ENOSPC and not self._warned:
+                self._warned = True
+                log.warning("out of inotify watches, so some execs are found late; raise fs.inotify.max_user_watches")
         for descriptor in self._watches.pop(uid, set()) - current:
-            del self._owners[descriptor]
+            self._owners.pop(descriptor, None)
             with suppress(OSError):
                 self._inotify.rm_watch(descriptor)
         if uid in self._folders:
             self._watches[uid] = current
             self._owners |= dict.fromkeys(current, uid)
+
+    def _add_watch(self, path: str, mask: int) -> int | None:
+        """None if the folder is gone."""
+        try:
+            return int(self._inotify.add_watch(path, mask))
+        except OSError as error:
+            if error.errno == errno.ENOSPC or is_shortage(error):
+                raise
+            return None
 
     def drain(self) -> tuple[list[str], bool]:
         """The uids of pods that may have new processes, and whether events were lost."""
@@ -143,6 +170,8 @@ class CgroupWatch:
         lost = any(event.mask & flags.Q_OVERFLOW for event in events)
         known = [(self._owners[event.wd], event) for event in events if event.wd in self._owners]
         changed = set(self._folders) if lost else {uid for uid, event in known if event.mask & flags.ISDIR}
+        if made := {f"{self._parents[event.wd]}/{event.name}" for event in events if event.wd in self._parents}:
+            changed |= {uid for uid, folder in self._folders.items() if folder in made}
         for uid in changed:
             self._rescan(uid)
         return list(changed | {uid for uid, event in known if event.name in _MEMBER_FILES}), lost

@@ -6,6 +6,7 @@ pod's threads. A key that fails is retried with back-off, and reported meanwhile
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount
 from cachelet.control.state import NodeState, PodState
 from cachelet.control.store import LOCKED, Locked, Store
+from cachelet.files import describe, is_shortage
 from cachelet.outcome import UNMANAGED
 from cachelet.planner.inputs import Inputs, Unconfirmed
 from cachelet.planner.layout import Layout, Placement, adopt
@@ -95,6 +97,7 @@ class Manager:
         self._must_read_tree = True
         self._locked_out = False
         self._error = ""  # why the key NODE failed last time
+        self._unreadable = ""  # why the tree could not be read again
         self._pod_states: dict[str, PodState] = {}
         self._logged_problems: tuple[str, ...] = ()
 
@@ -102,7 +105,7 @@ class Manager:
         self, pods: Mapping[str, Pod | None], spec: NodeSpec, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
     ) -> None:
         """Take changed pods, None for one that is gone. The urgent ones are placed now, the rest in the background."""
-        if self._must_read_tree or spec != self._spec:
+        if self._must_read_tree or spec != self._spec or (self._locked_out and self._lock_is_free()):
             self._queue.add(NODE)
         self._spec = spec
         for uid, pod in pods.items():
@@ -189,7 +192,7 @@ class Manager:
             self._publish()
 
     def _read_tree(self) -> None:
-        self._must_read_tree, store = False, None
+        self._must_read_tree, self._unreadable, store = False, "", None
         try:
             store = self.mount.store if self.mount else self._open_store()
             store.refresh()
@@ -199,8 +202,12 @@ class Manager:
             self._set_policy(hardware, "")
             self.mount = self.mount or self._open_mount(store)
         except (NoResctrl, OSError) as error:
+            cause = describe(error) if isinstance(error, OSError) else str(error)
+            if self.mount and is_shortage(error):
+                self._unreadable = f"cannot read resctrl: {cause}"
+                raise Retry(self._unreadable, longest=_MOUNT_RETRY * 5) from error
             self._unmount()
-            self._set_policy(Hardware(), self._explain_absence(getattr(error, "strerror", None) or str(error)))
+            self._set_policy(Hardware(), cause if is_shortage(error) else self._explain_absence(cause))
             self._loop.later("resync", _MOUNT_RETRY, self.resync)
         finally:
             if store and not self.mount:
@@ -234,7 +241,8 @@ class Manager:
     def _forget_ended(self) -> None:
         if self.mount and self.mount.recovered:
             self._loop.later("recovery", _RECOVERY_INTERVAL, self._forget_ended)
-            self.mount.recovered.forget_ended(self._pods)
+            with suppress(OSError):  # They are kept until the next time.
+                self.mount.recovered.forget_ended(self._pods)
             self._queue.process_now(NODE)
 
     def _set_policy(self, hardware: Hardware, unavailable: str) -> None:
@@ -286,13 +294,18 @@ class Manager:
 
     def _wait_for_lock(self) -> None:
         def retry() -> None:
-            if self.mount and not self.mount.store.lock_is_free():
+            if not self._lock_is_free():
                 self._wait_for_lock()
-            else:
-                self._queue.process_now(NODE)
+                return
+            self._queue.process_now(NODE)
+            for uid in [uid for uid, state in self._pod_states.items() if state.locked_out]:
+                self._queue.process_now(uid)  # In the queue, it would still be reported as Locked.
 
         self._locked_out = True
         self._loop.later("lock", _LOCK_RETRY, retry)
+
+    def _lock_is_free(self) -> bool:
+        return not self.mount or self.mount.store.lock_is_free()
 
     def _process_pod(self, uid: str) -> None:
         work, mount = self._work.pop(uid, _WorkItem()), self.mount
@@ -383,6 +396,7 @@ class Manager:
             schemata=found.schemata if found else {},
             locked_out=self._locked_out and uid in self._queue,
             planning_error=self._error if uid in self._unplanned else "",
+            unreadable=self._unreadable,
         )
         if state != self._pod_states.get(uid):
             self._pod_states[uid] = state

@@ -8,7 +8,7 @@ from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.groups import Groups
 from cachelet.control.recovery import RecoveredState
 from cachelet.control.rmids import Rmids, threshold_file
-from cachelet.control.store import Store
+from cachelet.control.store import UNWATCHED, Store
 from cachelet.planner.layout import Layout
 from cachelet.pod import Pod
 from cachelet.service.backoff import Backoff
@@ -39,7 +39,8 @@ class Mount:
 
     def problems(self) -> tuple[str, ...]:
         """What fails now and is being retried. Some of the lines are empty."""
-        return (*map(self.groups.backoff.message, self.groups.backoff.failing()), self._backup.file.problem)
+        groups = map(self.groups.backoff.message, self.groups.backoff.failing())
+        return (*groups, self._backup.file.problem, UNWATCHED if self.store.unwatched else "")
 
     def store_backup(self) -> bool:
         """Write the default group's file again if it was lost or refused. Returns whether its problem has changed."""

@@ -12,6 +12,7 @@ from cachelet.control.cgroups import pods_of
 from cachelet.control.execs import CgroupWatch, ProcConnector
 from cachelet.control.manager import Manager
 from cachelet.control.mount import Mount
+from cachelet.files import raise_if_shortage
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Event, Membership
 from cachelet.resctrl.tree import DEFAULT, read_tasks, split_path
@@ -45,6 +46,7 @@ class Reconciler:
         self._sweeps = TokenBucket(loop.clock, per_second=0.1, burst=5)
         self._execs = TokenBucket(loop.clock, per_second=1500, burst=3000)
         loop.every("check schemata", _SCHEMATA_CHECK_INTERVAL, self._check_schemata)
+        loop.every("poll unwatched", _SCHEMATA_CHECK_INTERVAL, self._poll_unwatched)
 
     @property
     def exec_events(self) -> ExecEvents:
@@ -59,6 +61,7 @@ class Reconciler:
             try:
                 self._exec_source = ProcConnector()
             except OSError as error:
+                raise_if_shortage(error)
                 log.info("no proc connector (%s), so exec'd processes are caught by watching cgroups", error.strerror)
         if self._wanted_execs is not ExecEvents.NONE:
             self._exec_source = self._exec_source or CgroupWatch()
@@ -90,6 +93,14 @@ class Reconciler:
         """A domain that comes online has every group at its maximum, and causes no event. Nor does a lost file."""
         if (mount := self._manager.mount) and (mount.store_backup() or not mount.store.schemata_are_current()):
             self._manager.resync()
+
+    def _poll_unwatched(self) -> None:
+        """Look at what inotify could not be told to watch, and try again to watch it."""
+        if (mount := self._manager.mount) and mount.store.unwatched:
+            self._manager.resync()
+            self._sweep_threads_soon()
+        if isinstance(self._exec_source, CgroupWatch):
+            self._manager.check_soon(self._exec_source.retry(), "exec")
 
     def _repair(self) -> None:
         changes = self._manager.mount.store.take_changes() if self._manager.mount else set()
@@ -159,7 +170,10 @@ class Reconciler:
         self._execs.spend(len(events))
         if mount:
             uids = (event if isinstance(event, str) else _misplaced_pod_of(mount, event) for event in events)
-            self._manager.check_soon((uid for uid in uids if uid and not self._manager.is_backing_off(uid)), "exec")
+            try:
+                self._manager.check_soon((uid for uid in uids if uid and not self._manager.is_backing_off(uid)), "exec")
+            except OSError:  # No descriptor is free to tell whose process it is, so it may be any pod's.
+                lost = True
         now = self._loop.clock()
         if overloaded or now - self._last_exec < _EXEC_PAUSE * 2:
             self._loop.ignore(source.fileno())

@@ -52,7 +52,8 @@ def pod_report(state: PodState) -> Report:
         cgroup=assignment.cgroup or "",
         limits=pod_limits(state.schemata, state.policy, settings),
     )
-    obstacle = state.locked_out or state.planning_error or assignment.problem or not assignment.cgroup
+    unknown = state.planning_error or state.unreadable
+    obstacle = unknown or state.locked_out or assignment.problem or not assignment.cgroup
     return Report(
         outcome=_outcome(state, threads),
         in_force=placement.applied and not obstacle and 0 < threads.placed == len(threads.tids),
@@ -66,6 +67,8 @@ def pod_report(state: PodState) -> Report:
 def _outcome(state: PodState, threads: ThreadCounts) -> Outcome:
     """The plan's outcome, and whatever kept it from coming true."""
     planned, assignment = state.placement.outcome, state.assignment
+    if state.unreadable and (state.planning_error or planned.state is not State.UNMANAGED):
+        return planned.noting([Note(Reason.KERNEL_ERROR, state.unreadable)])
     if state.planning_error:
         return planned.noting([Note(Reason.INTERNAL_ERROR, state.planning_error)])
     if planned.state is State.UNMANAGED:

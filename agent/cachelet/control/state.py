@@ -20,6 +20,7 @@ class PodState:
     schemata: Schemata  # of that group, as the kernel has them
     locked_out: bool = False  # It has work waiting, and another process holds the lock on resctrl.
     planning_error: str = ""  # set if the placement predates the pod's last change, because planning failed
+    unreadable: str = ""  # why resctrl cannot be read now, so that nobody knows what is in force
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from cachelet.files import describe
 from cachelet.resctrl import schemata, tree
 from cachelet.resctrl.port import Change, Event, Resctrl
 from cachelet.resctrl.schemata import Schemata
@@ -13,6 +14,7 @@ from cachelet.service.loop import EventLoop
 from cachelet.status.counts import Counts
 
 LOCKED = "another process holds the lock on resctrl; find it with `lslocks`"
+UNWATCHED = "no inotify watch is free, so drift is found only by polling; raise fs.inotify.max_user_watches"
 
 _PAGE = 4096  # the most that one write may hold
 _LOCK_TIMEOUT = 0.2  # Other tools hold the lock for milliseconds.
@@ -27,6 +29,7 @@ class Store:
         self.fs, self._loop, self._counts, self._on_foreign_change = fs, loop, counts, on_foreign_change
         self.tree: Tree = {}
         self.newest: Schemata = {}  # what the kernel gave the group that we made last
+        self.unwatched = False  # The user's inotify watches ran out, so some changes cause no event.
         self._watch = fs.watch()
         self._changes: set[Change] = set()
         self._lock: ExitStack | None = None
@@ -44,7 +47,8 @@ class Store:
 
     def refresh(self) -> None:
         """Read the tree. A folder is watched before it is read, so that no change falls between the two."""
-        self._watch.add("")
+        self.unwatched = False
+        self._add_watch("")
         self.tree = {name: self._read(name) for name in tree.group_names(self.fs)}
 
     def _read(self, name: str) -> ControlGroup:
@@ -56,7 +60,15 @@ class Store:
     def _follow(self, *folders: str) -> None:
         for folder in folders:
             with suppress(FileNotFoundError):
-                self._watch.add(folder)
+                self._add_watch(folder)
+
+    def _add_watch(self, folder: str) -> None:
+        try:
+            self._watch.add(folder)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            self.unwatched = True
 
     def take_changes(self) -> set[Change]:
         """What others have changed since the last call."""
@@ -207,4 +219,4 @@ class Store:
             with suppress(OSError):
                 status = self.fs.read(path_of(DEFAULT, file="info/last_cmd_status")).strip().splitlines()
                 detail = f"the kernel says {status[0]!r}" if status and status != ["ok"] else ""
-        return f"{error.strerror} ({detail})" if detail else str(error.strerror)
+        return f"{error.strerror} ({detail})" if detail else describe(error)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cachelet.api.status import NetworkStatus
 from cachelet.control.cgroups import Cgroups
+from cachelet.files import describe, raise_if_shortage
 from cachelet.hooks.interface import Update
 from cachelet.network import marks
 from cachelet.network.discovery import marked_tags
@@ -49,6 +50,7 @@ class NetworkHook:
         self.loop, self._status, self._cgroups = loop, status, cgroups
         self._plain_tree = cgroups.is_plain_tree()
         self._node = Update(Config())
+        self._reconfigured = False  # It stays set if `apply` fails, so that the retry looks at every pod too.
         self._entries: dict[str, _Entry] = {}
         self._marked: set[str] = set()  # the tags that may have something in the kernel
         self._ending: dict[str, str] = {}  # the uids of the pods among those that are known to be gone, by tag
@@ -67,21 +69,23 @@ class NetworkHook:
 
     def apply(self, update: Update) -> None:
         before, self._node = self._node, replace(update, pods={}, pids={})
+        self._reconfigured |= (before.config, before.config_pending) != (update.config, update.config_pending)
+        self._reconfigured |= before.complete != update.complete
         for uid, pod in update.pods.items():
             if pod:
                 self._record(pod, uid in update.urgent)
             else:
                 self._forget(uid)
-        reconfigured = (before.config, before.config_pending) != (update.config, update.config_pending)
-        for uid in list(self._entries if reconfigured else update.pods):
+        for uid in list(self._entries if self._reconfigured else update.pods):
             if entry := self._entries.get(uid):
                 entry.request = request_of(entry.pod, update.config)
                 if uid in update.urgent or not (entry.request.limits or entry.tag in self._marked):
                     self._pods.process_now(uid)
                 else:
                     self._pods.add(uid)
-        if reconfigured or before.complete != update.complete:
+        if self._reconfigured:
             self._queue_leftovers()
+        self._reconfigured = False
         self._publish_node()
 
     def sweep(self) -> Iterator[object]:
@@ -121,7 +125,8 @@ class NetworkHook:
             return set()
         try:
             channel = self._open_channel()
-        except OSError:  # netlink is forbidden to us, which concerns only the pods that have limits.
+        except OSError as error:  # netlink is forbidden to us, which concerns only the pods that have limits.
+            raise_if_shortage(error)
             return set()
         return marked_tags(channel)
 
@@ -212,7 +217,7 @@ class NetworkHook:
                 self._release(tag, self._ending.get(tag, ""))
                 self._ending.pop(tag, None)
         except OSError as error:
-            raise Retry(f"cannot remove the network limits of pods that are gone: {error.strerror}") from error
+            raise Retry(f"cannot remove the network limits of pods that are gone: {describe(error)}") from error
         finally:
             self.loop.later("publish", 0, self._publish_node)  # By then the queue has recorded the result.
 
@@ -236,4 +241,4 @@ def _explain(error: Exception) -> Note:
     if not isinstance(error, OSError):
         return Note(Reason.INTERNAL_ERROR, f"the network hook failed: {error!r}")
     hint = "; the agent needs CAP_NET_ADMIN and CAP_SYS_PTRACE" if isinstance(error, PermissionError) else ""
-    return Note(Reason.KERNEL_ERROR, f"cannot set its network limits: {error.strerror}{hint}")
+    return Note(Reason.KERNEL_ERROR, f"cannot set its network limits: {describe(error)}{hint}")

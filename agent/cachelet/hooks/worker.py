@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
+from cachelet.files import describe, is_shortage
 from cachelet.hooks.interface import Update
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
@@ -101,7 +102,8 @@ class Worker:
             self.hook.apply(replace(latest, pods=pods, urgent=batch.urgent, pids=batch.pids))
         except Exception as error:
             self._failed_pods = pods
-            self._status.set_hook_failure(name, pods, f"the {name} hook failed: {error!r}")
+            cause = describe(error) if isinstance(error, OSError) and is_shortage(error) else repr(error)
+            self._status.set_hook_failure(name, pods, f"the {name} hook failed: {cause}")
             raise
         else:
             self._failed_pods = {}

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-from cachelet.control.cgroups import Cgroups, pods_of, walk
-from cachelet.files import read_text
+from cachelet.control.cgroups import Cgroups, pods_of, read_unless_gone, walk
+from cachelet.files import raise_if_shortage
 from cachelet.pod import Pod
 
 _OWN_NAMESPACE = "/proc/thread-self/ns/net"
@@ -14,19 +14,24 @@ _START_TIME = 19  # in /proc/PID/stat, counting from the field after the name
 
 
 def open_namespace(pod: Pod, cgroups: Cgroups) -> int | None:
-    """Returns a descriptor for the caller to close, or None while the pod has no sandbox. May raise PermissionError."""
+    """Returns a descriptor for the caller to close, or None while the pod has no sandbox. May raise OSError."""
     # The runtime's path need not be mounted where we run, and then is absent or an empty file.
-    with suppress(OSError, ValueError):
+    try:
         if pod.network_namespace and os.stat(pod.network_namespace).st_dev == os.stat(_OWN_NAMESPACE).st_dev:
             return os.open(pod.network_namespace, os.O_RDONLY | os.O_CLOEXEC)
+    except OSError as error:
+        raise_if_shortage(error)
+    except ValueError:
+        pass
     folder = cgroups.find(pod.uid, pod.cgroup_parent)
     # The oldest process is the sandbox's. A container's may have made a namespace of its own, or entered another's.
     for _, pid in sorted(_processes(folder)) if folder else ():
-        with suppress(FileNotFoundError, ProcessLookupError):
+        with suppress(FileNotFoundError, ProcessLookupError), ExitStack() as opened:
             fd = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY | os.O_CLOEXEC)
+            opened.callback(os.close, fd)
             if pod.uid in pods_of(pid):  # Otherwise the id has since been given to another process.
+                opened.pop_all()
                 return fd
-            os.close(fd)
     return None
 
 
@@ -43,7 +48,6 @@ def _processes(folder: str) -> Iterator[tuple[int, int]]:
     for path in walk(folder):
         if os.path.dirname(path) == folder and os.path.basename(path).startswith("crio-conmon-"):
             continue  # CRI-O's monitors are in the pod's cgroup, and on the host's network
-        with suppress(OSError):
-            for pid in read_text(f"{path}/cgroup.procs").split():
-                with suppress(OSError, IndexError):
-                    yield int(read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[_START_TIME]), int(pid)
+        for pid in read_unless_gone(f"{path}/cgroup.procs").split():
+            with suppress(IndexError):
+                yield int(read_unless_gone(f"/proc/{pid}/stat").rpartition(")")[2].split()[_START_TIME]), int(pid)

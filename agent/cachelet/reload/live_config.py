@@ -13,6 +13,8 @@ from cachelet.status.store import StatusStore
 
 log = logging.getLogger(__name__)
 
+_UNREAD = object()  # It equals no file's signature.
+
 
 class LiveConfig:
     """The file is polled with stat, which sees every kind of replacement, also a ConfigMap's symlink swap."""
@@ -53,12 +55,12 @@ class LiveConfig:
         return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def poll(self) -> bool:
-        """Returns whether the file is as at the last poll. Only then is it loaded, as half a file may be valid."""
+        """Returns whether nothing is left to do. A file is loaded only if unchanged, as half of one may be valid."""
         signature = self._signature()
         settled, self._polled = signature == self._polled, signature
         if settled and signature != self._loaded and self.reloadable:
             self.reload(asked=False)
-        return settled and signature == self._signature()
+        return settled and signature == self._signature() and self._loaded is not _UNREAD
 
     def reload(self, asked: bool = True) -> None:
         if self.path is None or not self.reloadable:
@@ -71,6 +73,11 @@ class LiveConfig:
                 return
             self._check(whole.for_node(self._labels or {}))
         except InputError as error:
+            cause = error.__cause__
+            if isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError):
+                self._loaded = _UNREAD  # The error may pass without any change to the file.
+                if not asked and str(error) == self.error:
+                    return
             self.error = str(error)
             log.error("the new config is refused, and the old one stays: %s", error)
         else:

@@ -87,6 +87,8 @@ def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
     try:
         resources = fs.folders("info")
     except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # These say nothing about resctrl.
+            raise
         missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
         raise NoResctrl("resctrl is not mounted there" if missing else f"info/: {error.strerror}") from error
     default = schemata.parse(read_optional(fs, "schemata"))
