@@ -84,7 +84,7 @@ class RuntimeEvents(Protocol):
         """The pod has a live sandbox. Does not wait. `pids` are processes of the pod that the runtime named."""
 
     def pod_stopped(self, source: Source, uid: str) -> None:
-        """As far as this source knows, the pod has no live sandbox left."""
+        """As far as this source knows, the pod has no live sandbox left. The kernel decides whether it has ended."""
 
     def container_creating(self, source: Source, pod: Pod) -> str | None:
         """Returns why the container must be refused, or None."""
@@ -92,8 +92,8 @@ class RuntimeEvents(Protocol):
     def container_starting(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
         """A container's process exists. Returns once the pod's threads are confined, or the deadline has passed."""
 
-    def synchronize(self, source: Source, pods: Sequence[Pod]) -> None:
-        """The complete list of the runtime's live pods. Does not wait."""
+    def synchronize(self, source: Source, pods: Sequence[Pod], idle: Sequence[Pod] = ()) -> None:
+        """The runtime's complete list. `pods` are live, and `idle` have a sandbox but no process. Does not wait."""
 
     def link_changed(self, source: Source, connected: bool, detail: str) -> None:
         """`detail` is the runtime's name and version, or why there is no link."""

@@ -67,11 +67,19 @@ class Bench:
         """A real process, listed in the pod's cgroup if there is a pod."""
         self._processes.append(process := subprocess.Popen(["sleep", "600"]))
         if pod:
-            folder = self.options.cgroup_root / pod.cgroup_parent.lstrip("/") / "main"
+            folder = self.cgroup_of(pod) / "main"
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / "cgroup.procs").open("a") as file:
                 print(process.pid, file=file)
         return process.pid
+
+    def kill(self, pid):
+        [process] = (process for process in self._processes if process.pid == pid)
+        process.kill()
+        process.wait()
+
+    def cgroup_of(self, pod):
+        return self.options.cgroup_root / pod.cgroup_parent.lstrip("/")
 
     def run(self, pod):
         pid = self.spawn(pod)

@@ -20,6 +20,7 @@ def test_a_process_is_confined_when_its_start_is_answered_and_the_groups_go_with
     status = bench.client.status()
     assert status["groups"][GROUP]["schemata"] == {"MB": {"0": "100", "1": "100"}, "L3": {"0": "7", "1": "7"}}
     assert status["pods"]["default/web"].items() >= {"group": GROUP, "state": "Applied", "reason": ""}.items()
+    bench.kill(pid)
     bench.nri.stop_sandbox(web)
     wait_for("the group to go", lambda: not bench.groups())
 
@@ -55,9 +56,10 @@ def test_nri_and_grpc_may_both_report_a_pod(bench):
     bench.start()
     web = bench.pod("web", cache="25%")
     bench.client.run_sandbox(web)
-    bench.run(web)
+    pid = bench.run(web)
     bench.client.start_container(web)
     assert (list(bench.client.status()["pods"]), bench.groups()) == (["default/web"], [GROUP])
+    bench.kill(pid)
     bench.nri.stop_sandbox(web)
     wait_for("the group to go", lambda: not bench.groups())
 
@@ -135,6 +137,6 @@ def test_a_grpc_sandbox_that_never_came_up_is_dropped(bench):
     for pod in (failed, alive):
         bench.client.run_sandbox(pod)
     for remaining in (2, 1):
-        bench.agent.expire()
+        bench.agent.dispatcher.expire()
         assert sum(bool(bench.agent.dispatcher.pod(pod.uid)) for pod in (failed, alive)) == remaining
     assert bench.agent.dispatcher.pod(alive.uid)

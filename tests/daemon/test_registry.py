@@ -30,21 +30,31 @@ def test_an_empty_api_list_neither_releases_a_running_pod_nor_undoes_its_edit(re
     registry.report(Source.API, EDITED)
     assert registry.replace_all(Source.API, []) == {}
     assert registry.report(Source.NRI, CREATED) == {}
-    assert registry.remove(Source.NRI, "u") == {"u": None}
+    assert registry.ending() == []
 
 
-def test_a_stopped_pod_is_released_while_the_api_still_has_it_and_returns_with_a_new_sandbox(registry):
-    registry.report(Source.API, EDITED)
-    assert registry.remove(Source.NRI, "u") == {"u": None}
-    assert registry.report(Source.API, replace(EDITED, started=True)) == {}
-    assert registry.report(Source.NRI, CREATED)["u"].annotations == {"ours/a": "2"}
+def test_a_stopped_pod_keeps_its_record_until_the_kernel_agrees(registry):
+    registry.remove(Source.NRI, "u")
+    [ending] = registry.ending()
+    assert registry.get("u").cgroup_parent == CREATED.cgroup_parent
+    assert (registry.settle(ending, None), registry.get("u")) == ({"u": None}, None)
 
 
-def test_a_stop_from_a_source_that_never_had_the_pod_does_not_overrule_one_that_has(registry):
-    assert registry.remove(Source.GRPC, "u") == {}
+def test_the_kernels_answer_is_ignored_if_a_new_sandbox_came_in_the_meantime(registry):
+    registry.remove(Source.NRI, "u")
+    [ending] = registry.ending()
+    registry.report(Source.NRI, CREATED)
+    registry.remove(Source.NRI, "u")
+    assert registry.settle(ending, None) == {}
 
 
-def test_a_runtimes_list_drops_only_its_own_pods(registry):
+def test_the_proxys_stop_does_not_overrule_nri(registry):
+    registry.report(Source.GRPC, CREATED)
+    registry.remove(Source.GRPC, "u")
+    assert registry.ending() == []
+
+
+def test_a_runtimes_list_says_nothing_of_anothers_pods(registry):
     registry.report(Source.GRPC, replace(CREATED, uid="debug"))
-    assert registry.replace_all(Source.NRI, []) == {"u": None}
-    assert (registry.get("u"), registry.get("debug").uid) == (None, "debug")
+    registry.replace_all(Source.NRI, [])
+    assert [pod.uid for pod in registry.ending()] == ["u"]

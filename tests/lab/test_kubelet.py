@@ -1,5 +1,9 @@
 """From `kubectl apply` through the real scheduler, kubelet and containerd to the agent, on the simulator."""
 
+import json
+import os
+import signal
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -8,11 +12,13 @@ from tests.lab.placement import NO_SWEEP, koordinator
 from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
-from tests.support.cluster import Cluster
+from tests.support.cluster import KUBECONFIG, NODE, Cluster, pod_manifest
 from tests.support.containerd import NRI_SOCKET
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("simulated_skx")]
+
+WITH_API = ("--kubeconfig", KUBECONFIG, "--node-name", NODE)
 
 
 @dataclass(frozen=True)
@@ -24,14 +30,75 @@ class BestEffortPod:
         return f"/kubepods/besteffort/pod{self.uid}"
 
 
-def test_an_applied_pod_has_its_group_until_it_is_deleted(containerd, tmp_path):
-    with Cluster() as cluster, Agent(tmp_path, *NO_SWEEP, nri_socket=NRI_SOCKET):
+@pytest.fixture(scope="module")
+def cluster(_containerd):
+    with Cluster() as cluster:
         cluster.start_kubelet()
+        yield cluster
+
+
+def running(cluster, name) -> BestEffortPod:
+    wait_for(f"{name} to run", lambda: cluster.get("pod", name)["status"]["phase"] == "Running", 120)
+    return BestEffortPod(cluster.get("pod", name)["metadata"]["uid"])
+
+
+def test_an_applied_pod_has_its_group_until_it_is_deleted(cluster, tmp_path):
+    with Agent(tmp_path, *NO_SWEEP, nri_socket=NRI_SOCKET):
         cluster.apply_pod("web", koordinator((20, 80), 30))
-        wait_for("the pod to run", lambda: cluster.get("pod", "web")["status"]["phase"] == "Running", 120)
-        pod = BestEffortPod(cluster.get("pod", "web")["metadata"]["uid"])
+        pod = running(cluster, "web")
         assert len(kernel.threads(pod.cgroup_parent)) == 2
         wait_for_masks({pod: 0x1F8})
 
         cluster.kubectl("delete", "pod", "web")
+        wait_for_masks({})
+
+
+@pytest.mark.parametrize("flags", [(), WITH_API], ids=["NRI alone", "NRI and the API server"])
+def test_exclusive_ways_stay_with_a_pod_whose_sandbox_is_made_again(cluster, containerd, tmp_path, flags):
+    def restarts():
+        [container] = cluster.get("pod", "owner")["status"]["containerStatuses"]
+        return "running" in container["state"] and container["restartCount"]
+
+    def pause_process(pod):
+        [sandbox] = (s for s in containerd.cri.call("ListPodSandbox").items if s.metadata.uid == pod.uid)
+        status = containerd.cri.call("PodSandboxStatus", pod_sandbox_id=sandbox.id, verbose=True)
+        return json.loads(status.info["info"])["pid"]
+
+    request = {"cachelet.io/cache": "3ways", "cachelet.io/exclusive": "true"}
+    with Agent(tmp_path, *NO_SWEEP, *flags, config="exclusive: {max: 3ways}", nri_socket=NRI_SOCKET):
+        cluster.apply_pod("owner", request)
+        owner = running(cluster, "owner")
+        cluster.apply_pod("waiter", request)
+        waiter = running(cluster, "waiter")
+
+        os.kill(pause_process(owner), signal.SIGKILL)
+        wait_for("kubelet to start the pod again", restarts, 120)
+        assert {group for group, _ in kernel.memberships(owner.cgroup_parent)} == {f"cachelet-exclusive-{owner.uid}"}
+
+        cluster.kubectl("delete", "pod", "owner")
+        wait_for_masks({waiter: 0x7})
+        cluster.kubectl("delete", "pod", "waiter")
+        wait_for_masks({})
+
+
+def test_without_nri_a_force_deleted_pod_that_ignores_sigterm_keeps_its_limits(cluster, tmp_path):
+    with Agent(tmp_path, *NO_SWEEP, *WITH_API):
+        manifest = pod_manifest("stubborn", koordinator((20, 80), 30), terminationGracePeriodSeconds=600)
+        manifest["spec"]["containers"][0]["command"] = ["sleep", "3600"]  # As pid 1 it ignores SIGTERM.
+        cluster.apply(manifest)
+        stubborn = running(cluster, "stubborn")
+        wait_for_masks({stubborn: 0x1F8})
+
+        cluster.kubectl("delete", "pod", "stubborn", "--wait=false")
+        cluster.kubectl("delete", "pod", "stubborn", "--force", "--grace-period=0")
+        cluster.apply_pod("later", koordinator((0, 30), 30))  # Once this is placed, the agent has seen the deletion.
+        later = running(cluster, "later")
+        assert kernel.threads(stubborn.cgroup_parent)
+        wait_for_masks({stubborn: 0x1F8, later: 0xF})
+
+        for pid in kernel.threads(stubborn.cgroup_parent):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        wait_for_masks({later: 0xF})
+        cluster.kubectl("delete", "pod", "later")
         wait_for_masks({})

@@ -34,7 +34,7 @@ def test_a_pods_series_come_and_go_with_it(daemon):
     def series():
         return {name: value for name, value in scrape(daemon.address).items() if name.endswith(" default job")}
 
-    daemon.run(job := daemon.pod("job", **{"class": "batch"}))
+    pid = daemon.run(job := daemon.pod("job", **{"class": "batch"}))
     daemon.entry(job)
     found = series()
     assert {name.split()[0] for name in found} == {
@@ -47,6 +47,7 @@ def test_a_pods_series_come_and_go_with_it(daemon):
     }
     assert found["pod_info batch cachelet-class-batch default job"] == 1
     assert found["pod_bandwidth_granted_ratio 1 default job"] == 0.3
+    daemon.kill(pid)
     daemon.nri.stop_sandbox(job)
     wait_until_equal(series, {})
 

@@ -48,7 +48,7 @@ class Recorder:
     def container_starting(self, source, pod, pids=()):
         self._record(source, "starting", pod, list(pids))
 
-    def synchronize(self, source, pods):
+    def synchronize(self, source, pods, idle=()):
         self._record(source, "synchronize", sorted(pods, key=lambda pod: pod.uid))
 
     def link_changed(self, source, connected, detail):

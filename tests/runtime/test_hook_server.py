@@ -41,13 +41,14 @@ def message(fields):
 RESOURCES = message({1: 100_000, 6: "0-3"})
 
 
-def sandbox(pod=WEB, attempt=0):
-    meta = message({1: pod.name, 2: pod.uid, 3: pod.namespace, 4: attempt})
+def sandbox(pod=WEB):
+    """The proxy leaves out the sandbox's attempt, so it is always 0."""
+    meta = message({1: pod.name, 2: pod.uid, 3: pod.namespace})
     return message({1: meta, 2: "runc", 3: pod.labels, 4: pod.annotations, 5: pod.cgroup_parent, 7: RESOURCES})
 
 
-def container(pod=WEB, attempt=0, restarts=0):
-    meta = message({1: pod.name, 2: pod.uid, 3: pod.namespace, 4: attempt})
+def container(pod=WEB, restarts=0):
+    meta = message({1: pod.name, 2: pod.uid, 3: pod.namespace})
     own = {2: message({1: "main", 2: restarts, 3: "id"}), 3: {"own": "annotation"}, 4: RESOURCES, 9: {"PATH": "/bin"}}
     return message({1: meta, 5: RESOURCES, 6: pod.annotations, 7: pod.labels, 8: pod.cgroup_parent} | own)
 
@@ -105,19 +106,13 @@ def test_a_pods_whole_life(daemon, recorder, uid):
         ("PostStopContainer", container(pod), []),
         ("PreCreateContainer", container(pod, restarts=1), [("creating", replace(pod, started=True))]),
         ("PostStopPodSandbox", sandbox(pod), [("stopped", uid)]),
-        ("PostStartContainer", container(pod), []),
+        ("PostStartContainer", container(pod), [("starting", pod, []), ("stopped", uid)]),
         ("PostStopContainer", container(pod), []),
         ("PreUpdateContainerResources", container(pod), []),
     ]:
         daemon.call(hook, request)
         assert recorder.take() == events, hook
     assert recorder.sources == {Source.GRPC}
-
-
-def test_the_late_stop_of_an_old_attempt_leaves_the_pod_running(daemon, recorder):
-    daemon.call("PreRunPodSandbox", sandbox(attempt=1))
-    daemon.call("PostStopPodSandbox", sandbox(attempt=0))
-    assert recorder.kinds() == ["running"]
 
 
 def test_a_stop_during_a_waiting_hook_is_reported_last(daemon, recorder, release):

@@ -21,7 +21,7 @@ class RunningHooks:
             "network": NetworkHook(EventLoop(), status, cgroups),
             **{hook.name: HookAdapter(EventLoop(), status, hook) for hook in added},
         }
-        self.dispatcher = Dispatcher(list(self.hooks.values()), status, sweep_interval)
+        self.dispatcher = Dispatcher(list(self.hooks.values()), status, cgroups, sweep_interval)
 
     def __enter__(self):
         self.dispatcher.start()

@@ -46,6 +46,7 @@ from cachelet.status.store import AgentIdentity, StatusStore
 log = logging.getLogger(__name__)
 
 _EXPIRY_INTERVAL = 60.0
+_ENDING_INTERVAL = 0.5  # cgroup v1 has no event for the exit of a cgroup's last thread.
 
 
 class _Part(Protocol):
@@ -55,7 +56,7 @@ class _Part(Protocol):
 
 
 class Agent:
-    """Its own loop, on the main thread, only handles signals, the config file and systemd's watchdog."""
+    """Its own loop, on the main thread, handles signals, the config file, ending pods and systemd's watchdog."""
 
     def __init__(self, options: Options, fs: Resctrl | None = None, hooks: Sequence[Hook] = ()) -> None:
         """`fs` stands in for the resctrl that the options name, and `hooks` run beside the built-in ones.
@@ -70,7 +71,15 @@ class Agent:
         self._added_hooks = [HookAdapter(EventLoop(), store, hook) for hook in hooks]
         all_hooks = [*_builtin_hooks(options, store, fs, self._cgroups), *self._added_hooks]
         durations = HookDurations()
-        self.dispatcher = Dispatcher(all_hooks, store, options.sweep_interval, options.kubernetes, durations.observe)
+        self.dispatcher = Dispatcher(
+            all_hooks,
+            store,
+            self._cgroups,
+            options.sweep_interval,
+            options.kubernetes,
+            durations.observe,
+            self._poll_ending,
+        )
         # The readers.
         OutcomeLog(store)
         self._sampler = Sampler(fs, store)
@@ -113,8 +122,8 @@ class Agent:
             systemd.notify("STOPPING=1")
         log.info("stopped; the groups stay as they are")
 
-    def expire(self) -> None:
-        self.dispatcher.expire(lambda pod: bool(self._cgroups.pod_threads(pod.uid, pod.cgroup_parent)))
+    def _poll_ending(self) -> None:
+        self.loop.submit(partial(self.loop.later, "ending", _ENDING_INTERVAL, self.dispatcher.release_ended))
 
     def _start(self, running: ExitStack) -> None:
         def start(part: _Part) -> None:
@@ -138,7 +147,7 @@ class Agent:
             running.callback(ConfigWatch(options.config, self.loop, self.config.poll).close)
         if interval := systemd.watchdog_interval():
             self.loop.every("watchdog", interval, self._notify_watchdog)
-        self.loop.every("expiry", _EXPIRY_INTERVAL, self.expire)
+        self.loop.every("expiry", _EXPIRY_INTERVAL, dispatcher.expire)
         where = f"a simulated {options.simulate}" if options.simulate else options.resctrl_root
         log.info("managing %s; listening on %s", where, options.socket)
 

@@ -3,13 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
 from cachelet.api.status import SourceStatus
+from cachelet.control.cgroups import Cgroups
+from cachelet.hooks.ending import still_present
 from cachelet.hooks.interface import Update
-from cachelet.hooks.registry import Changes, Registry
+from cachelet.hooks.registry import Changes, Registry, is_from_kubelet, qos_of
 from cachelet.hooks.worker import BuiltinHook, Worker
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod, Source
@@ -30,11 +32,17 @@ class Dispatcher:
         self,
         hooks: Sequence[BuiltinHook],
         status: StatusStore,
+        cgroups: Cgroups,
         sweep_interval: float,
         expect_api: bool = False,
         observe_wait: Callable[[str, float], object] = lambda call, seconds: None,
+        on_ending: Callable[[], object] = lambda: None,
     ) -> None:
-        """`observe_wait` is told how long each container waited, and in which call."""
+        """`observe_wait` is told how long each container waited, and in which call.
+
+        `on_ending` is called, on any thread, when `release_ended` should be called again in a while.
+        """
+        self._cgroups, self._on_ending = cgroups, on_ending
         self.reads = tuple(prefix for hook in hooks for prefix in hook.reads)
         self._status, self._observe_wait = status, observe_wait
         self._workers = [Worker(hook, status, sweep_interval) for hook in hooks]
@@ -79,24 +87,45 @@ class Dispatcher:
         return self._registry.get(uid)
 
     def pod_running(self, source: Source, pod: Pod, pids: Sequence[int] = ()) -> None:
+        pod = self._with_qos(source, pod)
         with self._lock:
             if self._registry.report(source, pod) or pids:
                 self._send({pod.uid: self.pod(pod.uid)}, {pod.uid: pids})
 
     def pod_stopped(self, source: Source, uid: str) -> None:
         with self._lock:
-            if changes := self._registry.remove(source, uid):
-                self._send(changes)
+            self._registry.remove(source, uid)
+        self.release_ended([uid])
 
-    def synchronize(self, source: Source, pods: Sequence[Pod]) -> None:
+    def release_ended(self, uids: Iterable[str] | None = None) -> None:
+        """Ask the kernel about the pods that a source has called gone, and release those that are."""
         with self._lock:
-            changes = self._registry.replace_all(source, pods)
+            ending = self._registry.ending(uids)
+        answers = [(pod, still_present(pod, self._cgroups)) for pod in ending]
+        with self._lock:
+            changes: Changes = {}
+            for pod, present in answers:
+                changes |= self._registry.settle(pod, present)
+            if self._becomes_complete() or changes:
+                self._send(changes)
+        if len(changes) < len(ending):
+            self._on_ending()
+
+    def synchronize(self, source: Source, pods: Sequence[Pod], idle: Sequence[Pod] = ()) -> None:
+        # A finished pod is listed until its object is deleted, and must not take a slot even for a moment.
+        idle = [pod for pod in idle if is_from_kubelet(pod) and self._cgroup_of(pod)]
+        pods, idle = [self._with_qos(source, pod) for pod in pods], [self._with_qos(source, pod) for pod in idle]
+        found = () if self._node.complete else self._status.node(with_pods=False).held
+        with self._lock:
+            changes = self._registry.replace_all(source, pods, idle)
             if source is not Source.API:  # Containers may have started while the link was down.
                 changes = {pod.uid: self.pod(pod.uid) for pod in pods} | changes
-            self._node = replace(self._node, complete=self._registry.complete)
+                self._registry.keep_found(found)
+            self._becomes_complete()
             self._send(changes)
-            if self._node.complete:
+            if self._registry.complete:
                 self._status.set_complete()
+        self.release_ended()
 
     def container_creating(self, source: Source, pod: Pod) -> str | None:
         may_refuse = self._node.config.fail
@@ -121,18 +150,37 @@ class Dispatcher:
     def link_changed(self, source: Source, connected: bool, detail: str) -> None:
         self._status.set_source(source, SourceStatus(connected, detail))
 
-    def expire(self, has_threads: Callable[[Pod], bool]) -> None:
-        """Drop the pods that had no threads at the last call either: over gRPC, a failed sandbox is never stopped."""
+    def expire(self) -> None:
+        """Over gRPC a failed sandbox may get no stop, so having no threads at two calls in a row counts as one."""
         with self._lock:
             candidates = self._registry.reported_only_by(Source.GRPC)
-        empty = {pod.uid for pod in candidates if not has_threads(pod)}
+        empty = {pod.uid for pod in candidates if not self._cgroups.pod_threads(pod.uid, pod.cgroup_parent)}
         for uid in empty & self._without_threads:
             self.pod_stopped(Source.GRPC, uid)
         self._without_threads = empty - self._without_threads
 
+    def _becomes_complete(self) -> bool:
+        """Hooks remove all that a complete list lacks, so none is complete while a pod that it lacks has threads."""
+        if self._node.complete or not self._registry.complete or self._registry.has_unreported():
+            return False
+        self._node = replace(self._node, complete=True)
+        return True
+
+    def _with_qos(self, source: Source, pod: Pod) -> Pod:
+        """CRI's list has no cgroup parent, nor has the proxy after its restart. The cgroup's path tells the class."""
+        if source is not Source.GRPC or pod.cgroup_parent or ((known := self.pod(pod.uid)) and known.qos):
+            return pod
+        return replace(pod, qos=qos_of((self._cgroup_of(pod) or "").removeprefix(self._cgroups.root)))
+
+    def _cgroup_of(self, pod: Pod) -> str | None:
+        try:
+            return self._cgroups.find(pod.uid, pod.cgroup_parent)
+        except OSError:  # No descriptor is free for the search, and the event must still be passed on.
+            return None
+
     def _apply_now(self, call: str, source: Source, pod: Pod, pids: Sequence[int]) -> bool:
         """Returns whether every hook has dealt with the pod by the deadline."""
-        began = time.monotonic()
+        began, pod = time.monotonic(), self._with_qos(source, pod)
         with self._lock:
             self._registry.report(source, pod)
             applied = self._send({pod.uid: self.pod(pod.uid)}, {pod.uid: pids}, urgent=True)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cachelet.hooks import containers
+from cachelet.hooks.ending import EndingPod
 from cachelet.pod import Pod, Source
 from cachelet.policy import limits
 
 Changes = dict[str, Pod | None]
 
 _FIRST_SEEN = "kubernetes.io/config.seen"
-_FILLED = ("cgroup_parent", "network_namespace", "started")
+_FILLED = ("qos", "cgroup_parent", "network_namespace", "started")
 
 
 @dataclass(slots=True)
@@ -23,7 +24,8 @@ class _Entry:
     from_runtime: Pod | None = None
     from_api: Pod | None = None  # This is kept while the pod runs, so that an edit outlives its object.
     in_api: bool = False
-    stopped: bool = False  # The runtime says so, and the API server does not know yet.
+    from_kubelet: bool = False
+    ending: EndingPod | None = None  # The pod stays until `settle` is told that the kernel agrees.
     merged: Pod | None = None
 
 
@@ -43,34 +45,66 @@ class Registry:
     def reported_only_by(self, source: Source) -> list[Pod]:
         return [e.merged for e in self._entries.values() if e.merged and e.runtimes == {source} and not e.in_api]
 
+    def keep_found(self, uids: Iterable[str]) -> None:
+        """Adds to `ending` those of the pods that were found on the node which no source has reported."""
+        for uid in set(uids) - self._entries.keys():
+            self._entries[uid] = _Entry(time.time())
+            self._doubt(uid)
+
+    def has_unreported(self) -> bool:
+        return any(entry.merged is None for entry in self._entries.values())
+
     def report(self, source: Source, pod: Pod) -> Changes:
         entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
+        entry.from_kubelet |= source is not Source.API and is_from_kubelet(pod)
         pod = limits.enforce(limits.stripped(pod, self._reads), self._reads)
         if source is Source.API:
             entry.from_api, entry.in_api = pod, True
+            if entry.ending:
+                self._doubt(pod.uid)
         else:
             if entry.from_runtime and entry.from_runtime.containers:
                 pod = replace(pod, containers=containers.updated(entry.from_runtime.containers, pod.containers))
-            entry.from_runtime, entry.stopped = _filled(pod, entry.from_runtime), False
+            entry.from_runtime, entry.ending = _filled(pod, entry.from_runtime), None
             entry.runtimes.add(source)
         return self._merge(pod.uid)
 
-    def remove(self, source: Source, uid: str) -> Changes:
-        entry = self._entries.get(uid)
-        if entry is None:
-            return {uid: None}  # A hook may have found it on the node.
+    def remove(self, source: Source, uid: str) -> None:
+        """The source no longer has the pod. That changes no record, but may add the pod to `ending`."""
+        # A pod that no source has reported gets an entry too, as a hook may have found it on the node.
+        entry = self._entries.get(uid) or self._entries.setdefault(uid, _Entry(time.time()))
         if source is Source.API:
             entry.in_api = False
-        elif source in entry.runtimes or not entry.runtimes:
-            entry.runtimes, entry.from_runtime, entry.stopped = set(), None, True
-        return self._merge(uid)
+        # The proxy's calls can be lost, so any source overrules it. NRI reports the end of every pod that it has.
+        entry.runtimes -= {source, Source.GRPC}
+        if not entry.runtimes:
+            self._doubt(uid)
 
-    def replace_all(self, source: Source, pods: Iterable[Pod]) -> Changes:
+    def ending(self, uids: Iterable[str] | None = None) -> list[EndingPod]:
+        """The pods that the kernel must be asked about: those among `uids`, or else all."""
+        entries = self._entries.values() if uids is None else map(self._entries.get, uids)
+        return [entry.ending for entry in entries if entry and entry.ending]
+
+    def settle(self, asked: EndingPod, present: EndingPod | None) -> Changes:
+        """Takes the kernel's answer about one of `ending`, unless a source has spoken of the pod in the meantime."""
+        entry = self._entries.get(asked.uid)
+        if entry is None or entry.ending is not asked:
+            return {}
+        if present:
+            entry.ending = present
+            return {}
+        del self._entries[asked.uid]
+        return {asked.uid: None}
+
+    def replace_all(self, source: Source, pods: Iterable[Pod], idle: Iterable[Pod] = ()) -> Changes:
+        """`idle` pods are recorded as if the source had reported them and then their stop."""
         listed = {pod.uid: pod for pod in pods}
         changes: Changes = {}
+        for pod in idle:
+            changes |= self.report(source, pod)
         for uid, entry in list(self._entries.items()):
             if uid not in listed and (entry.in_api if source is Source.API else source in entry.runtimes):
-                changes |= self.remove(source, uid)
+                self.remove(source, uid)
         for pod in listed.values():
             changes |= self.report(source, pod)
         if source is Source.API:
@@ -81,26 +115,39 @@ class Registry:
             self.complete = True
         return changes
 
+    def _doubt(self, uid: str) -> None:
+        entry = self._entries[uid]
+        deleted = entry.from_api is not None and not entry.in_api
+        entry.ending = EndingPod(
+            uid,
+            cgroup_parent=entry.merged.cgroup_parent if entry.merged else "",
+            in_api=entry.in_api,
+            kept_by_kubelet=entry.from_kubelet and not deleted,
+            cgroup=entry.ending.cgroup if entry.ending else None,
+        )
+
     def _merge(self, uid: str) -> Changes:
         entry = self._entries[uid]
         # The runtime keeps the annotations that a pod was created with, so the API's copy wins.
-        known = entry.in_api or entry.from_runtime is not None
-        best = (entry.from_api or entry.from_runtime) if known and not entry.stopped else None
+        best = entry.from_api or entry.from_runtime
         merged = best and _filled(best, entry.from_runtime)
         if merged:
             merged = replace(
                 merged,
-                qos=merged.qos or _qos_of(merged.cgroup_parent),
+                qos=merged.qos or qos_of(merged.cgroup_parent),
                 created=merged.created or entry.first_seen,
                 provisional=self._awaiting_api and entry.from_api is None,
                 containers=containers.merged(entry.from_api, entry.from_runtime),
             )
-        if not known:
-            del self._entries[uid]
         if merged == entry.merged:
             return {}
         entry.merged = merged
         return {uid: merged}
+
+
+def is_from_kubelet(pod: Pod) -> bool:
+    """kubelet stamps every pod that it gives to a runtime. Other clients of CRI, such as crictl, do not."""
+    return _FIRST_SEEN in pod.annotations
 
 
 def _filled(pod: Pod, other: Pod | None) -> Pod:
@@ -111,7 +158,7 @@ def _filled(pod: Pod, other: Pod | None) -> Pod:
     return replace(pod, **lacking) if lacking else pod
 
 
-def _qos_of(cgroup_parent: str) -> str:
+def qos_of(cgroup_parent: str) -> str:
     for name in ("Burstable", "BestEffort"):
         if name.lower() in cgroup_parent:
             return name

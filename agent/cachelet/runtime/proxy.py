@@ -7,21 +7,26 @@ from collections.abc import Callable
 from cachelet.pod import Pod
 from cachelet.runtime.generated.hooks_pb2 import ContainerResourceHookRequest, PodSandboxHookRequest
 from cachelet.runtime.reporter import Reporter
-from cachelet.runtime.sandboxes import SandboxAttempts
+from cachelet.service.recent import Recent
 
 log = logging.getLogger(__name__)
 
 # This is enough for all the pods of a full node at once.
 MAX_WAITING = 256
+_REMEMBERED_STOPS = 1024
 
 
 class ProxyHooks:
-    """Each hook returns why the runtime's call must be refused, or None."""
+    """Each hook returns why the runtime's call must be refused, or None.
+
+    The proxy does not say which sandbox a stop is for, and calls post hooks even when the runtime's call failed. So
+    every hook is passed on, and a stop stands until a new sandbox or container is made.
+    """
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._lock = threading.Lock()  # It guards only the sandboxes, so no hook waits for another's report.
-        self._sandboxes = SandboxAttempts()
+        self._lock = threading.Lock()  # It guards only `_stopped`, so no hook waits for another's report.
+        self._stopped: Recent[str, None] = Recent(_REMEMBERED_STOPS)
         self._waiting = threading.BoundedSemaphore(MAX_WAITING)
 
     def pre_run_sandbox(self, request: PodSandboxHookRequest) -> None:
@@ -29,7 +34,7 @@ class ProxyHooks:
         if not self._reporter.accepts(meta.uid):
             return
         with self._lock:
-            self._sandboxes.run(meta.uid, meta.attempt)
+            self._stopped.pop(meta.uid)
         pod = Pod(
             uid=meta.uid,
             namespace=meta.namespace,
@@ -45,9 +50,8 @@ class ProxyHooks:
         if not self._reporter.accepts(meta.uid):
             return
         with self._lock:
-            ended = self._sandboxes.stop(meta.uid, meta.attempt)
-        if ended:
-            self._reporter.pod_stopped(meta.uid)
+            self._stopped.put(meta.uid, None)
+        self._reporter.pod_stopped(meta.uid)
 
     def pre_create_container(self, request: ContainerResourceHookRequest) -> str | None:
         pod = self._live_pod(request, creating=True)
@@ -69,9 +73,9 @@ class ProxyHooks:
         meta = request.pod_meta
         if not self._reporter.accepts(meta.uid):
             return None
-        with self._lock:
-            if not self._sandboxes.use(meta.uid, meta.attempt, creating):
-                return None
+        if creating:  # Under the Fail policy no sandbox is announced, so this is the only sign of a new one.
+            with self._lock:
+                self._stopped.pop(meta.uid)
         return Pod(
             uid=meta.uid,
             namespace=meta.namespace,
@@ -94,9 +98,9 @@ class ProxyHooks:
 
     def _report(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:
         refusal = event(pod)
-        # A stop on another thread may have been reported first. It is repeated, or the pod would seem to run again.
+        # An earlier stop is repeated, or the pod would seem to run again whether or not it has threads.
         with self._lock:
-            stopped = self._sandboxes.has_stopped(pod.uid)
+            stopped = pod.uid in self._stopped
         if stopped:
             self._reporter.pod_stopped(pod.uid)
         return refusal

@@ -52,8 +52,8 @@ class Reporter:
     def container_starting(self, pod: Pod, pid: int = 0) -> None:
         self._call(self._events.container_starting, pod, (pid,) if pid else ())
 
-    def synchronize(self, pods: Sequence[Pod]) -> None:
-        self._call(self._events.synchronize, pods)
+    def synchronize(self, pods: Sequence[Pod], idle: Sequence[Pod] = ()) -> None:
+        self._call(self._events.synchronize, pods, idle)
 
     def link_changed(self, connected: bool, detail: str) -> None:
         self._call(self._events.link_changed, connected, detail)

@@ -1,11 +1,9 @@
 """Runtimes report sandboxes, and the agent wants pods. A pod has one uid, and may go through many sandboxes.
 
 Stops come late, twice, and for sandboxes that started before the agent, and container events can follow them.
-Neither class takes a lock.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from cachelet.service.recent import Recent
 
@@ -15,7 +13,7 @@ _STOPPED = 1024
 
 
 class SandboxIds:
-    """The sandboxes as NRI reports them. It never reuses an id and reports the end of every sandbox."""
+    """The sandboxes as NRI reports them. It never reuses an id and reports the end of every sandbox. Takes no lock."""
 
     def __init__(self) -> None:
         self._live: Recent[str, frozenset[str]] = Recent(_LIVE)
@@ -49,45 +47,3 @@ class SandboxIds:
         if others:
             self._live.put(uid, others)
         return not others
-
-
-class _Attempt(NamedTuple):
-    number: int
-    announced: bool  # by PreRunPodSandboxHook
-
-
-class SandboxAttempts:
-    """The sandboxes as the proxy reports them. One that failed may never be stopped, so only the newest counts."""
-
-    def __init__(self) -> None:
-        self._live: Recent[str, _Attempt] = Recent(_LIVE)
-        self._stopped: Recent[str, _Attempt] = Recent(_STOPPED)
-
-    def run(self, uid: str, attempt: int) -> None:
-        # Any number is accepted: a static pod that is put back has its old uid, and counts from 0 again.
-        self._stopped.pop(uid)
-        self._live.put(uid, _Attempt(attempt, announced=True))
-
-    def use(self, uid: str, attempt: int, creating: bool = False) -> bool:
-        """Notes that a container hook names this sandbox. Returns False if the pod is known to have stopped."""
-        stopped = self._stopped.get(uid)
-        # Under the Fail policy no sandbox is announced, so a new container is the only sign of that static pod.
-        if stopped and attempt <= stopped.number and (stopped.announced or not creating):
-            return False
-        self._stopped.pop(uid)
-        live = self._live.get(uid)
-        if live is None or attempt > live.number:
-            self._live.put(uid, _Attempt(attempt, announced=False))
-        return True
-
-    def stop(self, uid: str, attempt: int) -> bool:
-        """Returns True if this ends the pod."""
-        live, stopped = self._live.get(uid), self._stopped.get(uid)
-        if (live and attempt < live.number) or (stopped and attempt <= stopped.number):
-            return False
-        self._live.pop(uid)
-        self._stopped.put(uid, _Attempt(attempt, announced=live is not None and live.announced))
-        return True
-
-    def has_stopped(self, uid: str) -> bool:
-        return uid in self._stopped

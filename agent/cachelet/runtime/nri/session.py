@@ -127,13 +127,15 @@ class Session:
 
     def _report(self, pod_list: _PodList) -> list[Sandbox]:
         running = pod_list.with_running_containers
-        # A stopped sandbox is listed with pid 0. So is a live one, by a runtime that names no pids.
-        live = [s for s in pod_list.sandboxes if (s.pid or s.id in running) and self._reporter.accepts(s.uid)]
+        listed = [sandbox for sandbox in pod_list.sandboxes if self._reporter.accepts(sandbox.uid)]
+        # A stopped sandbox is listed with pid 0. So is a live one by CRI-O, which has no pause process.
+        live = [sandbox for sandbox in listed if sandbox.pid or sandbox.id in running]
         self._sandboxes.reset((sandbox.uid, sandbox.id) for sandbox in live)
         # Of a pod's several sandboxes, one that has running containers is put last, so that it is the one reported.
         live.sort(key=lambda sandbox: sandbox.id in running)
         pods = {sandbox.uid: _pod(sandbox, started=sandbox.id in running) for sandbox in live}
-        self._reporter.synchronize(list(pods.values()))
+        idle = {sandbox.uid: _pod(sandbox) for sandbox in listed if sandbox.uid not in pods}
+        self._reporter.synchronize(list(pods.values()), list(idle.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
     def _event(self, method: str, payload: bytes) -> str | None:
