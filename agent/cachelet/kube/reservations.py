@@ -90,7 +90,7 @@ class CacheReservation:
         owners = more_owners.union(self.owners)
         if not self.node or (self.ended and not owners):
             return None
-        return Reservation(self.uid, self.allocatable.get(WAYS, 0), owners, spent=self.ended)
+        return Reservation(self.uid, self.allocatable.get(WAYS, 0), owners, spent=self.ended, name=self.name)
 
 
 def read_reservation(found: Json) -> CacheReservation:

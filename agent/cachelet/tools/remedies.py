@@ -3,15 +3,16 @@
 from cachelet.outcome import Reason
 
 _CORRECT = "Correct the annotation; an edit takes effect without a restart where the agent watches the API server."
+_IF_RESERVED = "If the message names a reservation that is meant for this pod, set its schedulerName and recreate it."
 
 REMEDIES: dict[str, str] = {
     Reason.SCALED: "",
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
     Reason.NO_RESCTRL: "Run `cachelet doctor` on this node, or schedule the pod on one that has resctrl.",
     Reason.NO_FREE_SLOT: "It gets its request once a control group is free. Or use a class, or ask for exactly what "
-    "another pod has. `cachelet status` shows who holds them.",
-    Reason.NO_FREE_WAYS: "It gets the ways when enough are free. Ask for fewer, raise exclusive.max in the config, or "
-    "move an exclusive pod to another node.",
+    f"another pod has. `cachelet status` shows who holds them. {_IF_RESERVED}",
+    Reason.NO_FREE_WAYS: f"It gets the ways when enough are free. {_IF_RESERVED} Otherwise ask for fewer, raise "
+    "exclusive.max in the config, or move an exclusive pod to another node.",
     Reason.SHARED_BANDWIDTH: "It gets a limit of its own once a control group is free. `cachelet status` shows who "
     "holds them.",
     Reason.UNSUPPORTED_RESOURCE: "Run `cachelet doctor`, which tells whether the resource can be turned on. If not, "
