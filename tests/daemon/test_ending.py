@@ -149,15 +149,14 @@ def test_a_deleted_pod_does_not_wait_for_kubelet_to_remove_its_cgroup(bench):
 @pytest.mark.parametrize("restarted", ["CRI-O", "the agent"])
 def test_a_pod_that_pulls_its_image_under_cri_o_keeps_its_ways_and_a_finished_one_gets_none(bench, restarted):
     finished, pulling, waiter = (exclusive_pod(bench, name, **STAMP) for name in ("finished", "pulling", "waiter"))
-    bench.nri.run_sandbox(finished, pid=0)
+    bench.nri.is_cri_o = True
+    bench.nri.run_sandbox(finished)
     bench.nri.stop_sandbox(finished)
     bench.start(EXCLUSIVE)
     bench.cgroup_of(pulling).mkdir(parents=True)
-    bench.nri.run_sandbox(pulling, pid=0)
+    bench.nri.run_sandbox(pulling)
     wait_until_equal(bench.groups, [group_for(pulling)])
-    bench.spawn(waiter)
-    bench.nri.run_sandbox(waiter, pid=0)
-    bench.nri.start_container(waiter, pid=0)
+    bench.run(waiter)
 
     if restarted == "CRI-O":
         bench.nri.drop()

@@ -39,6 +39,7 @@ class FakeNri:
         self.socket_path = socket_path
         self.plugin_name = ""
         self.event_mask = 0
+        self.is_cri_o = False  # CRI-O has no pause process, and before 1.36 names no container's pid either.
         self._own_calls = own_calls
         self._sandboxes: dict[str, nri.PodSandbox] = {}
         self._containers: list[nri.Container] = []
@@ -75,7 +76,7 @@ class FakeNri:
         assert (request.service, request.method) == ("nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin")
         self.plugin_name = nri.RegisterPluginRequest.FromString(request.payload).plugin_name
         self._send(connection=2, kind=2, stream=stream, body=b"")
-        configure = nri.ConfigureRequest(runtime_name="fake", runtime_version="1.0")
+        configure = nri.ConfigureRequest(runtime_name="cri-o" if self.is_cri_o else "fake", runtime_version="1.0")
         self.event_mask = nri.ConfigureResponse.FromString(self.call("Configure", configure.SerializeToString())).events
         if synchronize:
             self.synchronize(chunks)
@@ -135,7 +136,7 @@ class FakeNri:
             labels=pod.labels,
             annotations=pod.annotations,
             linux=nri.LinuxPodSandbox(cgroup_parent=pod.cgroup_parent, namespaces=namespaces),
-            pid=pid,
+            pid=0 if self.is_cri_o else pid,
         )
         self._event("RunPodSandbox", nri.RUN_POD_SANDBOX, sandbox)
         return sandbox
@@ -147,6 +148,8 @@ class FakeNri:
     def start_container(self, pod: Pod, pid: int = 0, sandbox: str = "") -> None:
         sandbox = sandbox or self._newest[pod.uid]
         container = nri.Container(pod_sandbox_id=sandbox, state=nri.CONTAINER_CREATED, pid=pid)
+        if self.is_cri_o:
+            container.pid = 0
         self._event("StartContainer", nri.START_CONTAINER, sandbox, container)
         container.state = nri.CONTAINER_RUNNING
         self._containers.append(container)
