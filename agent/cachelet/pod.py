@@ -54,6 +54,7 @@ class Pod:
     network_namespace: str = ""  # a path; empty for a pod on the host's network
     provisional: bool = False  # its best source has yet to report it, so the annotations may predate an edit
     containers: tuple[Container, ...] = ()
+    stopped: bool = False  # it has no live sandbox and no thread, and is kept as it may run again
     over_limit: str = ""  # the limit of policy/limits.py that it is past; then annotations or labels were dropped
 
     @property
@@ -67,7 +68,7 @@ class Pod:
 
     def request_part(self) -> "Pod":
         """The pod without the fields that only say how it runs. While this stays equal, so does its request."""
-        return replace(self, cgroup_parent="", network_namespace="", started=False, containers=())
+        return replace(self, cgroup_parent="", network_namespace="", started=False, stopped=False, containers=())
 
 
 def reported_container(name: str, runtime_id: str) -> tuple[Container, ...]:

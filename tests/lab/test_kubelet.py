@@ -10,11 +10,12 @@ import pytest
 
 from tests.lab.placement import NO_SWEEP, koordinator
 from tests.lab.simulated import wait_for_masks
+from tests.network.links import ifbs, limits, shaping, show
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cluster import KUBECONFIG, NODE, Cluster, pod_manifest
 from tests.support.containerd import NRI_SOCKET
-from tests.support.waiting import wait_for
+from tests.support.waiting import wait_for, wait_until_equal
 
 pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("simulated_skx")]
 
@@ -42,6 +43,10 @@ def running(cluster, name) -> BestEffortPod:
     return BestEffortPod(cluster.get("pod", name)["metadata"]["uid"])
 
 
+def network_limits() -> list[tuple[float, float]]:
+    return [found for link in show("ip link show type veth") if any(found := shaping(link["ifname"]))]
+
+
 def test_an_applied_pod_has_its_group_until_it_is_deleted(cluster, tmp_path):
     with Agent(tmp_path, *NO_SWEEP, nri_socket=NRI_SOCKET):
         cluster.apply_pod("web", koordinator((20, 80), 30))
@@ -66,14 +71,17 @@ def test_exclusive_ways_stay_with_a_pod_whose_sandbox_is_made_again(cluster, con
 
     request = {"cachelet.io/cache": "3ways", "cachelet.io/exclusive": "true"}
     with Agent(tmp_path, *NO_SWEEP, *flags, config="exclusive: {max: 3ways}", nri_socket=NRI_SOCKET):
-        cluster.apply_pod("owner", request)
+        cluster.apply_pod("owner", request | limits("20M", "10M"))
         owner = running(cluster, "owner")
         cluster.apply_pod("waiter", request)
         waiter = running(cluster, "waiter")
 
         os.kill(pause_process(owner), signal.SIGKILL)
         wait_for("kubelet to start the pod again", restarts, 120)
-        assert {group for group, _ in kernel.memberships(owner.cgroup_parent)} == {f"cachelet-exclusive-{owner.uid}"}
+        assert kernel.control_groups() == {group := f"cachelet-exclusive-{owner.uid}"}
+        wait_for("its threads", lambda: set(kernel.tasks(group)) == set(kernel.threads(owner.cgroup_parent)))
+        assert network_limits() == [(20, 10)]
+        assert [event for event in cluster.events("owner") if event[0] == "Warning"] == []
 
         cluster.kubectl("delete", "pod", "owner")
         wait_for_masks({waiter: 0x7})
@@ -83,7 +91,9 @@ def test_exclusive_ways_stay_with_a_pod_whose_sandbox_is_made_again(cluster, con
 
 def test_without_nri_a_force_deleted_pod_that_ignores_sigterm_keeps_its_limits(cluster, tmp_path):
     with Agent(tmp_path, *NO_SWEEP, *WITH_API):
-        manifest = pod_manifest("stubborn", koordinator((20, 80), 30), terminationGracePeriodSeconds=600)
+        manifest = pod_manifest(
+            "stubborn", koordinator((20, 80), 30) | limits("20M", "10M"), terminationGracePeriodSeconds=600
+        )
         manifest["spec"]["containers"][0]["command"] = ["sleep", "3600"]  # As pid 1 it ignores SIGTERM.
         cluster.apply(manifest)
         stubborn = running(cluster, "stubborn")
@@ -95,10 +105,12 @@ def test_without_nri_a_force_deleted_pod_that_ignores_sigterm_keeps_its_limits(c
         later = running(cluster, "later")
         assert kernel.threads(stubborn.cgroup_parent)
         wait_for_masks({stubborn: 0x1F8, later: 0xF})
+        assert network_limits() == [(20, 10)]
 
         for pid in kernel.threads(stubborn.cgroup_parent):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         wait_for_masks({later: 0xF})
+        wait_until_equal(ifbs, [])
         cluster.kubectl("delete", "pod", "later")
         wait_for_masks({})

@@ -108,7 +108,7 @@ class Dispatcher:
                 changes |= self._registry.settle(pod, present)
             if self._becomes_complete() or changes:
                 self._send(changes)
-        if len(changes) < len(ending):
+        if any(present or pod.uid not in changes for pod, present in answers):
             self._on_ending()
 
     def synchronize(self, source: Source, pods: Sequence[Pod], idle: Sequence[Pod] = ()) -> None:

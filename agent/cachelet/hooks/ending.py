@@ -22,19 +22,19 @@ class EndingPod:
     in_api: bool = False  # The API server has it as unfinished.
     kept_by_kubelet: bool = False  # kubelet made it, and the API server has not called it gone.
     cgroup: str | None = None  # the folder in which it was last found
+    empty: bool = False  # It had no thread when it was last looked at.
 
 
 def still_present(pod: EndingPod, cgroups: Cgroups) -> EndingPod | None:
-    """Returns the pod with its cgroup filled in, or None if it has ended. A pod that cannot be looked at is present."""
+    """Returns the pod as it is now, or None if it has ended. A pod that cannot be looked at is present."""
     try:
-        # Without a free descriptor every cgroup would seem to be empty, and this raises instead.
-        os.close(os.open("/", os.O_RDONLY | os.O_CLOEXEC))
         folder = pod.cgroup if pod.cgroup and os.path.isdir(pod.cgroup) else cgroups.find(pod.uid, pod.cgroup_parent)
         if folder is None:
             # If a cgroup that we saw has gone, kubelet is done with the pod, though the API server may be away.
-            return pod if pod.in_api and pod.cgroup is None else None
-        present = pod.in_api or pod.kept_by_kubelet or cgroups.threads(folder)
+            return replace(pod, empty=True) if pod.in_api and pod.cgroup is None else None
+        empty = not cgroups.threads(folder)
     except OSError as error:
         log.debug("cannot tell whether the pod with uid %s has ended: %s", pod.uid, error)
         return pod
-    return replace(pod, cgroup=folder) if present else None
+    will_run_again = pod.in_api or pod.kept_by_kubelet
+    return replace(pod, cgroup=folder, empty=empty) if will_run_again or not empty else None

@@ -92,7 +92,7 @@ class Registry:
             return {}
         if present:
             entry.ending = present
-            return {}
+            return self._merge(asked.uid) if present.empty != asked.empty else {}
         del self._entries[asked.uid]
         return {asked.uid: None}
 
@@ -118,12 +118,11 @@ class Registry:
     def _doubt(self, uid: str) -> None:
         entry = self._entries[uid]
         deleted = entry.from_api is not None and not entry.in_api
-        entry.ending = EndingPod(
-            uid,
+        entry.ending = replace(
+            entry.ending or EndingPod(uid),
             cgroup_parent=entry.merged.cgroup_parent if entry.merged else "",
             in_api=entry.in_api,
             kept_by_kubelet=entry.from_kubelet and not deleted,
-            cgroup=entry.ending.cgroup if entry.ending else None,
         )
 
     def _merge(self, uid: str) -> Changes:
@@ -136,6 +135,7 @@ class Registry:
                 merged,
                 qos=merged.qos or qos_of(merged.cgroup_parent),
                 created=merged.created or entry.first_seen,
+                stopped=entry.ending is not None and entry.ending.empty,
                 provisional=self._awaiting_api and entry.from_api is None,
                 containers=containers.merged(entry.from_api, entry.from_runtime),
             )

@@ -98,6 +98,8 @@ class Conditions:
         current, status = self._current(uid, found), self._status.pod(uid)
         if not found or found.terminating or not status or not status.up_to_date:
             return False
+        if self._status.is_stopped(uid):  # Otherwise a pod that has finished would be left as Placing.
+            return False
         condition = wanted(status, current, found.gated, found.waiting)
         if condition is None or condition == current:
             return False

@@ -94,7 +94,7 @@ class PodShaper:
     def _namespace(self, pod: Pod) -> tuple[int | None, tuple[Note, ...]]:
         fd = namespaces.open_namespace(pod, self._cgroups)
         if fd is None:
-            return None, (_NO_PROCESS,) if pod.started else ()
+            return None, (_NO_PROCESS,) if pod.started and not pod.stopped else ()
         try:
             return (
                 (None, (_HOST_NETWORK,)) if namespaces.is_host_namespace(fd) else (self._netlink.namespace_id(fd), ())

@@ -91,6 +91,11 @@ class StatusStore:
         reports = (self.report(hook, uid) for hook in self._reports)
         return next((report.objection for report in reports if report and report.objection), "")
 
+    def is_stopped(self, uid: str) -> bool:
+        """Whether the pod is between two sandboxes, or has just finished."""
+        pod = self._pods.get(uid)
+        return pod is not None and pod.stopped
+
     def placement_is_late(self) -> bool:
         """Only NRI tells of a container before it runs. The proxy's hook comes just after."""
         nri = self._sources.get(Source.NRI)
