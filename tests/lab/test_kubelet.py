@@ -78,7 +78,8 @@ def test_exclusive_ways_stay_with_a_pod_whose_sandbox_is_made_again(cluster, con
 
         os.kill(pause_process(owner), signal.SIGKILL)
         wait_for("kubelet to start the pod again", restarts, 120)
-        assert kernel.control_groups() == {group := f"cachelet-exclusive-{owner.uid}"}
+        group = f"cachelet-exclusive-{owner.uid}"
+        assert kernel.control_groups() == {group}
         wait_for("its threads", lambda: set(kernel.tasks(group)) == set(kernel.threads(owner.cgroup_parent)))
         assert network_limits() == [(20, 10)]
         assert [event for event in cluster.events("owner") if event[0] == "Warning"] == []
