@@ -191,6 +191,7 @@ spec:
             - {name: sys-fs, mountPath: /host/sys/fs, mountPropagation: HostToContainer}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: state, mountPath: /run/cachelet}
+            - {name: last-config, mountPath: /var/lib/cachelet}
             - {name: config, mountPath: /etc/cachelet, readOnly: true}
             # The folder, because the runtime makes a new socket each time it starts.
             - {name: nri, mountPath: /run/nri, readOnly: true}
@@ -204,6 +205,9 @@ spec:
         # The socket, the lock that keeps a second agent out, and the default group's original schemata.
         - name: state
           hostPath: {path: /run/cachelet, type: DirectoryOrCreate}
+        # The last accepted config, which must outlast a reboot.
+        - name: last-config
+          hostPath: {path: /var/lib/cachelet, type: DirectoryOrCreate}
         - name: config
           configMap: {name: cachelet}
         - name: nri

@@ -26,6 +26,7 @@ spec:
     - {name: Placement, type: string, jsonPath: .status.placement}
     - {name: Agent, type: string, jsonPath: .status.agent.state}
     - {name: Heartbeat, type: date, jsonPath: .status.agent.heartbeatTime}
+    - {name: Config, type: string, jsonPath: .status.configHash}
     - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
     - {name: Bandwidth, type: string, jsonPath: .status.hardware.bandwidth.unit, priority: 1}
     - {name: Problem, type: string, jsonPath: '.status.problems[0]', priority: 1}
@@ -66,6 +67,7 @@ spec:
                   available: {type: boolean}
                   message: {description: Why it is not available., type: string}
               config: {description: 'The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.', type: string}
+              configHash: {description: The start of the SHA-256 of the config file that is in force., type: string}
               slots:
                 description: Control groups, besides the default group.
                 type: object

@@ -58,6 +58,26 @@ tests:
               summary: An agent refuses its new config.
               description: The agent on a keeps its old config. `cachelet status` says why.
 
+  - name: a node stays on an old config, or a roll-out ends, or two clusters differ
+    interval: 1m
+    input_series:
+      - {series: 'cachelet_config_info{cluster="stuck", instance="a", hash="new"}', values: 1x40}
+      - {series: 'cachelet_config_info{cluster="stuck", instance="b", hash="new"}', values: 1x40}
+      - {series: 'cachelet_config_info{cluster="stuck", instance="c", hash="old"}', values: 1x40}
+      - {series: 'cachelet_config_info{cluster="done", instance="d", hash="other"}', values: 1x40}
+      - {series: 'cachelet_config_info{cluster="done", instance="e", hash="old"}', values: 1x20 stale}
+      - {series: 'cachelet_config_info{cluster="done", instance="e", hash="other"}', values: _x21 1x19}
+    alert_rule_test:
+      - alertname: CacheletConfigsDiffer
+        eval_time: 20m
+      - alertname: CacheletConfigsDiffer
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: stuck}
+            exp_annotations:
+              summary: Nodes run different configs.
+              description: 2 configs are in force. `kubectl get resctrlnodes` shows which node has which.
+
   - name: one deadline is missed, or the agent restarts with old misses
     interval: 1m
     input_series:

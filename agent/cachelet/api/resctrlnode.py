@@ -35,6 +35,7 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     resctrl: Availability
     # This is text because the API server sorts an object's keys, and classes get their slots in order.
     config: Annotated[str, doc("The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.")]
+    config_hash: Annotated[str, doc("The start of the SHA-256 of the config file that is in force.")] = ""
     slots: Annotated[SlotCounts, doc("Control groups, besides the default group.")] = SlotCounts()
     exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
     hardware: HardwareInfo

@@ -16,6 +16,8 @@ class ConfigStatus(Document, frozen=True):
     path: str = ""
     generation: int = 0
     error: str = ""  # why the file is refused, and an older config is in force
+    hash: str = ""  # the start of the SHA-256 of the file in force; empty without one
+    restored: bool = False  # The file was refused at the start, and the stored copy of an older one is in force.
 
 
 class RepairCounts(Document, frozen=True):

@@ -11,6 +11,12 @@ class StoredDefaultGroup(Document, frozen=True):
     bandwidth_unit: str
 
 
+class StoredConfig(Document, frozen=True):
+    version: Literal[1]
+    path: str  # of the file that it was read from
+    text: str
+
+
 class StoredThreshold(Document, frozen=True):
     version: Literal[1]
     bytes: int  # what `max_threshold_occupancy` was before we raised it

@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from cachelet.api.document import to_json
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
-from cachelet.daemon.options import Options
+from cachelet.daemon.options import Options, persistent_twin
 from cachelet.hooks.adapter import HookAdapter
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
@@ -25,8 +25,11 @@ from cachelet.monitor.sampler import Sampler
 from cachelet.monitor.usage import describe_usage
 from cachelet.pod import Source
 from cachelet.policy.config import Config
+from cachelet.policy.node import Policy
+from cachelet.policy.slot_check import check_slots
 from cachelet.reload.live_config import LiveConfig
 from cachelet.reload.watch import ConfigWatch
+from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.real import RealResctrl
@@ -86,7 +89,15 @@ class Agent:
         self._metrics = Collector(store, self._sampler, durations)
         # The sources.
         labels = None if options.kubernetes else options.node_labels
-        self.config = LiveConfig(options.config, labels, store, self.dispatcher.check, self._config_changed)
+        self.config = LiveConfig(
+            options.config,
+            labels,
+            store,
+            self.dispatcher.check,
+            self._config_changed,
+            persistent_twin(options.socket),
+            partial(_check_at_start, fs),
+        )
         self._kubernetes = None
         if options.kubernetes:
             from cachelet.daemon.kubernetes import Kubernetes  # Its libraries take 12 MiB.
@@ -133,6 +144,7 @@ class Agent:
         options, dispatcher = self.options, self.dispatcher
         if self._kubernetes:
             self._kubernetes.start(running)
+        self.config.save()
         dispatcher.configure(self.config.config, self.config.pending)
         start(dispatcher)
         start(self._sampler)
@@ -181,6 +193,12 @@ def _builtin_hooks(options: Options, status: StatusStore, fs: Resctrl, cgroups: 
         ResctrlHook(EventLoop(), status, fs, cgroups, backup, ExecEvents(options.exec_events), explain),
         NetworkHook(EventLoop(), status, cgroups),
     ]
+
+
+def _check_at_start(fs: Resctrl, config: Config, last: Config) -> None:
+    """The hooks have not seen the hardware yet. A node without resctrl takes any config."""
+    with suppress(NoResctrl, OSError):
+        check_slots(config, Policy(last, discover(fs)))
 
 
 def _identity(options: Options) -> AgentIdentity:

@@ -10,9 +10,18 @@ from cachelet.resctrl.port import DEFAULT_ROOT
 
 DEFAULT_RESCTRL_ROOT = DEFAULT_ROOT
 DEFAULT_SOCKET = Path("/run/cachelet/cachelet.sock")
+PERSISTENT_FOLDER = Path("/var/lib/cachelet")
 DEFAULT_NRI_SOCKET = Path("/var/run/nri/nri.sock")
 DEFAULT_CGROUP_ROOT = Path("/sys/fs/cgroup")
 DEFAULT_SWEEP_INTERVAL = 300.0
+
+
+def persistent_twin(socket: Path) -> Path:
+    """The path beside which the last accepted config is kept.
+
+    The usual socket is in /run, which a reboot empties. So the chart and the systemd unit provide a folder that lasts.
+    """
+    return PERSISTENT_FOLDER / socket.name if socket == DEFAULT_SOCKET and os.path.isdir(PERSISTENT_FOLDER) else socket
 
 
 @dataclass(frozen=True)

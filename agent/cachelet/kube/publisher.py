@@ -32,6 +32,7 @@ def resctrl_node_status(status: NodeStatus) -> ResctrlNodeStatus:
         problems=node_problems(status),
         resctrl=status.resctrl,
         config=status.planner.config,
+        config_hash=status.config.hash,
         slots=status.slots,
         exclusive_ways=status.exclusive_ways,
         hardware=status.hardware,

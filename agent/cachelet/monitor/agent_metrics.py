@@ -40,6 +40,7 @@ def agent_metrics(status: NodeStatus) -> Iterator[Metric]:
     )
     info.add_metric([status.version, status.simulated], 1)
     yield info
+    yield _by(GaugeMetricFamily, "config_info", "The hash of the config in force.", "hash", {status.config.hash: 1})
     counters = status.counters
     for name, meaning, value in (
         ("config_accepted", "0 if the config file is refused.", not status.config.error),

@@ -34,6 +34,15 @@ groups:
           summary: An agent refuses its new config.
           description: The agent on {{ $labels.instance }} keeps its old config. `cachelet status` says why.
 
+      - alert: CacheletConfigsDiffer
+        # kubelet brings a new ConfigMap to its node within minutes, so a roll-out does not fire this.
+        expr: count by (cluster, job) (group by (cluster, job, hash) (cachelet_config_info)) > 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes run different configs.
+          description: "{{ $value }} configs are in force. `kubectl get resctrlnodes` shows which node has which."
+
       - alert: CacheletMissedDeadlines
         expr: increase(cachelet_hook_missed_deadlines_total[15m]) > 0
         labels: {severity: warning}

@@ -17,6 +17,7 @@ volumeMounts:
   - {name: sys-fs, mountPath: /host/sys/fs, mountPropagation: HostToContainer}
   - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
   - {name: state, mountPath: /run/cachelet}
+  - {name: last-config, mountPath: /var/lib/cachelet}
   - {name: config, mountPath: /etc/cachelet, readOnly: true}
   {{- if .Values.nriFolder }}
   # The folder, because the runtime makes a new socket each time it starts.
@@ -168,6 +169,9 @@ spec:
         # The socket, the lock that keeps a second agent out, and the default group's original schemata.
         - name: state
           hostPath: {path: /run/cachelet, type: DirectoryOrCreate}
+        # The last accepted config, which must outlast a reboot.
+        - name: last-config
+          hostPath: {path: /var/lib/cachelet, type: DirectoryOrCreate}
         - name: config
           configMap: {name: cachelet}
         {{- with .Values.nriFolder }}

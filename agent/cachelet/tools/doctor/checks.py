@@ -18,6 +18,7 @@ from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient, QueryFailed
+from cachelet.status.store import CONFIG
 from cachelet.tools.doctor import kernel, other_tools, runtimes
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.query import read_status
@@ -83,7 +84,10 @@ def _daemon(status: NodeStatus) -> Iterator[Finding]:
         remedy = "Check the daemon's credentials and its route to the API server. Until then it sees no edits."
         yield Finding("daemon", Level.PROBLEM, f"it is not connected to the API server: {api.detail}", remedy)
     for problem in status.problems:
-        yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the daemon's log.")
+        if status.config.restored and problem in status.problems_by_part.get(CONFIG, ()):
+            yield Finding("daemon", Level.PROBLEM, problem, "Mend the file. A node without that copy cannot start.")
+        else:
+            yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the daemon's log.")
     reason_by_pod = {
         key: pod.reason for key, pod in status.pods.items() if pod.state in (State.DEGRADED, State.REJECTED)
     }
