@@ -12,6 +12,7 @@ from cachelet.api.document import to_json
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
+from cachelet.daemon import socket_repair
 from cachelet.daemon.options import Options, persistent_twin
 from cachelet.hooks.adapter import HookAdapter
 from cachelet.hooks.dispatcher import Dispatcher
@@ -149,7 +150,11 @@ class Agent:
         start(dispatcher)
         start(self._sampler)
         proxy_hooks = ProxyHooks(Reporter(Source.GRPC, dispatcher))
-        start(HookServer(options.socket, proxy_hooks, self.status, lambda: not dispatcher.stuck(), self.usage))
+        server = HookServer(options.socket, proxy_hooks, self.status, lambda: not dispatcher.stuck(), self.usage)
+        repair = socket_repair.SocketRepair(options.socket, server, self.store)
+        running.callback(repair.close)
+        start(server)
+        self.loop.every("socket", socket_repair.INTERVAL, repair.check)
         self._register_with_proxy(self.config.config)
         if options.nri_socket:
             start(NriPlugin(options.nri_socket, dispatcher))
