@@ -10,13 +10,14 @@ from cachelet.service.recent import Recent
 # Forgetting is safe: a forgotten pod is treated like one that was never seen, so its events and its stop are passed on.
 _LIVE = 8192
 _STOPPED = 1024
+_LIVE_PER_POD = 64
 
 
 class SandboxIds:
     """The sandboxes as NRI reports them. It never reuses an id and reports the end of every sandbox. Takes no lock."""
 
     def __init__(self) -> None:
-        self._live: Recent[str, frozenset[str]] = Recent(_LIVE)
+        self._live: Recent[str, tuple[str, ...]] = Recent(_LIVE)  # A pod's newest sandbox is last.
         self._stopped: Recent[tuple[str, str], None] = Recent(_STOPPED)
 
     def reset(self, live: Iterable[tuple[str, str]]) -> None:
@@ -31,11 +32,11 @@ class SandboxIds:
 
     def use(self, uid: str, sandbox: str) -> bool:
         """Notes that a container event names this sandbox. Returns False if it is known to have stopped."""
-        live = self._live.get(uid) or frozenset()
+        live = self._live.get(uid) or ()
         if sandbox not in live:
             if (uid, sandbox) in self._stopped:
                 return False
-            self._live.put(uid, live | {sandbox})
+            self._live.put(uid, (*live, sandbox)[-_LIVE_PER_POD:])
         return True
 
     def stop(self, uid: str, sandbox: str) -> bool:
@@ -43,7 +44,7 @@ class SandboxIds:
         if (uid, sandbox) in self._stopped:
             return False
         self._stopped.put((uid, sandbox), None)
-        others = (self._live.pop(uid) or frozenset()) - {sandbox}
+        others = tuple(other for other in self._live.pop(uid) or () if other != sandbox)
         if others:
             self._live.put(uid, others)
         return not others

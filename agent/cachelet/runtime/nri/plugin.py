@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS = 0.05
 LAST_RETRY_SECONDS = 2.0
 HANDSHAKE_SECONDS = 15.0
+SEND_SECONDS = 5.0
 
 
 class NriPlugin:
@@ -112,7 +113,7 @@ class NriPlugin:
                 if not data:
                     return
                 if replies := session.feed(data):
-                    connection.sendall(replies)
+                    _send(connection, replies)
             if self._pause_processes and (ended := self._pause_processes.ended()):
                 connection.settimeout(self._pause_processes.timeout())
                 for sandbox in ended:
@@ -125,3 +126,14 @@ class NriPlugin:
         self._backoff.forget(self._path)
         log.info("nri: connected to %s", runtime)
         self._reporter.link_changed(True, runtime)
+
+
+def _send(connection: socket.socket, replies: bytes) -> None:
+    """The wait for a call may be endless, but the wait for the runtime to read must not be."""
+    timeout = connection.gettimeout()
+    connection.settimeout(SEND_SECONDS)
+    try:
+        connection.sendall(replies)
+    except TimeoutError:
+        raise ConnectionError(f"the runtime did not read our replies for {SEND_SECONDS:g} s") from None
+    connection.settimeout(timeout)

@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 PLUGIN_NAME = "cachelet"
 PLUGIN_INDEX = "50"
 
+# These limit a Synchronize as a whole. It lists stopped sandboxes too, and a chunk may hold only a few.
+MAX_SANDBOXES = 16384
+MAX_CHUNKS = 16384
+
 _PLUGIN = nri.DESCRIPTOR.services_by_name["Plugin"]
 _PLUGIN_SERVICE = _PLUGIN.full_name
 _RUNTIME_SERVICE = nri.DESCRIPTOR.services_by_name["Runtime"].full_name
@@ -48,6 +52,19 @@ class _PodList:
 
     sandboxes: list[nri.PodSandbox] = field(default_factory=list)
     with_running_containers: set[str] = field(default_factory=set)
+    chunks: int = 0
+    size: int = 0
+
+    def count(self, chunk: nri.SynchronizeRequest, size: int) -> None:
+        """Raises ProtocolError if the chunk would take the list over a limit."""
+        self.chunks += 1
+        self.size += size
+        if self.size > ttrpc.MAX_MESSAGE:
+            raise ProtocolError(f"a list of pods over the limit of {ttrpc.MAX_MESSAGE >> 20} MiB")
+        if self.chunks > MAX_CHUNKS:
+            raise ProtocolError(f"a list of pods over the limit of {MAX_CHUNKS} chunks")
+        if len(self.sandboxes) + len(chunk.pods) > MAX_SANDBOXES:
+            raise ProtocolError(f"a list of pods over the limit of {MAX_SANDBOXES} sandboxes")
 
 
 class Session:
@@ -72,7 +89,7 @@ class Session:
 
     def feed(self, data: bytes) -> bytes:
         """Handles the calls that `data` completes, and returns the replies. A ProtocolError ends the session."""
-        replies = b""
+        replies = bytearray()
         for connection, frame in self._frames.feed(data):
             for message in self._streams[connection].feed(frame):
                 if isinstance(message, Request) != (connection is Connection.PLUGIN):
@@ -80,8 +97,8 @@ class Session:
                 if isinstance(message, Request):
                     replies += self._answer(message)
                 elif message.code != Code.OK:
-                    raise ProtocolError(f"a refusal to register the plugin: {message.message}")
-        return replies
+                    raise ProtocolError(f"a refusal to register the plugin: {message.message[:500]}")
+        return bytes(replies)
 
     def sandbox_ended(self, uid: str, sandbox: str) -> None:
         if self._sandboxes.stop(uid, sandbox):
@@ -96,7 +113,7 @@ class Session:
             if method == "Configure":
                 return _framed(Response(stream, self._configure(nri.ConfigureRequest.FromString(payload))))
             if method == "Synchronize":
-                return _framed(Response(stream, self._synchronize(nri.SynchronizeRequest.FromString(payload))))
+                return _framed(Response(stream, self._synchronize(payload)))
         except DecodeError as error:
             raise ProtocolError(f"an unreadable {method}: {error}") from error
         try:
@@ -110,10 +127,12 @@ class Session:
         return _framed(Response(stream, code=Code.FAILED_PRECONDITION, message=refusal))
 
     def _configure(self, request: nri.ConfigureRequest) -> bytes:
-        self._runtime = f"{request.runtime_name} {request.runtime_version}".strip()
+        self._runtime = f"{request.runtime_name} {request.runtime_version}".strip()[:200]
         return nri.ConfigureResponse(events=_EVENT_MASK).SerializeToString()
 
-    def _synchronize(self, chunk: nri.SynchronizeRequest) -> bytes:
+    def _synchronize(self, payload: bytes) -> bytes:
+        chunk = nri.SynchronizeRequest.FromString(payload)
+        self._pod_list.count(chunk, len(payload))
         self._pod_list.sandboxes.extend(chunk.pods)
         self._pod_list.with_running_containers.update(
             container.pod_sandbox_id
