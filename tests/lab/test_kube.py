@@ -102,6 +102,14 @@ def test_a_list_of_several_pages_comes_as_one(maps, monkeypatch):
         assert (maps.names, maps.lists) == (set("abcde"), 1)
 
 
+def test_a_list_that_is_too_large_for_one_reply_comes_in_smaller_pages(admin):
+    names = [f"large-{number:02}" for number in range(20)]
+    for name in names:
+        admin.create(MAPS, {"metadata": {"name": name, "labels": {"large": ""}}, "data": {"a": "a" * 900_000}})
+    listed = [item["metadata"]["name"] for page in admin.pages(MAPS, labelSelector="large") for item in page["items"]]
+    assert listed == names
+
+
 def test_a_broken_watch_resumes_without_a_list(maps, relay):
     maps.make("a")
     with maps.watched(relay.kubeconfig) as watch:
