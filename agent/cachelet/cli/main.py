@@ -21,6 +21,7 @@ from cachelet.cli import (
     sim,
     status,
     top,
+    verify,
 )
 from cachelet.errors import InputError, OperationError
 from cachelet.text import printable
@@ -39,6 +40,7 @@ app.command()(status.status)
 app.command()(explain.explain)
 app.command(short_help="Show which pods use the cache and the memory bandwidth.")(top.top)
 app.command()(doctor.doctor)
+app.command()(verify.verify)
 app.command()(cleanup.cleanup)
 app.command()(run.mount)
 app.command()(scheduler.scheduler)

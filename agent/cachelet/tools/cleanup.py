@@ -28,6 +28,7 @@ from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
 from cachelet.tools.debug import records
 from cachelet.tools.lock import resctrl_lock
+from cachelet.tools.verify import scratch
 
 _LOCK_TIMEOUT = 3.0
 
@@ -44,6 +45,8 @@ def clean_up(
 ) -> Iterator[CleanupAction]:
     """Yields each action once it has been tried. A failed action does not stop the others."""
     fs = RealResctrl(resctrl_root)
+    if (resctrl_root / scratch.GROUP).is_dir():  # A daemon never removes this group, so it need not be stopped first.
+        yield _attempt(_Step("remove", "group", scratch.GROUP, partial(scratch.remove_leftover, fs)), dry_run)
     with _without_daemon(socket, resctrl_root), ExitStack() as stack:
         if _has_resctrl(fs, resctrl_root):
             if not dry_run:

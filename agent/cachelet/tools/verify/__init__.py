@@ -1,0 +1,1 @@
+"""`cachelet verify`: measuring whether this node obeys its limits."""
