@@ -16,6 +16,8 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "move": ("hack/vm/run", "skx", "--"),
     "with_kubernetes": _ISOLATE,
     "churn": (),
+    "annotations": (),
+    "tenants": _ISOLATE,
     "extender": (),
     "pending_reservations": (),
 }

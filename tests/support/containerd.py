@@ -132,10 +132,11 @@ class Containerd:
         labels: Mapping[str, str] | None = None,
         host_network: bool = True,
         handler: str = "",
+        host_pid: bool = False,
     ) -> Pod:
         """Start a sandbox. The VM's kernel has no veth, so there it must be on the host's network."""
         uid = str(uuid.uuid4())
-        namespaces = {"network": "NODE" if host_network else "POD", "pid": "CONTAINER"}
+        namespaces = {"network": "NODE" if host_network else "POD", "pid": "NODE" if host_pid else "CONTAINER"}
         config = {
             "metadata": {"name": name, "uid": uid, "namespace": namespace},
             "annotations": annotations,
@@ -150,11 +151,14 @@ class Containerd:
         sandbox = self.cri.call("RunPodSandbox", config=config, runtime_handler=handler).pod_sandbox_id
         return Pod(name, namespace, uid, sandbox, config)
 
-    def run_container(self, pod: Pod, command: Sequence[str] = ("sleep", "3600"), name: str = "main") -> str:
+    def run_container(
+        self, pod: Pod, command: Sequence[str] = ("sleep", "3600"), name: str = "main", mounts: Mapping[str, Path] = {}
+    ) -> str:
         config = {
             "metadata": {"name": name},
             "image": {"image": IMAGE},
             "command": command,
+            "mounts": [{"container_path": path, "host_path": str(source)} for path, source in mounts.items()],
             "log_path": f"{name}.log",
             "linux": {"security_context": pod.config["linux"]["security_context"]},
         }

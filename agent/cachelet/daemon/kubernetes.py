@@ -36,7 +36,7 @@ class Kubernetes:
         self._api, name = (api := Api(options.kubeconfig)), options.kubernetes_node
         self._events = Events(api, "cachelet", name, problem_of("events"))
         self._conditions = Conditions(api, status, self._events)
-        self._pods = pods = PodSource(api, name, dispatcher, status, self._conditions.object_changed)
+        self._pods = pods = PodSource(api, name, dispatcher, status, self._conditions.object_changed, loop)
         self._publisher = Publisher(api, name, status, lambda: not (pods.missing() or dispatcher.stuck()))
         self._node = OwnNode(api, name, self._node_changed, problem_of("Node watch"))
         self._reservations = NodeReservations(api, name, dispatcher.reserve, problem_of("reservation watch"))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -74,7 +75,9 @@ class Events:
             series.count, series.last = series.count + 1, now
             self._series[event] = series
             if len(self._series) > _REMEMBERED:
-                del self._series[next(iter(self._series))]
+                # The namespace with the most events loses one, so that its flood costs no other namespace theirs.
+                [(busiest, _)] = Counter(each.subject.namespace for each in self._series).most_common(1)
+                del self._series[next(each for each in self._series if each.subject.namespace == busiest)]
         self.queue.add(event, _REPEAT_PAUSE if repeating else 0)
 
     def _write(self, event: _Event) -> bool:

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.kube.api import Api, path_of
+from cachelet.kube.fair_share import FairShare
 from cachelet.kube.pods import UNFINISHED, ApiPod, read_pod
 from cachelet.kube.watch import Watch
 from cachelet.pod import Source
+from cachelet.service.loop import EventLoop
 from cachelet.status.store import StatusStore
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,7 @@ class PodSource:
         dispatcher: Dispatcher,
         status: StatusStore,
         on_change: Callable[[str, ApiPod | None], object],
+        loop: EventLoop,
     ) -> None:
         """`on_change` is given a pod's uid and its object, or None, once the dispatcher knows of the change."""
         self._host, self._dispatcher, self._status, self._on_change = api.host, dispatcher, status, on_change
@@ -30,7 +34,7 @@ class PodSource:
             api,
             path_of("v1", "pods"),
             partial(read_pod, keep=dispatcher.reads),
-            self,
+            FairShare(self, lambda item, pod: replace(item, pod=pod), loop),
             fields=f"spec.nodeName={node},{UNFINISHED}",
             on_problem=self._link_changed,
         )

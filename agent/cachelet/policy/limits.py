@@ -22,6 +22,11 @@ MAX_DOMAINS = 64  # The largest machines have 32 L3 domains.
 MAX_LINES = 1024
 MAX_VALUES = 1024  # MAX_DOMAINS entries for both cache and bandwidth are about 800.
 
+# kube/fair_share.py holds each namespace to these. An edit uses up its part of both rates.
+EDITS_PER_SECOND = 20
+EDITED_BYTES_PER_SECOND = 8 * 1024
+EDIT_BURST_SECONDS = 5.0
+
 _VALUE_TOO_LARGE = f"the value is larger than the limit of {MAX_VALUE_BYTES // 1024} KiB"
 
 

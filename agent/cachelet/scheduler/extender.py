@@ -17,7 +17,8 @@ from cachelet.scheduler.waiting import WaitingPods
 from cachelet.service.http import Verb
 from cachelet.service.recent import Recent
 
-_MAX_CYCLES = 4096
+_CYCLES_BYTES = 64 << 20
+_BYTES_PER_JSON_BYTE = 6  # what a manifest takes as Python objects
 _MAX_INTERNED_NAMES = 50_000
 
 
@@ -35,7 +36,7 @@ class Extender:
     ) -> None:
         self._cluster, self._engine, self._binder, self._waiting = cluster, engine, binder, waiting
         self._why_inactive, self._report_failure = why_inactive, report_failure
-        self._cycles: Recent[str, Cycle] = Recent(_MAX_CYCLES)  # by uid, from a pod's filter to its bind
+        self._cycles: Recent[str, Cycle] = Recent(_CYCLES_BYTES)  # by uid, from a pod's filter to its bind
         self._interned_names: dict[str, str] = {}
         self.verbs: dict[str, Verb] = {
             verb.__name__: verb for verb in (self.filter, self.prioritize, self.bind, self.preempt)
@@ -44,6 +45,7 @@ class Extender:
     def filter(self, data: bytes) -> bytes:
         request = self._read_candidates(data)
         cycle = self._new_cycle(request.pod, request.manifest)
+        size = _BYTES_PER_JSON_BYTE * len(protocol.encode(request.manifest))
         try:
             self._check_active()
             with self._cluster.lock:
@@ -51,7 +53,7 @@ class Extender:
                 self._cycles.pop(cycle.subject.uid)
                 if left:
                     self._waiting.discard(cycle.subject.uid)
-                    self._cycles.put(cycle.subject.uid, cycle)
+                    self._cycles.put(cycle.subject.uid, cycle, size)
                 elif refusals:
                     self._waiting.add(cycle, refusals)
         except OperationError as error:

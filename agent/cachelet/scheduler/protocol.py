@@ -12,6 +12,7 @@ from cachelet.kube.api import Json
 from cachelet.kube.events import Subject, cut
 from cachelet.kube.pods import to_pod
 from cachelet.pod import Pod
+from cachelet.scheduler.records import bounded_manifest
 from cachelet.scheduler.refusal import Refusal
 
 M = TypeVar("M", bound=api.Message)
@@ -59,7 +60,7 @@ def _read_pod(manifest: Json) -> tuple[Pod, Json]:
     spec = manifest.get("spec") or {}
     manifest = {**manifest, "spec": {**spec, "priority": spec.get("priority") or 0}}
     try:
-        return to_pod(manifest), manifest
+        return (pod := to_pod(manifest)), bounded_manifest(manifest, pod)
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"Pod: cannot be read: {cut(str(error), 200)}") from error
 

@@ -47,6 +47,15 @@ def subject_of(manifest: Json) -> Subject:
     return Subject("v1", "Pod", metadata["name"], metadata["uid"], metadata["namespace"])
 
 
+def bounded_manifest(found: Json, pod: Pod) -> Json:
+    """The manifest to keep. That of a pod past a limit loses what `pod` lost, and the list of its fields' writers."""
+    if not pod.over_limit:
+        return found
+    whole = to_pod(found)
+    kept = {"annotations": whole.annotations, "labels": whole.labels, "managedFields": []}
+    return {**found, "metadata": found["metadata"] | kept}
+
+
 def read_pod_record(found: Json) -> PodRecord:
     uid, node = found["metadata"]["uid"], found["spec"].get("nodeName", "")
     pod = replace(to_pod(found, READ_PREFIXES), started=False)  # A pod's progress must not count as a change.
@@ -54,7 +63,9 @@ def read_pod_record(found: Json) -> PodRecord:
     for condition in () if node else found.get("status", {}).get("conditions") or ():
         waits_on_purpose = condition.get("reason") == "SchedulingGated"
         if condition["type"] == "PodScheduled" and condition["status"] == "False" and not waits_on_purpose:
-            return PodRecord(uid, pod, "", condition.get("message") or "PodScheduled is False", found)
+            return PodRecord(
+                uid, pod, "", condition.get("message") or "PodScheduled is False", bounded_manifest(found, pod)
+            )
     return PodRecord(uid, pod, node)
 
 

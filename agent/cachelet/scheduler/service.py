@@ -63,7 +63,7 @@ class Scheduler:
         self._unscheduled = UnscheduledPods(cluster, options.scheduler_name, waiting.requeue, errors.report)
         binder = Binder(api, cluster, engine, self.active, errors.report, metrics.count_bind)
         self.extender = Extender(cluster, engine, binder, waiting, self._why_inactive, errors.report)
-        watches = cluster_watches(api, cluster)
+        watches = cluster_watches(api, cluster, self.loop)
         self.context = Context(
             api,
             cluster,

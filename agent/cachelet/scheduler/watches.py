@@ -7,11 +7,13 @@ from typing import Any, Generic, TypeVar
 
 from cachelet.kube import resctrlnode, reservations
 from cachelet.kube.api import Api, Json, path_of
+from cachelet.kube.fair_share import FairShare
 from cachelet.kube.pods import UNFINISHED
 from cachelet.kube.reservations import CacheReservation
 from cachelet.kube.watch import Consumer, Watch
 from cachelet.scheduler import records
 from cachelet.scheduler.cluster import Cluster
+from cachelet.service.loop import EventLoop
 
 T = TypeVar("T")
 
@@ -59,7 +61,7 @@ class _CacheWriter(Generic[T]):
             self._store(self._key(item), None)
 
 
-def cluster_watches(api: Api, cluster: Cluster) -> list[RequiredWatch[Any]]:
+def cluster_watches(api: Api, cluster: Cluster, loop: EventLoop) -> list[RequiredWatch[Any]]:
     def set_agent(name: str, record: records.AgentRecord | None) -> None:
         cluster.set_agent(name, record, time.time())
 
@@ -71,7 +73,8 @@ def cluster_watches(api: Api, cluster: Cluster) -> list[RequiredWatch[Any]]:
 
     nodes = _CacheWriter(cluster, cluster.nodes, lambda node: node.name, cluster.set_node)
     agents = _CacheWriter(cluster, cluster.agents, lambda agent: agent.name, set_agent)
-    pods = _CacheWriter(cluster, cluster.pods, lambda pod: pod.uid, cluster.set_pod)
+    pod_writer = _CacheWriter(cluster, cluster.pods, lambda pod: pod.uid, cluster.set_pod)
+    pods = FairShare(pod_writer, lambda record, pod: record._replace(pod=pod), loop)
     reserved = _CacheWriter(cluster, cluster.reservations, lambda reservation: reservation.uid, set_reservation)
     return [
         RequiredWatch(api, path_of("v1", "nodes"), records.read_node_record, nodes),

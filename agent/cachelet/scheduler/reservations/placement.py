@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cachelet.errors import InputError
 from cachelet.kube.reservations import SLOTS, WAYS, CacheReservation
 from cachelet.pod import Pod
+from cachelet.policy import limits
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.engine import Engine, PluginError, summarize
 from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
@@ -22,7 +23,7 @@ class ScheduleResult(NamedTuple):
 def new_cycle(cluster: Cluster, reservation: CacheReservation) -> Cycle:
     annotations = reservation.typed_spec.template.metadata.annotations
     pod = Pod(reservation.uid, "", reservation.name, annotations=annotations, created=reservation.created)
-    return Cycle(pod, reservation.spec.get("template", {}), reservation.subject, cluster, reservation)
+    return Cycle(limits.enforce(pod), reservation.spec.get("template", {}), reservation.subject, cluster, reservation)
 
 
 def filter_nodes(engine: Engine, cycle: Cycle, nodes: Collection[str], refusals: dict[str, Refusal]) -> Sequence[str]:

@@ -11,6 +11,8 @@ from cachelet.scheduler.storage.portworx import DRIVER as PORTWORX_DRIVER
 from cachelet.scheduler.storage.source import Changed, Health, PersistentVolume, State
 from cachelet.scheduler.storage.volume import Keys, volume_keys
 
+_MAX_TEXT = 254  # Tenants write claims. A text this long is neither a name nor a boolean, so a cut changes nothing.
+
 
 class Claim(NamedTuple):
     volume: str  # empty until it is bound
@@ -40,7 +42,9 @@ def _read_claim(found: Json) -> tuple[str, Claim]:
     # kube-scheduler goes by the annotation, which is written before the phase.
     bound = "pv.kubernetes.io/bind-completed" in annotations or (found.get("status") or {}).get("phase") == "Bound"
     storage_class = annotations.get("volume.beta.kubernetes.io/storage-class") or spec.get("storageClassName") or ""
-    claim = Claim(spec.get("volumeName", "") if bound else "", storage_class, volume_keys(annotations))
+    volume = spec.get("volumeName", "") if bound else ""
+    keys = {key: value[:_MAX_TEXT] for key, value in volume_keys(annotations).items()}
+    claim = Claim(volume[:_MAX_TEXT], storage_class[:_MAX_TEXT], keys)
     return f"{metadata['namespace']}/{metadata['name']}", claim
 
 
