@@ -5,11 +5,13 @@ import json
 
 import pytest
 
+from cachelet.daemon import options
 from cachelet.errors import InputError
 from cachelet.kube.publisher import resctrl_node_status
 from cachelet.monitor.agent_metrics import agent_metrics
 from cachelet.reload.live_config import LiveConfig
 from cachelet.status.store import StatusStore
+from cachelet.tools.cleanup import clean_up
 from cachelet.tools.doctor.checks import DoctorOptions, run_checks
 from tests.support.waiting import wait_for
 
@@ -115,3 +117,17 @@ def test_a_copy_that_cannot_be_written_is_reported_and_written_later(bench):
     saved.rmdir()
     bench.agent.loop.submit(bench.agent.config.poll)
     wait_for("the copy", lambda: saved.is_file() and not bench.agent.store.node().problems)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_cleanup_removes_the_copy_also_from_the_folder_that_outlasts_a_reboot(bench, monkeypatch, persistent):
+    monkeypatch.setattr(options, "DEFAULT_SOCKET", bench.options.socket)
+    monkeypatch.setattr(options, "PERSISTENT_FOLDER", kept := bench.folder / "var-lib")
+    if persistent:
+        kept.mkdir()
+    bench.start(GOOD)
+    bench.stop()
+    assert list(bench.folder.rglob("*.config.json")) == [(kept if persistent else bench.folder) / "agent.config.json"]
+    root = bench.folder / "sys/fs/resctrl"
+    assert len(list(clean_up(root, bench.options.socket, bench.folder, dry_run=False, keep_network=True))) == 1
+    assert not list(bench.folder.rglob("*.config.json"))

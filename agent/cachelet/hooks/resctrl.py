@@ -8,11 +8,10 @@ from cachelet.control.manager import Listeners, Manager, NodeSpec
 from cachelet.control.reconciler import ExecEvents, Reconciler
 from cachelet.control.report import node_report, pod_report
 from cachelet.control.state import NodeState, PodState
-from cachelet.errors import InputError
 from cachelet.hooks.interface import Update
 from cachelet.policy import annotations
 from cachelet.policy.config import Config
-from cachelet.policy.node import Policy
+from cachelet.policy.slot_check import check_slots
 from cachelet.resctrl.port import Resctrl
 from cachelet.service.loop import EventLoop
 from cachelet.status.store import RESCTRL, StatusStore
@@ -51,11 +50,7 @@ class ResctrlHook:
         return self._reconciler.sweep()
 
     def check(self, config: Config) -> None:
-        """A node that is short of groups already takes any config that needs no more, as a restart would."""
-        current = self.manager.layout.policy
-        needed, slots = len(Policy(config, current.hardware).static_groups), current.hardware.slots
-        if slots and needed > max(slots, len(current.static_groups)):
-            raise InputError(f"its classes and ceilings need {needed} control groups, and this node has {slots}")
+        check_slots(config, self.manager.layout.policy)
 
     def close(self) -> None:
         self.manager.close()

@@ -14,10 +14,12 @@ import psutil
 from cachelet.api.cleanup import CleanupAction, TargetKind, Verb
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.rmids import THRESHOLD, threshold_file
+from cachelet.daemon.options import persistent_twin
 from cachelet.errors import InputError, OperationError
 from cachelet.network.cleanup import remove_shaping
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
+from cachelet.reload.last_config import last_config_file
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.port import DEFAULT_ROOT, Resctrl
@@ -168,9 +170,12 @@ def _report_unusable(path: Path) -> None:
 
 
 def _socket_steps(socket: Path, proxy_folder: Path) -> Iterator[_Step]:
-    """The debug pods of this socket, and its registration with the runtime proxy. Another daemon's are left alone."""
+    """This socket's debug pods, last config and registration with the runtime proxy. Another daemon's stay."""
     for key, pod in records.read_all(socket).items():
         yield _Step("stop", "debugPod", key, partial(records.discard, socket, pod))
+    for beside in dict.fromkeys((socket.absolute(), persistent_twin(socket.absolute()))):
+        if (copy := last_config_file(beside).path) and os.path.exists(copy):
+            yield _Step("remove", "file", str(copy), copy.unlink)
     file = proxy_folder / registration.FILE_NAME
     with suppress(OSError, ValueError, LookupError, TypeError):
         if json.loads(file.read_bytes())["remote-endpoint"] == str(socket.absolute()):
