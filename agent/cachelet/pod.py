@@ -11,6 +11,9 @@ _SAFE_UID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _MAX_CONTAINER_NAME = 63
 _MAX_CONTAINER_ID = 128
 
+FIRST_SEEN = "kubernetes.io/config.seen"
+"""kubelet adds this annotation to the pods that it gives to a runtime."""
+
 
 def is_safe_uid(uid: str) -> bool:
     return _SAFE_UID.fullmatch(uid) is not None

@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+import tracemalloc
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -85,3 +86,15 @@ def test_a_list_that_never_ends_is_given_up(server, api, monkeypatch, limit, ite
     server.faults["/"] = lambda handler: handler.reply(200, {"items": items, "metadata": {"continue": "more"}})
     with pytest.raises(ApiError, match="the list is over the limit"):
         list(itertools.islice(api.pages("/pods"), 100))
+
+
+def test_a_large_page_is_never_decoded_whole(server, api):
+    item = {f"cachelet.io/k{number}": {} for number in range(12_500)}
+    server.faults["/"] = chunked([json.dumps({"items": [item] * 20, "metadata": {}}).encode()])
+    tracemalloc.start()
+    try:
+        assert sum(page["items"].count(item) for page in api.pages("/pods")) == 20
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 25 * MIB  # Decoded whole, its 5 MiB take over 30 more.

@@ -13,6 +13,7 @@ from cachelet.pod import Pod, Source
 from cachelet.policy.config import parse_text
 from cachelet.policy.node import Policy
 from cachelet.resctrl.hardware import discover
+from cachelet.scheduler.records import read_pod_record
 from cachelet.sim.spec import simulate
 from tests.scheduler.offline import OfflineScheduler, manifest
 from tests.support.hooks import RunningHooks
@@ -150,3 +151,22 @@ def test_the_scheduler_does_not_remember_edits(key):
         scheduler.failures.clear()
 
     assert retained_mib(edit, 200) < 5
+
+
+def test_the_scheduler_keeps_little_of_a_pending_pod_that_is_past_a_limit():
+    found = manifest("web", annotations=keys(12_500) | {"example.com/team": "a"})
+    found["metadata"]["managedFields"] = [{"fieldsV1": {f"f:{key}": {} for key in keys(12_500)}}]
+    found["status"] = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+    record = read_pod_record(found)
+    assert record.manifest["metadata"]["annotations"] == {"example.com/team": "a"}
+    assert len(repr(record)) < 2000
+
+
+def test_pods_that_pass_the_filter_and_are_never_bound_do_not_fill_the_scheduler():
+    scheduler = OfflineScheduler()
+    scheduler.add_node("a")
+
+    def ask(number):
+        scheduler.filter(manifest(f"web-{number}", annotations={"example.com/large": f"{number:0250000}"}))
+
+    assert retained_mib(ask, 150) < 20

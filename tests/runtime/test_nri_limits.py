@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from cachelet.pod import Pod
 from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.nri import plugin as plugin_module
 from cachelet.runtime.nri import session
@@ -73,3 +74,17 @@ def test_only_the_newest_sandboxes_of_a_pod_are_remembered():
     for number in range(100):
         sandboxes.run("uid", str(number))
     assert [sandboxes.stop("uid", str(number)) for number in range(36, 100)] == [False] * 63 + [True]
+
+
+def test_what_tenants_write_is_dropped_chunk_by_chunk_and_cannot_break_the_link(folder, recorder):
+    plugin = NriPlugin(folder / "nri.sock", recorder, reads=("cachelet.io/",))
+    labels = {"example.com/large": "a" * (2 << 20)}
+    annotations = {f"cachelet.io/k{number}": "" for number in range(400)}
+    with FakeNri(folder / "nri.sock") as runtime:
+        plugin.start()
+        for number in range(33):
+            runtime.run_sandbox(Pod(f"uid-{number}", "noisy", f"pod-{number}", labels, annotations))
+        runtime.accept(chunks=33)
+        plugin.stop()
+    [(_, pods)] = recorder.take()
+    assert [(pod.labels, pod.annotations, "limit of 320" in pod.over_limit) for pod in pods] == [({}, {}, True)] * 33

@@ -157,7 +157,7 @@ class Agent:
         self.loop.every("socket", socket_repair.INTERVAL, repair.check)
         self._register_with_proxy(self.config.config)
         if options.nri_socket:
-            start(NriPlugin(options.nri_socket, dispatcher))
+            start(NriPlugin(options.nri_socket, dispatcher, dispatcher.reads))
         if options.metrics_address:
             start(http.Endpoint(options.metrics_address, self._routes()))
         if options.config and self.config.reloadable:

@@ -8,12 +8,11 @@ from datetime import datetime
 
 from cachelet.hooks import containers
 from cachelet.hooks.ending import EndingPod
-from cachelet.pod import Pod, Source
+from cachelet.pod import FIRST_SEEN, Pod, Source
 from cachelet.policy import limits
 
 Changes = dict[str, Pod | None]
 
-_FIRST_SEEN = "kubernetes.io/config.seen"
 _FILLED = ("qos", "cgroup_parent", "network_namespace", "started")
 
 
@@ -147,7 +146,7 @@ class Registry:
 
 def is_from_kubelet(pod: Pod) -> bool:
     """kubelet stamps every pod that it gives to a runtime. Other clients of CRI, such as crictl, do not."""
-    return _FIRST_SEEN in pod.annotations
+    return FIRST_SEEN in pod.annotations
 
 
 def _filled(pod: Pod, other: Pod | None) -> Pod:
@@ -168,5 +167,5 @@ def qos_of(cgroup_parent: str) -> str:
 def _first_seen(pod: Pod) -> float:
     """kubelet's stamp keeps the order of waiting pods across our restarts."""
     with suppress(KeyError, ValueError, OverflowError):
-        return datetime.fromisoformat(pod.annotations[_FIRST_SEEN]).timestamp()
+        return datetime.fromisoformat(pod.annotations[FIRST_SEEN]).timestamp()
     return time.time()

@@ -16,9 +16,10 @@ from enum import StrEnum
 from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
+import msgspec
 import urllib3
 import yaml
 
@@ -32,6 +33,7 @@ TIMEOUT = 10.0
 MAX_LISTED = 1_000_000
 LIST_SECONDS = 900
 _PAGE = 500
+_DECODED_AT_ONCE = 1 << 20  # bytes
 # A peer that vanished without a reset is noticed within 25 s, however quiet the connection.
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -112,15 +114,16 @@ class Api:
         limit, listed, deadline = _PAGE, 0, time.monotonic() + LIST_SECONDS
         while listed <= MAX_LISTED and time.monotonic() <= deadline:
             try:
-                page = self.request("GET", path, query={**query, "limit": limit}, timeout=TIMEOUT * 6)
+                data = self._read("GET", path, None, {**query, "limit": limit}, "application/json", TIMEOUT * 6)
             except ApiError as error:
                 if limit == 1 or not isinstance(error.__cause__, ReplyTooLarge):
                     raise
                 limit = max(1, limit // 10)  # Tenants choose how large their objects are, which must not stop a list.
                 continue
-            listed += len(page.get("items") or ())
             limit = min(_PAGE, limit + 1 + limit // 4)
-            yield page
+            for page in _decode_in_parts(data):
+                listed += len(page.get("items") or ())
+                yield page
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
@@ -137,14 +140,19 @@ class Api:
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
     ) -> Json:
-        deadline = time.monotonic() + timeout
-        response = self._send(method, path, body, query or {}, content_type, timeout)
-        with _translated_errors(self.host):
-            return _decode(read_whole(response, deadline))
+        return _decode(self._read(method, path, body, query or {}, content_type, timeout))
 
     def stream(self, path: str, silence: float, **query: object) -> "Stream":
         """Opens a watch, which ends after `silence` seconds without a byte."""
         return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT)), silence)
+
+    def _read(
+        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float
+    ) -> bytearray:
+        deadline = time.monotonic() + timeout
+        response = self._send(method, path, body, query, kind, timeout)
+        with _translated_errors(self.host):
+            return read_whole(response, deadline)
 
     def _send(
         self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float
@@ -272,6 +280,24 @@ def _decode(data: bytearray) -> Json:
         if isinstance(value := json.loads(data), dict):
             return value
     raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's: {bytes(data[:80])!r}")
+
+
+class _RawPage(msgspec.Struct):
+    metadata: Json
+    items: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
+
+
+def _decode_in_parts(data: bytearray) -> Iterator[Json]:
+    """Makes a page of each item of a large one, since small keys take eight times their size once they are decoded."""
+    if len(data) <= _DECODED_AT_ONCE:
+        yield _decode(data)
+        return
+    try:
+        page = msgspec.json.decode(data, type=_RawPage)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise ApiError(HTTPStatus.BAD_GATEWAY, f"the answer is not an API server's list: {error}") from error
+    for item in page.items:
+        yield {"metadata": page.metadata, "items": [_decode(bytearray(item))]}
 
 
 def _error_of(status: int, data: bytearray) -> ApiError:

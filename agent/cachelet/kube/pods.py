@@ -66,7 +66,7 @@ def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
         started=any(map(_has_started, _containers(status))),
         containers=tuple(_read_containers(found.get("spec") or {}, status)),
     )
-    return limits.stripped(limits.enforce(pod, (*limits.BUILTIN_READS, *filter(None, keep))), keep)
+    return limits.reduced(pod, keep)
 
 
 def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:

@@ -48,6 +48,11 @@ def enforce(pod: Pod, reads: tuple[str, ...] = BUILTIN_READS) -> Pod:
     )
 
 
+def reduced(pod: Pod, keep: tuple[str, ...], uncounted: tuple[str, ...] = ()) -> Pod:
+    """`enforce` and then `stripped`, for a source. The prefix "" keeps every key, and counts only the built-in ones."""
+    return stripped(enforce(pod, (*BUILTIN_READS, *filter(None, keep))), (*keep, *uncounted))
+
+
 def stripped(pod: Pod, reads: tuple[str, ...]) -> Pod:
     """The pod with only the annotations and labels that have these prefixes."""
     return replace(pod, annotations=_matching(pod.annotations, reads), labels=_matching(pod.labels, reads))

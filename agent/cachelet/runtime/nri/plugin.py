@@ -28,8 +28,9 @@ SEND_SECONDS = 5.0
 
 
 class NriPlugin:
-    def __init__(self, socket_path: Path, events: RuntimeEvents) -> None:
-        self._path = socket_path
+    def __init__(self, socket_path: Path, events: RuntimeEvents, reads: tuple[str, ...] = ("",)) -> None:
+        """`reads` are the prefixes of the annotations and labels that `events` needs."""
+        self._path, self._reads = socket_path, reads
         self._reporter = Reporter(Source.NRI, events)
         self._sandboxes = SandboxIds()
         self._thread = threading.Thread(target=self._run, name="nri", daemon=True)
@@ -101,7 +102,7 @@ class NriPlugin:
                 connection.close()
 
     def _answer_calls(self, connection: socket.socket) -> None:
-        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, connection))
+        session = Session(self._reporter, self._sandboxes, partial(self._synchronized, connection), self._reads)
         connection.sendall(session.registration())
         while True:
             try:

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from cachelet.pod import Pod
+from cachelet.pod import FIRST_SEEN, Pod
+from cachelet.policy import limits
 from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.nri import mux, ttrpc
 from cachelet.runtime.nri.mux import Connection, ProtocolError
@@ -46,17 +47,29 @@ class Sandbox(NamedTuple):
     pid: int  # of the pause process, or 0
 
 
+class _ListedSandbox(NamedTuple):
+    uid: str
+    id: str
+    pid: int
+    pod: Pod  # without the annotations and labels that nothing reads
+
+    def size(self) -> int:
+        pod = self.pod
+        texts = (self.uid, self.id, pod.key, pod.cgroup_parent, pod.network_namespace)
+        return sum(map(len, texts)) + limits.total_size(pod.annotations) + limits.total_size(pod.labels)
+
+
 @dataclass(slots=True)
 class _PodList:
     """The chunks of a Synchronize so far. A sandbox and its containers may come in different ones."""
 
-    sandboxes: list[nri.PodSandbox] = field(default_factory=list)
+    sandboxes: list[_ListedSandbox] = field(default_factory=list)
     with_running_containers: set[str] = field(default_factory=set)
     chunks: int = 0
     size: int = 0
 
     def count(self, chunk: nri.SynchronizeRequest, size: int) -> None:
-        """Raises ProtocolError if the chunk would take the list over a limit."""
+        """Raises ProtocolError if the chunk would take the list over a limit. `size` is of what is kept of it."""
         self.chunks += 1
         self.size += size
         if self.size > ttrpc.MAX_MESSAGE:
@@ -73,9 +86,10 @@ class Session:
         reporter: Reporter,
         sandboxes: SandboxIds,
         on_synchronized: Callable[[str, list[Sandbox]], None],
+        reads: tuple[str, ...] = ("",),
     ) -> None:
         """`on_synchronized` gets the runtime's name and version and its live sandboxes, once they are reported."""
-        self._reporter = reporter
+        self._reporter, self._reads = reporter, reads
         self._sandboxes = sandboxes
         self._on_synchronized = on_synchronized
         self._frames = mux.Decoder()
@@ -132,8 +146,13 @@ class Session:
 
     def _synchronize(self, payload: bytes) -> bytes:
         chunk = nri.SynchronizeRequest.FromString(payload)
-        self._pod_list.count(chunk, len(payload))
-        self._pod_list.sandboxes.extend(chunk.pods)
+        kept = [
+            _ListedSandbox(s.uid, s.id, s.pid, limits.reduced(_pod(s), self._reads, (FIRST_SEEN,))) for s in chunk.pods
+        ]
+        # Tenants choose the size of all that is dropped, so counting that would let them break the link.
+        size = sum(each.size() for each in kept) + sum(len(each.pod_sandbox_id) for each in chunk.containers)
+        self._pod_list.count(chunk, size)
+        self._pod_list.sandboxes += kept
         self._pod_list.with_running_containers.update(
             container.pod_sandbox_id
             for container in chunk.containers
@@ -152,8 +171,8 @@ class Session:
         self._sandboxes.reset((sandbox.uid, sandbox.id) for sandbox in live)
         # Of a pod's several sandboxes, one that has running containers is put last, so that it is the one reported.
         live.sort(key=lambda sandbox: sandbox.id in running)
-        pods = {sandbox.uid: _pod(sandbox, started=sandbox.id in running) for sandbox in live}
-        idle = {sandbox.uid: _pod(sandbox) for sandbox in listed if sandbox.uid not in pods}
+        pods = {sandbox.uid: replace(sandbox.pod, started=sandbox.id in running) for sandbox in live}
+        idle = {sandbox.uid: sandbox.pod for sandbox in listed if sandbox.uid not in pods}
         self._reporter.synchronize(list(pods.values()), list(idle.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
 
@@ -191,7 +210,7 @@ def _framed(response: Response) -> bytes:
     return mux.encode(Connection.PLUGIN, ttrpc.encode(response))
 
 
-def _pod(sandbox: nri.PodSandbox, started: bool = False) -> Pod:
+def _pod(sandbox: nri.PodSandbox) -> Pod:
     linux = sandbox.linux
     # The maps are copied, since a view of one would keep the whole message alive.
     return Pod(
@@ -201,6 +220,5 @@ def _pod(sandbox: nri.PodSandbox, started: bool = False) -> Pod:
         labels=dict(sandbox.labels),
         annotations=dict(sandbox.annotations),
         cgroup_parent=linux.cgroup_parent,
-        started=started,
         network_namespace=next((entry.path for entry in linux.namespaces if entry.type == "network"), ""),
     )
