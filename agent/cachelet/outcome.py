@@ -20,6 +20,8 @@ class Reason(StrEnum):
 
     SCALED = "Scaled"
     HELD = "Held"
+    NOT_PINNED = "NotPinned"
+    NO_TOPOLOGY = "NoTopology"
 
     NO_RESCTRL = "NoResctrl"
     NO_FREE_SLOT = "NoFreeSlot"

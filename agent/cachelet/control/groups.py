@@ -9,10 +9,11 @@ import logging
 from collections.abc import Callable
 
 from cachelet.control.default_group import DefaultGroupBackup
+from cachelet.control.exclusive import ExclusiveDomains
 from cachelet.control.rmids import Rmids
 from cachelet.control.store import Store
 from cachelet.planner.layout import Layout
-from cachelet.planner.ways import overlap
+from cachelet.planner.ways import l3_masks
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
@@ -29,7 +30,6 @@ Leaving = Callable[[str], list[str]]
 MoveOut = Callable[[str, str], bool]
 """Moves the pod with a uid out of a group, and returns whether it left."""
 
-_EXCLUSIVE = Kind.EXCLUSIVE.named("")
 _ROUNDING = 2  # MPAM keeps a bandwidth as a binary fraction, so it reads back a little off.
 
 
@@ -46,6 +46,7 @@ class Groups:
         self._store, self._backup, self._rmids, self._counts = store, backup, rmids, counts
         self.backoff = backoff  # the groups that the kernel refuses to make, write or remove
         self.empty = empty  # No thread is in these, so their masks harm nobody.
+        self._exclusive = ExclusiveDomains(store, empty)
         self._hardware = Hardware()
         self._planned: set[str] = set()  # These were made or kept for a request. Any other group of ours is an orphan.
         self._targets: dict[str, Schemata] = {}
@@ -78,6 +79,7 @@ class Groups:
         untouched = leave_default and not layout.max_exclusive_ways_used
         default = {} if untouched else {**self._backup.usable_on(hardware), **layout.default}
         self._set_targets({DEFAULT: default, **{name: group.schemata for name, group in layout.groups.items()}})
+        self._exclusive.set_layout(layout)
         wanted = {name for name, group in layout.groups.items() if not group.allocation.found}
         self._planned = self._planned & self._store.tree.keys() | wanted
 
@@ -90,8 +92,10 @@ class Groups:
             lambda: self._remove(leaving),
             lambda: self._write(leaving, force=False),
             lambda: self._make(hardware.slots),
+            lambda: self._write_some_domains(leaving),
             # Nothing can go straight to its place: a slot or some ways have to be freed first.
             lambda: move_pods(lambda uid: True),
+            lambda: self._write_detour(leaving),
             # Only drift leaves exclusive groups in each other's way, and then they overlap already.
             lambda: not (self.backoff.failing() or self._blocking_pods(leaving)) and self._write(leaving, force=True),
         ]
@@ -114,7 +118,7 @@ class Groups:
         for name in self.backoff.failing():
             if name in right or (name not in targets and name not in tree):
                 self.backoff.forget(name)
-        self.empty &= tree.keys()
+        self.empty.intersection_update(tree)
         self._reached |= right
 
     def _difference(self, name: str) -> Schemata:
@@ -123,11 +127,7 @@ class Groups:
 
     def _overlaps(self, name: str, lines: Schemata) -> bool:
         """Whether a group with these lines overlaps what another has now, where one of the two is exclusive."""
-        return any(
-            (name.startswith(_EXCLUSIVE) or other.startswith(_EXCLUSIVE)) and overlap(lines, group.schemata)
-            for other, group in self._store.tree.items()
-            if other != name and other not in self.empty and not names.is_foreign(other)
-        )
+        return bool(self._exclusive.conflicts(name, lines))
 
     def _obsolete(self) -> list[str]:
         return [name for name in self._store.tree if names.is_ours(name) and name not in self._targets]
@@ -183,13 +183,40 @@ class Groups:
                 return True
         return False
 
-    def _write_one(self, name: str) -> None:
-        target, drifted = self._targets[name], name in self._reached
-        changes = self._difference(name)
+    def _write_some_domains(self, leaving: Leaving) -> bool:
+        for name in self._outdated():
+            lines = self._exclusive.safe_part(name, self._targets[name])
+            if lines and (name == DEFAULT or not leaving(name)) and self._write_part(name, lines):
+                return True
+        return False
+
+    def _write_detour(self, leaving: Leaving) -> bool:
+        if self.backoff.failing():  # The new domain may only be waiting for a retry, so the old one is kept.
+            return False
+        for name, lines in self._exclusive.detours():
+            if not leaving(name) and self._write_part(name, lines):
+                self._exclusive.record(name, pooled=l3_masks(lines).keys())
+                return True
+        return False
+
+    def _write_part(self, name: str, lines: Schemata) -> bool:
+        def write(name: str) -> None:
+            self._write_lines(name, lines)
+            if schemata.difference(current := self._store.tree[name].schemata, lines):
+                raise OSError(errno.EIO, f"it reads back as {schemata.summarize(current)}")
+
+        return self._attempt(name, "write the schemata of", write)
+
+    def _write_lines(self, name: str, changes: Schemata) -> None:
         if name == DEFAULT:
             before = {line: self._store.tree[DEFAULT].schemata[line] for line in changes}
             self._backup.save({**before, **self._backup.usable_on(self._hardware)}, self._hardware)
         self._store.write_schemata(name, changes)
+        self._exclusive.record(name)
+
+    def _write_one(self, name: str) -> None:
+        target, drifted = self._targets[name], name in self._reached
+        self._write_lines(name, self._difference(name))
         current = self._store.tree[name].schemata
         if off := schemata.difference(current, target):
             if off.keys() != {BANDWIDTH} or any(

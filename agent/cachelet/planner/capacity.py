@@ -50,8 +50,9 @@ class Capacity:
         return {domain: limit - used - self.withheld[domain] for domain, used in self.exclusive_ways().items()}
 
     def free_ways(self, domains: Domains) -> int:
-        """How many ways are free on each of these domains."""
-        return min((free for d, free in self.free_ways_by_domain().items() if includes(domains, d)), default=0)
+        """How many ways are free on each of these domains. For no domains, it is what the emptiest one has."""
+        free = self.free_ways_by_domain()
+        return min((count for d, count in free.items() if includes(domains, d)), default=max(free.values(), default=0))
 
     def withheld_ways(self) -> int:
         """How many more ways the fullest domain would have if reservations were used in full."""

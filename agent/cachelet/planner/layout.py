@@ -107,8 +107,8 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
     placements: dict[str, Placement] = {}
     for name, found in tree.items():
         if names.is_ours(name):
-            ways = _found_exclusive_ways(name, found.schemata, policy.hardware)
-            groups[name] = Group(name, dict(found.schemata), Allocation((dict(found.schemata),), found=True), ways)
+            allocation = Allocation((dict(found.schemata),), found=True)
+            groups[name] = Group(name, dict(found.schemata), allocation, *_found_exclusive(name, tree, policy.hardware))
             if owner := names.owner_of(name):
                 placements.setdefault(owner, Placement(name, HELD, applied=True))
         if not names.is_foreign(name):
@@ -117,11 +117,18 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
     return Layout(policy, groups, placements)
 
 
-def _found_exclusive_ways(name: str, schemata: Schemata, hardware: Hardware) -> int:
-    """Masks do not tell on which domains they are exclusive, so a found group counts on all of them."""
-    caches = hardware.level("L3")
-    if not caches or names.kind_of(name) not in (Kind.EXCLUSIVE, Kind.RESERVED):
-        return 0
-    mask = min(schemata.get(caches[0].name, {}).values(), default=0)
-    # A group that has the highest way holds nothing: it was made and never written, or it reserves only a slot.
-    return 0 if mask >> (caches[0].ways - 1) else mask.bit_count()
+def _found_exclusive(name: str, tree: Tree, hardware: Hardware) -> tuple[int, Domains]:
+    """How many exclusive ways a group's masks show, and on which domains."""
+    caches, kind = hardware.level("L3"), names.kind_of(name)
+    if not caches or kind not in (Kind.EXCLUSIVE, Kind.RESERVED):
+        return 0, None
+    cache = caches[0]
+    ceilings = [group.schemata.get(cache.name, {}) for key, group in tree.items() if names.kind_of(key) is Kind.CEILING]
+    # The shared pool always has the highest way, and under a ceiling it is the mask of that ceiling's group.
+    own = {
+        domain: mask
+        for domain, mask in tree[name].schemata.get(cache.name, {}).items()
+        if not mask >> (cache.ways - 1) and all(line.get(domain) != mask for line in ceilings)
+    }
+    everywhere = kind is Kind.RESERVED or len(own) == len(cache.domains)
+    return min(own.values(), default=0).bit_count(), None if everywhere else frozenset(own)

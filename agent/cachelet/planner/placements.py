@@ -1,21 +1,27 @@
 """Puts each workload in its group, and gives it its outcome and its phase. The phases follow lifecycle.py."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cachelet.lifecycle import ENFORCED, Enforced, Event, Phase, next_phase
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.planner import ways
-from cachelet.planner.layout import HELD, Group, Layout, Placement
+from cachelet.planner.layout import HELD, Domains, Group, Layout, Placement, includes
 from cachelet.planner.sharing import GroupRequest
 from cachelet.planner.slots import Slots
 from cachelet.policy.allocation import is_within
 from cachelet.policy.node import ResolvedRequest
+from cachelet.policy.pinning import everywhere
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.topology import spell_ids
 from cachelet.resctrl.tree import DEFAULT, Tree, label
+
+_WHY_EVERYWHERE = (Reason.NOT_PINNED, Reason.NO_TOPOLOGY)
+_NOT_STARTED = Note(Reason.NOT_PINNED, "it gets its exclusive ways when its first container starts", State.APPLIED)
+_CPUS_UNKNOWN = everywhere(Reason.NOT_PINNED, "the CPUs of its containers are not known yet")
 
 
 @dataclass(frozen=True)
@@ -73,15 +79,20 @@ class Placer:
     def _place(self, request: ResolvedRequest, wanted: GroupRequest | None) -> Placement:
         fallback_group = next(self._fallback_groups(request), DEFAULT)
         notes = [*request.resolution.notes_at(self.layout.exclusive_ways), *request.notes]
+        if wanted and request.exclusive_domains == frozenset() and not wanted.exclusive_domains:
+            notes.append(_CPUS_UNKNOWN if wanted.exclusive_domains is None else _NOT_STARTED)
         if wanted is None:
             static = request.static_group
             group = static if static is not None and static in (DEFAULT, *self.layout.groups) else fallback_group
         elif wanted.denied:
-            group, shortage = self._without_slot(request, wanted.denied, fallback_group)
-            notes = [*shortage, *(note for note in notes if note.state is not State.APPLIED)]
+            group, shortage = self._without_slot(request, wanted.denied, wanted.exclusive_domains, fallback_group)
+            notes = [
+                *shortage,
+                *(note for note in notes if note.state is not State.APPLIED or note.reason in _WHY_EVERYWHERE),
+            ]
         else:
             group = wanted.name
-            notes += self._exclusive_notes(request, self.layout.groups[group])
+            notes += self._exclusive_notes(request, wanted.exclusive_domains, self.layout.groups[group])
         outcome = (APPLIED if wanted or group != DEFAULT else UNMANAGED).noting(notes)
         if self.layout.policy.unavailable and outcome.state is not State.UNMANAGED:
             outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.layout.policy.unavailable)])
@@ -105,14 +116,14 @@ class Placer:
             layout.groups[name], request.ceiling, layout.exclusive_ways, layout.policy.hardware
         )
 
-    def _without_slot(self, request: ResolvedRequest, denied: Reason, fallback_group: str) -> tuple[str, list[Note]]:
+    def _without_slot(
+        self, request: ResolvedRequest, denied: Reason, domains: Domains, fallback_group: str
+    ) -> tuple[str, list[Note]]:
         """Where a workload goes whose group is denied, and what it is told."""
         capacity, policy = self.slots.capacity, self.layout.policy
         waits = self._where_it_waits(request, fallback_group)
         if denied is Reason.NO_FREE_WAYS:
-            free, limit = max(0, capacity.free_ways(request.exclusive_domains)), policy.machine.max_exclusive
-            problem = f"needs {request.exclusive_ways} exclusive ways, and {free} of this node's {limit} are free"
-            return fallback_group, [Note(denied, f"{problem}; {waits}")]
+            return fallback_group, [Note(denied, f"{self._too_few_ways(request.exclusive_ways, domains)}; {waits}")]
         if not request.exclusive_ways and (equal := self._equal_group(request)):
             problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
             return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
@@ -120,6 +131,18 @@ class Placer:
         if not request.private and schemata == self.default_schemata:
             return DEFAULT, []
         return fallback_group, [Note(denied, f"{capacity.why_no_slot()}; {waits}")]
+
+    def _too_few_ways(self, needed: int, domains: Domains) -> str:
+        """It names the domains that are too full, unless all are equally so."""
+        capacity, limit = self.slots.capacity, self.layout.policy.machine.max_exclusive
+        by_domain = capacity.free_ways_by_domain()
+        full = [domain for domain, free in by_domain.items() if free < needed and includes(domains, domain)]
+        problem = (
+            f"needs {needed} exclusive ways, and {max(0, capacity.free_ways(domains))} of this node's {limit} are free"
+        )
+        if not full or (domains is None and len(set(by_domain.values())) == 1):
+            return problem
+        return f"{problem} on {_spell_domains(full)}"
 
     def _where_it_waits(self, request: ResolvedRequest, fallback_group: str) -> str:
         if fallback_group != DEFAULT:
@@ -137,15 +160,26 @@ class Placer:
                 return name
         return None
 
-    def _exclusive_notes(self, request: ResolvedRequest, group: Group) -> list[Note]:
+    def _exclusive_notes(self, request: ResolvedRequest, domains: Domains, group: Group) -> list[Note]:
         if not request.exclusive_ways:
             return []
         notes = []
-        if group.exclusive_ways < request.exclusive_ways:
+        if missing := {d for d in self.layout.exclusive_ways if includes(domains, d) and not group.is_exclusive_on(d)}:
+            problem = self._too_few_ways(request.exclusive_ways, frozenset(missing))
+            notes.append(Note(Reason.NO_FREE_WAYS, f"{problem}; it has the shared pool there"))
+        elif group.exclusive_ways < request.exclusive_ways:
             problem = f"keeps its {group.exclusive_ways} exclusive ways, as {request.exclusive_ways} are not free"
+            if domains:
+                free, more = self.slots.capacity.free_ways_by_domain(), request.exclusive_ways - group.exclusive_ways
+                problem += f" on {_spell_domains(domain for domain in domains if free[domain] < more)}"
             notes.append(Note(Reason.NO_FREE_WAYS, problem))
         own = ways.exclusive_lines(group)
         if others := ", ".join(name for name in self.layout.foreign if ways.overlap(own, self.tree[name].schemata)):
             problem = f"{others}, made by another tool, can also fill its exclusive ways; move or remove that"
             notes.append(Note(Reason.FOREIGN_OVERLAP, problem))
         return notes
+
+
+def _spell_domains(domains: Iterable[int]) -> str:
+    ids = spell_ids(domains)
+    return f"L3 domain {ids}" if ids.isdigit() else f"L3 domains {ids}"

@@ -29,6 +29,7 @@ class GroupRequest:
     exclusive_ways: int = 0
     exclusive_domains: Domains = None
     private: bool = False
+    pinned: bool = False
     workloads: list[Workload] = field(default_factory=list)
     previous_groups: dict[str, Group] = field(default_factory=dict)  # Its workloads held a slot in these.
     # The steps of planning fill in the rest.
@@ -54,14 +55,28 @@ def group_requests(
         asked = workload.request
         key = workload.id if asked.private else (asked.allocation, owned.get(workload.pod.uid))
         if (request := requests.get(key)) is None:
-            allocation = asked.allocation if asked.exclusive_domains is None else _with_shared_pool(policy, asked)
-            request = GroupRequest(allocation, asked.exclusive_ways, asked.exclusive_domains, asked.private)
+            allocation = _with_shared_pool(policy, asked) if asked.exclusive_ways else asked.allocation
+            domains = _exclusive_domains(workload, previous)
+            request = GroupRequest(
+                allocation, asked.exclusive_ways, domains, asked.private, asked.exclusive_domains is not None
+            )
             requests[key] = request
         request.workloads.append(workload)
         before = previous.placements.get(workload.id)
         if before and not before.waiting and before.group in previous.groups:
             request.previous_groups[before.group] = previous.groups[before.group]
     return list(requests.values())
+
+
+def _exclusive_domains(workload: Workload, previous: Layout) -> Domains:
+    """While its cpusets do not tell, a workload keeps its domains. Without any, it needs all from when it runs."""
+    asked = workload.request.exclusive_domains
+    if asked is None or asked:
+        return asked
+    group = previous.groups.get(Kind.EXCLUSIVE.named(workload.id))
+    if group and any(map(group.is_exclusive_on, previous.exclusive_ways)):
+        return group.exclusive_domains
+    return None if workload.pod.started else asked
 
 
 def _with_shared_pool(policy: Policy, asked: ResolvedRequest) -> Allocation:

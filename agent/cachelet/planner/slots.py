@@ -8,7 +8,7 @@ from cachelet.outcome import Reason
 from cachelet.planner import sharing
 from cachelet.planner.capacity import Capacity, Grant
 from cachelet.planner.inputs import Inputs
-from cachelet.planner.layout import Group, Layout, sum_by_domain
+from cachelet.planner.layout import Domains, Group, Layout, includes, sum_by_domain
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.sharing import GroupRequest
 from cachelet.planner.ways import is_within_ceiling
@@ -54,11 +54,11 @@ def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]
     _renew_slots(inputs, previous, [request for request in queue if request.had_slot], capacity)
     for request in queue:
         if request.reservation and not request.had_slot:
-            _grant(request, request.exclusive_ways, previous, capacity)
+            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity)
     met = _grow_and_withhold(policy, queue, capacity)
     for request in queue:
         if not request.reservation and not request.had_slot:
-            _grant(request, request.exclusive_ways, previous, capacity)
+            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity)
 
     by_workload = {workload.id: request for request in requests for workload in request.workloads}
     unmet = frozenset(request.reservation.uid for request in queue if request.reservation) - met
@@ -124,9 +124,14 @@ def _reservations_first(
             if reservation.spent and _has_owner(reservation, inputs.workloads):
                 continue  # Its owner has come, and needs no slot.
             unrestricted = round_request((), inputs.policy.machine).allocation
-            owned = [GroupRequest(unrestricted, reservation.ways, private=True, name=reservation.group)]
+            narrowest = [cache.min_ways for cache in inputs.policy.hardware.level("L3") if reservation.ways]
+            owned = [
+                GroupRequest(unrestricted, max([reservation.ways, *narrowest]), private=True, name=reservation.group)
+            ]
         for request in owned:
             request.reservation = reservation
+            # An owner that is yet to run may be pinned to any domain, so it keeps the reserved ways on all.
+            request.exclusive_domains = request.exclusive_domains or None
         first += owned
     return first + [request for request in requests if not request.reservation]
 
@@ -142,7 +147,17 @@ def _renew_slots(inputs: Inputs, previous: Layout, requests: Sequence[GroupReque
     """
     for request in sorted(requests, key=lambda r: (not _previous_ways(r, previous), r.name not in inputs.tree)):
         ways = min(request.exclusive_ways, _previous_ways(request, previous) or request.exclusive_ways)
-        _grant(request, ways, previous, capacity)
+        _grant(request, ways, _renewed_domains(request, previous), previous, capacity)
+
+
+def _renewed_domains(request: GroupRequest, previous: Layout) -> Domains:
+    """Of the domains that it asks for, those that it had. It grows to the others once all have their own again."""
+    group, asked = previous.groups.get(_predecessor(request, previous)), request.exclusive_domains
+    if not request.pinned and not _previous_ways(request, previous):
+        return asked
+    wanted = [domain for domain in previous.exclusive_ways if includes(asked, domain)]
+    had = frozenset(filter(group.is_exclusive_on, wanted) if group else ())
+    return asked if len(had) == len(wanted) else had
 
 
 def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: Capacity) -> set[str]:
@@ -163,10 +178,20 @@ def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: 
 
 
 def _grow(request: GroupRequest, capacity: Capacity) -> None:
-    grant = capacity.grants[request.name]
-    missing = request.exclusive_ways - grant.exclusive_ways
-    if missing and missing <= capacity.free_ways(request.exclusive_domains):
-        capacity.grant(request.name, replace(grant, exclusive_ways=request.exclusive_ways))
+    """A group gets all that it asks for, or else the size that it has on each domain of its CPUs with room for that."""
+    grant, asked = capacity.grants[request.name], request.exclusive_domains
+    if (grant.exclusive_ways, grant.exclusive_domains) == (request.exclusive_ways, asked):
+        return
+    room = {
+        domain: free + (grant.exclusive_ways if includes(grant.exclusive_domains, domain) else 0)
+        for domain, free in capacity.free_ways_by_domain().items()
+        if includes(asked, domain)
+    }
+    if all(ways >= request.exclusive_ways for ways in room.values()):
+        capacity.grant(request.name, replace(grant, exclusive_ways=request.exclusive_ways, exclusive_domains=asked))
+    elif asked:
+        domains = frozenset(domain for domain, ways in room.items() if ways >= grant.exclusive_ways)
+        capacity.grant(request.name, replace(grant, exclusive_domains=domains))
 
 
 def _withhold(policy: Policy, reservation: Reservation, owners: Sequence[GroupRequest], capacity: Capacity) -> None:
@@ -175,9 +200,10 @@ def _withhold(policy: Policy, reservation: Reservation, owners: Sequence[GroupRe
         capacity.withheld[domain] += max(0, min(reservation.ways - used[domain], free))
 
 
-def _grant(request: GroupRequest, ways: int, previous: Layout, capacity: Capacity) -> None:
-    grant = Grant(request.allocation, ways, request.exclusive_domains, _predecessor(request, previous))
-    if ways and ways > capacity.free_ways(request.exclusive_domains):
+def _grant(request: GroupRequest, ways: int, domains: Domains, previous: Layout, capacity: Capacity) -> None:
+    grant = Grant(request.allocation, ways, domains, _predecessor(request, previous))
+    keeps_only_slot = request.had_slot and domains == frozenset()
+    if ways and not keeps_only_slot and ways > capacity.free_ways(domains):
         request.denied = Reason.NO_FREE_WAYS
     elif not capacity.grant(request.name, grant):
         request.denied = Reason.NO_FREE_SLOT
@@ -189,8 +215,8 @@ def _predecessor(request: GroupRequest, previous: Layout) -> str:
 
 
 def _previous_ways(request: GroupRequest, previous: Layout) -> int:
-    """How many exclusive ways it had on every domain that it asks for."""
+    """How many exclusive ways it had, if it still asks for one of their domains."""
     group, asked = previous.groups.get(_predecessor(request, previous)), request.exclusive_domains
-    if group and all(map(group.is_exclusive_on, previous.exclusive_ways if asked is None else asked)):
+    if group and any(map(group.is_exclusive_on, previous.exclusive_ways if asked is None else asked)):
         return group.exclusive_ways
     return 0

@@ -31,7 +31,8 @@ def _pack(grants: Mapping[str, Grant], domain: int, previous: Layout) -> dict[st
     A change can then always be written one group at a time without an overlap.
     """
     names = [name for name, g in grants.items() if g.exclusive_ways and includes(g.exclusive_domains, domain)]
-    names.sort(key=lambda name: _first_way(previous.groups.get(grants[name].predecessor or name), domain))
+    positions = _positions(previous, domain)
+    names.sort(key=lambda name: positions.get(grants[name].predecessor or name, math.inf))
     packed, start = {}, 0
     for name in names:
         end = start + grants[name].exclusive_ways
@@ -39,14 +40,17 @@ def _pack(grants: Mapping[str, Grant], domain: int, previous: Layout) -> dict[st
     return packed
 
 
-def _first_way(group: Group | None, domain: int) -> float:
-    if group is None or not group.is_exclusive_on(domain):
-        return math.inf
-    by_domain = _l3_masks(group.schemata)
-    if group.allocation.found or domain not in by_domain:
-        # Another tool may have changed some of its domains. Its position must still be the same on all of them.
-        return min(map(masks.lowest, by_domain.values()))
-    return masks.lowest(by_domain[domain])
+def _positions(previous: Layout, domain: int) -> dict[str, int]:
+    """The first way of each group that has exclusive ways on a domain."""
+    groups = [group for group in previous.groups.values() if group.is_exclusive_on(domain)]
+    by_group = {group.name: l3_masks(group.schemata) for group in groups}
+    is_packed = sum(line.get(domain, 0) for line in by_group.values()) == masks.span(
+        0, sum(g.exclusive_ways for g in groups)
+    )
+    if not is_packed and all(group.exclusive_domains is None for group in groups):
+        # Another tool has changed masks on this domain, so the others tell the order better.
+        return {name: min(map(masks.lowest, line.values())) for name, line in by_group.items()}
+    return {name: masks.lowest(line[domain]) for name, line in by_group.items() if domain in line}
 
 
 def default_group_lines(policy: Policy, original: Schemata, exclusive_ways: WaysByDomain) -> Schemata:
@@ -76,16 +80,16 @@ def is_within_ceiling(group: Group, ceiling: Ceiling | None, exclusive_ways: Way
 
 def overlap(one: Schemata, other: Schemata) -> bool:
     """Whether two groups can fill a common L3 way."""
-    first, second = _l3_masks(one), _l3_masks(other)
+    first, second = l3_masks(one), l3_masks(other)
     return any(mask & second.get(domain, 0) for domain, mask in first.items())
 
 
 def exclusive_lines(group: Group) -> Schemata:
     """A group's L3 masks on the domains where they are exclusive."""
-    return {"L3": {domain: mask for domain, mask in _l3_masks(group.schemata).items() if group.is_exclusive_on(domain)}}
+    return {"L3": {domain: mask for domain, mask in l3_masks(group.schemata).items() if group.is_exclusive_on(domain)}}
 
 
-def _l3_masks(schemata: Schemata) -> dict[int, int]:
+def l3_masks(schemata: Schemata) -> dict[int, int]:
     """By domain. Under CDP, code and data lie in the same ways, so their masks are joined."""
     joined: dict[int, int] = {}
     for name, line in schemata.items():

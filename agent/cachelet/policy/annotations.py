@@ -14,6 +14,7 @@ CLASS = "cachelet.io/class"
 CACHE = "cachelet.io/cache"
 BANDWIDTH = "cachelet.io/bandwidth"
 EXCLUSIVE = "cachelet.io/exclusive"
+DOMAINS = "cachelet.io/domains"
 
 READ_PREFIXES = (PREFIX, koordinator.ANNOTATION, koordinator.QOS_LABEL)
 """The annotations and labels that decide a pod's allocation."""

@@ -54,14 +54,15 @@ def parse_cpus(text: str) -> frozenset[int]:
     return frozenset(cpus)
 
 
-def spell_cpus(cpus: Iterable[int]) -> str:
-    runs = ([cpu for _, cpu in run] for _, run in groupby(enumerate(sorted(cpus)), lambda pair: pair[1] - pair[0]))
+def spell_ids(ids: Iterable[int]) -> str:
+    """Writes the ids of CPUs or domains as the kernel would, such as `0-2,7`."""
+    runs = ([each for _, each in run] for _, run in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0]))
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def spell_topology(topology: Topology) -> str:
     """In the manner of a schemata line, such as `0=0-3;1=4-7`."""
-    return ";".join(f"{domain}={spell_cpus(cpus)}" for domain, cpus in topology.items())
+    return ";".join(f"{domain}={spell_ids(cpus)}" for domain, cpus in topology.items())
 
 
 def parse_topology(text: str) -> Topology:

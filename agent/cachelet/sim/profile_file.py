@@ -15,7 +15,7 @@ from cachelet.api.profile import HardwareProfile
 from cachelet.errors import InputError
 from cachelet.policy.document import load_one, name_of, quote, read_file
 from cachelet.policy.fields import Field
-from cachelet.resctrl.topology import parse_cpus, spell_cpus
+from cachelet.resctrl.topology import parse_cpus, spell_ids
 from cachelet.sim.machine import (
     CACHE_SIZES,
     DOMAIN_IDS,
@@ -231,7 +231,7 @@ def _plain(value: Any) -> Any:
         return value
     formats: dict[str, Callable[[Any], object]] = {"shareable_bits": hex, "other_sizes": dict}
     if isinstance(value, Cache):
-        formats["cpus"] = lambda domains: {domain: spell_cpus(cpus) for domain, cpus in domains}
+        formats["cpus"] = lambda domains: {domain: spell_ids(cpus) for domain, cpus in domains}
     given = {known.name: getattr(value, known.name) for known in fields(value)}
     return {
         _key(name): formats[name](item) if name in formats else _plain(item)
