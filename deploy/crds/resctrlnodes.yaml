@@ -81,8 +81,15 @@ spec:
                 type: object
                 properties:
                   max: {type: integer}
-                  used: {type: integer}
+                  used: {description: 'On the fullest L3 domain, as is `free`.', type: integer}
                   free: {type: integer}
+                  domains:
+                    description: By L3 domain.
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        used: {type: integer}
               hardware:
                 type: object
                 properties:
@@ -142,3 +149,8 @@ spec:
                       description: The uids of pods that are here only until there is room for them.
                       type: array
                       items: {type: string}
+                    exclusiveDomains:
+                      description: The L3 domains of its exclusive ways, if not all.
+                      type: array
+                      items: {type: integer}
+                    mayWiden: {description: 'A container is yet to start, and may be pinned to any domain.', type: boolean}

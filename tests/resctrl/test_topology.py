@@ -1,7 +1,7 @@
 import pytest
 
 from cachelet.resctrl.real import RealResctrl
-from cachelet.resctrl.topology import read_topology
+from cachelet.resctrl.sysfs import read_topology
 
 
 def write_cache(root, cpu, index, **files):

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.schema import doc
@@ -25,12 +27,17 @@ class SlotCounts(Document, frozen=True):
     free: int = 0
 
 
+class DomainWayCounts(Document, frozen=True):
+    used: int = 0
+
+
 class ExclusiveWayCounts(Document, frozen=True):
     """L3 ways that pods may have to themselves."""
 
     max: int = 0
-    used: int = 0
+    used: Annotated[int, doc("On the fullest L3 domain, as is `free`.")] = 0
     free: int = 0
+    domains: Annotated[dict[int, DomainWayCounts], doc("By L3 domain.")] = {}
 
 
 class Limits(Document, frozen=True):
@@ -56,6 +63,10 @@ class PlannedGroup(Document, frozen=True):
     exclusive_ways: int = 0
     pods: Annotated[tuple[str, ...], doc("The uids of its pods. Empty for the default group.")] = ()
     waiting: Annotated[tuple[str, ...], doc("The uids of pods that are here only until there is room for them.")] = ()
+    exclusive_domains: (
+        Annotated[tuple[int, ...], doc("The L3 domains of its exclusive ways, if not all.")] | UnsetType
+    ) = UNSET
+    may_widen: Annotated[bool, doc("A container is yet to start, and may be pinned to any domain.")] | UnsetType = UNSET
 
 
 class NodeLayout(Document, frozen=True, kw_only=True):

@@ -60,7 +60,9 @@ def capacity(node: NodeLayout) -> str:
     slots, ways = node.slots, node.exclusive_ways
     text = f"{slots.free} of {slots.total} slots free"
     text += f" ({slots.foreign} held by other tools)" if slots.foreign else ""
-    return text + (f", {ways.free} of {ways.max} exclusive ways free" if ways.max else "")
+    text += f", {ways.free} of {ways.max} exclusive ways free" if ways.max else ""
+    fullest = [domain for domain, counts in ways.domains.items() if counts.used == ways.used]
+    return text + (f" on L3 @{id_ranges(fullest)}, and more elsewhere" if len(fullest) < len(ways.domains) else "")
 
 
 def network_limits(pod: PlannedPod) -> list[str]:

@@ -1,18 +1,19 @@
 """Reading a ResctrlNode into what the planner takes. `publisher` writes it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import msgspec
 
 from cachelet.api.document import from_json
 from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
-from cachelet.api.node import SpelledSchemata
+from cachelet.api.node import PlannedGroup, SpelledSchemata
 from cachelet.api.resctrlnode import STOPPED, AgentVersionOnly, ResctrlNodeStatus
 from cachelet.api.resource import CustomResource
 from cachelet.errors import InputError
 from cachelet.kube.api import Json, parse_time, path_of
-from cachelet.planner.layout import HELD, Layout, Placement, adopt
+from cachelet.planner.layout import HELD, Group, Layout, Placement, adopt
 from cachelet.policy.config import API_VERSION, parse_peer_config
 from cachelet.policy.document import quote
 from cachelet.policy.node import Policy
@@ -38,6 +39,8 @@ class NodeState:
     tree: Tree  # It has every control group, also other tools', and no monitoring groups.
     layout: Layout  # It says which pods hold each slot.
     expires: float  # The agent counts as gone at this many seconds since the epoch. It is 0 if the agent has stopped.
+    # The L3 domains of each pinned workload whose containers have all started, by its id.
+    pinned: Mapping[str, frozenset[int]] = field(default_factory=dict)
 
     def alive(self, now: float) -> bool:
         return now < self.expires
@@ -74,7 +77,7 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
     adopted = adopt(policy, tree)
     layout = replace(
         adopted,
-        groups={key: replace(g, exclusive_ways=groups[key].exclusive_ways) for key, g in adopted.groups.items()},
+        groups={key: _with_exclusive_ways(g, groups[key]) for key, g in adopted.groups.items()},
         placements={
             uid: Placement(key, HELD, waiting=waiting, applied=not waiting)
             for key, group in groups.items()
@@ -86,7 +89,14 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
     layout = replace(layout, withheld_ways=max(0, layout.free_ways - status.exclusive_ways.free))
     # In a state that this version does not know, the heartbeat alone tells whether the agent runs.
     expires = parse_time(agent.heartbeat_time) + agent.heartbeat_seconds * _MISSED_HEARTBEATS
-    return NodeState(name, policy, tree, layout, 0.0 if agent.state == STOPPED else expires)
+    settled = (group for group in status.groups if not group.may_widen)
+    pinned = {uid: frozenset(g.exclusive_domains) for g in settled if g.exclusive_domains for uid in g.pods}
+    return NodeState(name, policy, tree, layout, 0.0 if agent.state == STOPPED else expires, pinned)
+
+
+def _with_exclusive_ways(group: Group, published: PlannedGroup) -> Group:
+    domains = None if published.exclusive_domains is msgspec.UNSET else frozenset(published.exclusive_domains)
+    return replace(group, exclusive_ways=published.exclusive_ways, exclusive_domains=domains)
 
 
 @lru_cache(maxsize=256)

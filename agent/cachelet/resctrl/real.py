@@ -12,7 +12,8 @@ from inotify_simple import INotify, flags
 
 from cachelet.files import read_text
 from cachelet.resctrl.port import TOPOLOGY_ATTRIBUTE, Change, Event, Membership, Watch
-from cachelet.resctrl.topology import Topology, parse_topology, read_topology
+from cachelet.resctrl.sysfs import read_topology
+from cachelet.resctrl.topology import Topology, parse_topology
 
 _EVENTS = {
     Event.CREATED: flags.CREATE | flags.MOVED_TO,

@@ -1,42 +1,15 @@
-"""Which CPUs share each L3 cache. resctrl names the caches by their ids, and only sysfs says whose they are."""
+"""Which CPUs share each L3 cache, and the kernel's notation for lists of CPUs."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from cachelet.files import read_text
-
-SYSFS_CPUS = "/sys/devices/system/cpu"
 MAX_CPUS = 8192  # This is the kernel's own limit.
 
 Topology = Mapping[int, frozenset[int]]
 """The online CPUs of each L3 domain. It is empty if that is not known."""
 
 _RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
-
-
-def read_topology(root: str = SYSFS_CPUS) -> Topology:
-    """Some virtual machines give their caches no id, and then the result is empty."""
-    domains: dict[int, frozenset[int]] = {}
-    try:
-        remaining = set(parse_cpus(read_text(f"{root}/online")))
-        while remaining:
-            cpu = remaining.pop()
-            cache = _l3_folder(f"{root}/cpu{cpu}/cache")
-            domain, cpus = int(read_text(f"{cache}/id")), parse_cpus(read_text(f"{cache}/shared_cpu_list"))
-            domains[domain] = domains.get(domain, frozenset()) | cpus
-            remaining -= cpus
-    except (OSError, ValueError):
-        return {}
-    return dict(sorted(domains.items()))
-
-
-def _l3_folder(caches: str) -> str:
-    for name in sorted(os.listdir(caches), reverse=True):
-        if name.startswith("index") and read_text(f"{caches}/{name}/level").strip() == "3":
-            return f"{caches}/{name}"
-    raise FileNotFoundError(caches)
 
 
 def domains_of(cpus: frozenset[int], topology: Topology) -> frozenset[int]:

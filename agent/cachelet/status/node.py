@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
 from cachelet.api.node import (
     Availability,
+    DomainWayCounts,
     ExclusiveWayCounts,
     GroupStatus,
     NodeLayout,
@@ -36,7 +39,10 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
         classes={name: group for name, group in classes.items() if group in layout.groups},
         slots=SlotCounts(hardware.slots, len(layout.groups), len(layout.foreign), layout.free_slots),
         exclusive_ways=ExclusiveWayCounts(
-            policy.machine.max_exclusive, layout.max_exclusive_ways_used, layout.free_ways
+            policy.machine.max_exclusive,
+            layout.max_exclusive_ways_used,
+            layout.free_ways,
+            {domain: DomainWayCounts(used) for domain, used in layout.exclusive_ways.items()},
         ),
         problems=layout.problems,
     )
@@ -60,7 +66,7 @@ def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tu
     for uid, placement in layout.placements.items():
         if placement.group != DEFAULT or placement.waiting:
             members[placement.group, placement.waiting].append(uid)
-    return tuple(
+    planned = (
         PlannedGroup(
             name=label(name),
             kind=_kind(name),
@@ -71,6 +77,17 @@ def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tu
         )
         for name, lines in sorted(groups.items())
     )
+    return tuple(_with_domains(group, layout) for group in planned)
+
+
+def _with_domains(planned: PlannedGroup, layout: Layout) -> PlannedGroup:
+    group = layout.groups.get(planned.name)
+    if group is None or group.exclusive_domains is None:
+        return planned
+    workloads = (layout.placements[workload_id].workload for workload_id in planned.pods)
+    containers = (container for workload in workloads if workload for container in workload.pod.containers)
+    may_widen = not group.exclusive_domains or any(not each.ids and not each.finished for each in containers)
+    return replace(planned, exclusive_domains=tuple(sorted(group.exclusive_domains)), may_widen=may_widen)
 
 
 def describe_hardware(hardware: Hardware) -> HardwareInfo:
