@@ -153,6 +153,24 @@ def test_the_agent_is_ready_and_describes_its_node(cluster):
     assert status["sources"]["api"]["connected"]
 
 
+def test_the_verify_job_refuses_a_node_with_workloads_and_measures_when_forced(cluster):
+    def log_of_job(flags):
+        job = (ROOT / "deploy/verify-job.yaml").read_text().replace("NODE_NAME", NODE)
+        cluster.kubectl("create", "-f", "-", stdin=job.replace("--seconds=60", flags))
+        try:
+            cluster.kubectl(
+                "wait", "--for=jsonpath={.status.conditions}", "job/cachelet-verify", SYSTEM, "--timeout=120s"
+            )
+            return cluster.kubectl("logs", "job/cachelet-verify", SYSTEM)
+        finally:
+            cluster.kubectl("delete", "job/cachelet-verify", SYSTEM, "--cascade=foreground")
+
+    run(cluster, "tenant")
+    assert "runs workloads (default/tenant)," in log_of_job("--seconds=1")
+    assert "THE WORK ACHIEVED" in log_of_job("--seconds=1, --force")
+    assert "cachelet.verify" not in kernel.groups()
+
+
 def test_an_edit_throttles_a_running_pod_and_a_mistyped_one_changes_nothing(cluster):
     cluster.apply_pod("plain")
     busy_then_idle = "i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done; sleep 600 & sleep 600 & wait"
