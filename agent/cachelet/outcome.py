@@ -31,6 +31,7 @@ class Reason(StrEnum):
     UNCONVERTIBLE_UNIT = "UnconvertibleUnit"
     UNKNOWN_DOMAIN = "UnknownDomain"
     UNKNOWN_FIELD = "UnknownField"
+    UNKNOWN_CONTAINER = "UnknownContainer"
     TOO_LARGE = "TooLarge"
     UNSUPPORTED_MASK = "UnsupportedMask"
     CEILING = "Ceiling"

@@ -23,7 +23,7 @@ def break_planning(monkeypatch, step):
     monkeypatch.setattr(f"cachelet.control.manager.{step}", lambda *_: 1 / 0)
 
 
-@pytest.mark.parametrize("step", ["plan", "workloads_of"])
+@pytest.mark.parametrize("step", ["plan", "current_workloads"])
 def test_a_new_pod_is_told_meanwhile_and_placed_without_a_sweep(node, monkeypatch, step):
     break_planning(monkeypatch, step)
     node.run(pod("new", cache="25%"))

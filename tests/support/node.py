@@ -50,6 +50,13 @@ class Cgroups:
         self.on_listing()
         return listed
 
+    def children(self, folder):
+        """A container's folder is the key `UID/ID`. Its threads are among the pod's too."""
+        return {key.partition("/")[2]: key for key in self.members if key.startswith(f"{folder}/")}
+
+    def find_container(self, folder, container):
+        return next(filter(None, map(self.children(folder).get, container.ids)), None)
+
     def pod_threads(self, uid, parent):
         return self.threads(uid) or set()
 

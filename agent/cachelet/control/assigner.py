@@ -1,4 +1,7 @@
-"""Bringing each pod to its place in the layout: its monitoring group first, then its threads."""
+"""Bringing each pod to its place in the layout: its monitoring group first, then its threads.
+
+A pod with parts is several workloads. Each is assigned by itself, and `uid` then stands for the workload's id.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,10 +10,13 @@ from functools import partial
 
 from cachelet.control import threads
 from cachelet.control.cgroups import Cgroups, threads_of
+from cachelet.control.division import Share, share_of
 from cachelet.control.groups import Groups
+from cachelet.control.recovery import RecoveredState
 from cachelet.control.rmids import Rmids
 from cachelet.control.store import Store
 from cachelet.control.threads import ThreadCounts
+from cachelet.lifecycle import Phase
 from cachelet.planner.layout import Layout
 from cachelet.planner.monitors import NO_RMID
 from cachelet.pod import Pod
@@ -34,6 +40,7 @@ class Assignment:
     write_failed: bool = False  # The problem is that the kernel refused to move its threads.
     unmonitored: str = ""  # why its monitoring group could not be made
     monitor_generation: int = 0  # This changes when its monitoring group is made again, and the counters with it.
+    unlocated: bool = False  # One of a part's containers may be running in a cgroup that is not known as its own.
 
 
 class TaskAssigner:
@@ -46,21 +53,56 @@ class TaskAssigner:
         counts: Counts,
         pods: Mapping[str, Pod],
         layout: Layout,
+        recovered: RecoveredState,
     ) -> None:
         self._store, self._groups, self._rmids, self._cgroups = store, groups, rmids, cgroups
         self._counts, self._pods, self._layout = counts, pods, layout
+        self._recovered = recovered
+        self._parts: dict[str, list[str]] = {}  # the ids of each pod's parts, by uid
+        self._losing_parts: set[str] = set()  # These pods have threads in the groups of a part that is no more.
         self.assignments: dict[str, Assignment] = {}
         self._ending: dict[str, Assignment] = {}  # the pods that are gone, until their groups are cleared of them
 
     def set_layout(self, layout: Layout, previous: Layout) -> None:
         self._layout = layout
         for uid in layout.placements.keys() - self.assignments.keys():
-            found = previous.placements.get(uid)
-            self.assignments[uid] = Assignment(found.group if found else DEFAULT)
+            self.assignments[uid] = Assignment(self._group_before(uid, previous))
+        self._parts = {}
+        for key in filter(names.container_of, layout.placements):
+            self._parts.setdefault(names.pod_of(key), []).append(key)
         for uid in self.assignments.keys() - layout.placements.keys():
             assignment, before = self.assignments.pop(uid), previous.placements.get(uid)
-            if before and before.workload:
+            if names.pod_of(uid) in layout.placements:
+                self._losing_parts.add(names.pod_of(uid))
+                self._ending[uid] = replace(assignment, cgroup=None)  # Its threads are not to be released.
+            elif before and before.workload:
                 self._ending[uid] = assignment
+
+    def _group_before(self, uid: str, previous: Layout) -> str:
+        """The group that has the threads of a workload without an assignment. For a new part, one of its pod's."""
+        if found := previous.placements.get(uid):
+            return found.group
+        if not (name := names.container_of(uid)):
+            return DEFAULT
+        pod = names.pod_of(uid)
+        others = ((key, previous.placements.get(key)) for key in self._parts.get(pod, ()))
+        holder = next((key for key, p in others if p and p.workload and name in p.workload.containers), pod)
+        return previous.placements[holder].group if holder in previous.placements else DEFAULT
+
+    def workloads_of(self, uid: str) -> list[str]:
+        """A pod's parts come before the pod, or a rename of its monitoring group would take their threads along."""
+        return [key for key in (*self._parts.get(uid, ()), uid) if key in self.assignments]
+
+    def absorb_ended_parts(self) -> None:
+        """Move the threads of parts that are no more to the groups that their pods are in now.
+
+        This comes before any group is removed, which would put them in the default group, outside any ceiling.
+        """
+        for uid in sorted(self._losing_parts):
+            for key in self.workloads_of(uid):
+                if (group := self.assignments[key].group) in self._store.tree:
+                    self._assign_to(key, group, self.assignments[key].problem)
+        self._losing_parts.clear()
 
     def is_misplaced(self, uid: str) -> bool:
         """Whether a pod is known not to be where the layout has it."""
@@ -99,6 +141,12 @@ class TaskAssigner:
             choices += [name for name in fallbacks if name != before.group]
             control = next(filter(self._groups.is_usable, choices), DEFAULT)
             problem = self._groups.why_not_ready(placement.group)
+        return self._assign_to(uid, control, problem, pids, backing_off)
+
+    def _assign_to(
+        self, uid: str, control: str, problem: str, pids: Sequence[int] = (), backing_off: bool = False
+    ) -> Assignment:
+        before = self.assignments[uid]
         try:
             with self._store.batch():
                 assignment = replace(self._move(uid, control, pids, backing_off), problem=problem)
@@ -113,19 +161,39 @@ class TaskAssigner:
     def _move(self, uid: str, control: str, pids: Sequence[int], backing_off: bool) -> Assignment:
         self._groups.empty.discard(control)
         monitor, unmonitored = self._move_monitor(uid, control, backing_off)
-        folder, pod = self.assignments[uid].cgroup, self._pods.get(uid)
+        pod_uid = names.pod_of(uid)
+        folder, pod, unlocated = self.assignments[uid].cgroup, self._pods.get(pod_uid), False
 
         def list_threads() -> set[int]:
-            nonlocal folder
-            found = self._cgroups.threads(folder) if folder else None
-            if found is None and (again := self._cgroups.find(uid, pod.cgroup_parent if pod else "")):
-                folder, found = again, self._cgroups.threads(again)
-            tids = found or set()
+            nonlocal folder, unlocated
+            found = self._share(uid, folder) if folder else None
+            if found is None and (again := self._cgroups.find(pod_uid, pod.cgroup_parent if pod else "")):
+                folder, found = again, self._share(uid, again)
+            tids, unlocated = found or Share(set())
+            if uid != pod_uid or (found and pod_uid in self._parts):  # Only the cgroup tells whose a process is.
+                return tids
             return tids.union(*(threads_of(pid) for pid in pids if pid not in tids))
 
         counts = threads.place(self._store, Membership(control, monitor), list_threads)
-        generation = self.assignments[uid].monitor_generation
-        return Assignment(control, monitor, counts, folder, unmonitored=unmonitored, monitor_generation=generation)
+        return Assignment(
+            control,
+            monitor,
+            counts,
+            folder,
+            unmonitored=unmonitored,
+            monitor_generation=self.assignments[uid].monitor_generation,
+            unlocated=unlocated,
+        )
+
+    def _share(self, uid: str, folder: str) -> Share | None:
+        """A workload's threads in its pod's folder; None if the folder is gone."""
+        pod_uid, placements, recovered = names.pod_of(uid), self._layout.placements, self._recovered
+        # Without monitoring groups, a start cannot tell which of a held pod's containers have groups of their own.
+        if pod_uid in self._parts or (recovered.has_unknown_threads and placements[uid].phase is Phase.HELD):
+            own = {key: placements[key] for key in self.workloads_of(pod_uid)}
+            return share_of(uid, pod_uid, self._pods.get(pod_uid), own, folder, self._cgroups, recovered)
+        tids = self._cgroups.threads(folder)
+        return None if tids is None else Share(tids)
 
     def _move_monitor(self, uid: str, control: str, backing_off: bool) -> tuple[str, str]:
         """Bring a pod's monitoring group under `control`. Returns its name, or else why there is none."""

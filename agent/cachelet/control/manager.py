@@ -14,6 +14,7 @@ from cachelet.control.assigner import Assignment
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount
+from cachelet.control.pod_workloads import changes_plan, current_workloads, plannable, with_finished_containers
 from cachelet.control.state import NodeState, PodState
 from cachelet.control.store import LOCKED, Locked, Store
 from cachelet.files import describe, is_shortage
@@ -25,7 +26,8 @@ from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
-from cachelet.policy.workloads import Workload, workloads_of
+from cachelet.policy.workloads import Workload
+from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
@@ -123,8 +125,8 @@ class Manager:
         self._queue.process_now(NODE)
 
     def check_soon(self, uids: Iterable[str], repair: RepairKind | None = None) -> None:
-        """Have pods' threads looked at in the background."""
-        for uid in uids:
+        """Have pods' threads looked at in the background. A part's id stands for its pod."""
+        for uid in map(names.pod_of, uids):
             self._work.setdefault(uid, _WorkItem(repair))
             self._queue.add(uid)
 
@@ -134,7 +136,8 @@ class Manager:
 
     def is_backing_off(self, uid: str) -> bool:
         """Whether the kernel refused to move the pod's threads, and it is too early to try again."""
-        return self._assignment(uid).write_failed and self._queue.backoff.remaining(uid) > 0
+        failed = any(self._assignment(key).write_failed for key in self._workload_ids(uid))
+        return failed and self._queue.backoff.remaining(uid) > 0
 
     def evict_unknown_threads(self, group: str) -> None:
         mount = self.mount
@@ -155,7 +158,8 @@ class Manager:
 
     def _record(self, uid: str, pod: Pod | None, pids: Sequence[int]) -> None:
         before = self._pods.get(uid)
-        if pod is None or before is None or pod.request_part() != before.request_part():
+        pod = pod and with_finished_containers(self._cgroups, before, pod)
+        if changes_plan(before, pod):
             self._queue.add(NODE)
             self._workloads.pop(uid, None)
             self._unplanned.add(uid)
@@ -235,8 +239,8 @@ class Manager:
         if pod is None:
             mount.recovered.forget(uid)
             self._loop.later("recovery", 0, self._forget_ended)
-        elif uid not in self.layout.placements and mount.recovered.may_have_threads_of(uid):
-            self.layout = mount.recovered.identify(uid, self._cgroups.pod_threads(uid, pod.cgroup_parent), self.layout)
+        elif mount.recovered.has_unknown_threads and self.layout.placements.get(uid, _NOT_PLANNED).request is None:
+            self.layout = mount.recovered.identify(pod, self._cgroups, self.layout)
 
     def _forget_ended(self) -> None:
         if self.mount and self.mount.recovered:
@@ -258,10 +262,11 @@ class Manager:
         self._set_policy(self._policy.hardware, self._policy.unavailable)
         policy, spec, previous = self._policy, self._spec, self.layout
         for uid in self._pods.keys() - self._workloads.keys():
-            self._workloads[uid] = workloads_of(policy, self._pods[uid])
+            self._workloads[uid] = current_workloads(policy, self._pods[uid], previous)
         workloads = tuple(workload for uid in self._pods for workload in self._workloads[uid])
         if mount := self.mount:
             self._unconfirmed = mount.recovered.confirm(self._pods, spec.complete, spec.config_pending)
+            workloads = plannable(workloads, self._unconfirmed.pods)
             backup = self._backup.usable_on(policy.hardware)
             inputs = Inputs(policy, workloads, mount.store.tree, previous, self._unconfirmed, backup, spec.reservations)
         else:
@@ -309,13 +314,13 @@ class Manager:
 
     def _process_pod(self, uid: str) -> None:
         work, mount = self._work.pop(uid, _WorkItem()), self.mount
-        if not mount or uid not in mount.assigner.assignments:
+        if not mount or not (ids := self._workload_ids(uid)):
             self._publish_pod(uid)
             return
         try:
-            if self._locked_out and self._awaits_write(mount, uid):
+            if self._locked_out and any(self._awaits_write(mount, key) for key in ids):
                 raise Locked
-            assignment = self._move_threads(mount, uid, work)
+            assignments = [self._move_threads(mount, key, work) for key in ids]
         except Locked:
             self._work[uid] = work
             self._queue.add(uid)
@@ -323,17 +328,18 @@ class Manager:
             self._publish()
             return
         self._publish_pod(uid)
-        if assignment.write_failed:
-            raise Retry(f"{self._name_of(uid)}: {assignment.problem}")
-        if assignment.cgroup is None or assignment.unmonitored:
+        if failed := next((each for each in assignments if each.write_failed), None):
+            raise Retry(f"{self._name_of(uid)}: {failed.problem}")
+        if any(each.cgroup is None or each.unmonitored for each in assignments):
             raise Retry  # No event tells when the runtime has made the cgroup, or an RMID is free.
 
     def _awaits_write(self, mount: Mount, uid: str) -> bool:
         return mount.assigner.is_misplaced(uid) or not mount.groups.is_ready(self._assignment(uid).group)
 
-    def _move_threads(self, mount: Mount, uid: str, work: _WorkItem) -> Assignment:
-        was_misplaced, had_failed = mount.assigner.is_misplaced(uid), self._assignment(uid).write_failed
-        assignment = mount.assigner.assign(uid, work.pids, backing_off=self._queue.backoff.remaining(uid) > 0)
+    def _move_threads(self, mount: Mount, workload_id: str, work: _WorkItem) -> Assignment:
+        uid = names.pod_of(workload_id)
+        was_misplaced, had_failed = mount.assigner.is_misplaced(workload_id), self._assignment(workload_id).write_failed
+        assignment = mount.assigner.assign(workload_id, work.pids, backing_off=self._queue.backoff.remaining(uid) > 0)
         threads = assignment.threads
         if threads and threads.moved and work.repair and not was_misplaced:
             self._counts.repairs[work.repair] += 1
@@ -349,6 +355,9 @@ class Manager:
 
     def _name_of(self, uid: str) -> str:
         return self._pods[uid].key if uid in self._pods else f"the pod with uid {uid}"
+
+    def _workload_ids(self, uid: str) -> list[str]:
+        return self.mount.assigner.workloads_of(uid) if self.mount else []
 
     def _assignment(self, uid: str) -> Assignment:
         return self.mount.assigner.assignments.get(uid, Assignment()) if self.mount else Assignment()
@@ -374,7 +383,7 @@ class Manager:
         state = NodeState(
             layout=layout,
             schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
-            held={uid: self._assignment(uid) for uid in layout.placements.keys() - self._pods.keys()},
+            held={key: self._assignment(key) for key in layout.placements if names.pod_of(key) not in self._pods},
             problems=tuple(filter(None, (*problems, self._error, LOCKED if self._locked_out else ""))),
             free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
             config_pending=self._spec.config_pending,
@@ -384,20 +393,26 @@ class Manager:
     def _publish_pod(self, uid: str) -> None:
         if (pod := self._pods.get(uid)) is None:
             return
-        assignment = self._assignment(uid)
+        part_ids = (workload.id for workload in self._workloads.get(uid, ())[1:])
+        parts = tuple(self._state_of(pod, key) for key in part_ids if key in self.layout.placements)
+        state = self._state_of(pod, uid, parts)
+        if state != self._pod_states.get(uid):
+            self._pod_states[uid] = state
+            self._listeners.pod_changed(uid, state)
+
+    def _state_of(self, pod: Pod, workload_id: str, parts: tuple[PodState, ...] = ()) -> PodState:
+        uid, assignment = pod.uid, self._assignment(workload_id)
         group = assignment.threads.foreign_owner() or assignment.group if assignment.threads else assignment.group
         found = self.mount.store.tree.get(group) if self.mount else None
-        state = PodState(
+        return PodState(
             pod=pod,
             policy=self.layout.policy,
-            placement=self.layout.placements.get(uid, _NOT_PLANNED),
+            placement=self.layout.placements.get(workload_id, _NOT_PLANNED),
             assignment=assignment,
             group=group,
             schemata=found.schemata if found else {},
             locked_out=self._locked_out and uid in self._queue,
             planning_error=self._error if uid in self._unplanned else "",
             unreadable=self._unreadable,
+            parts=parts,
         )
-        if state != self._pod_states.get(uid):
-            self._pod_states[uid] = state
-            self._listeners.pod_changed(uid, state)

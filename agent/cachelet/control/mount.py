@@ -32,7 +32,7 @@ class Mount:
         self.rmids = Rmids(store, loop, threshold_file(backup.socket_path))
         self.recovered = RecoveredState(store, found)
         self.groups = Groups(store, backup, self.rmids, Backoff(loop.clock), counts, self.recovered.empty_groups)
-        self.assigner = TaskAssigner(store, self.groups, self.rmids, cgroups, counts, pods, found)
+        self.assigner = TaskAssigner(store, self.groups, self.rmids, cgroups, counts, pods, found, self.recovered)
         if lines := backup.recovered(store.tree, found.policy):
             backup.save(lines, found.policy.hardware)
         self.rmids.restore_threshold()  # A kill may have left it raised.
@@ -53,6 +53,7 @@ class Mount:
         """Bring the control groups to a layout. Pods are moved only where they are in the way of that."""
         self.assigner.set_layout(layout, previous)
         with self.store.batch():
+            self.assigner.absorb_ended_parts()
             self.groups.converge(layout, self.assigner.leaving, self.assigner.move_out, leave_default)
             self.assigner.remove_orphans()
 

@@ -154,7 +154,7 @@ class Reconciler:
         self._loop.later("sweep threads", self._sweeps.delay(), start)
 
     def _sweep_threads(self) -> Iterator[None]:
-        for uid in list(self._manager.layout.placements):
+        for uid in dict.fromkeys(map(names.pod_of, self._manager.layout.placements)):
             self._manager.check_now(uid)
             yield
 
@@ -196,8 +196,8 @@ def _pods_affected_by(mount: Mount, paths: list[str]) -> Iterator[str]:
 def _misplaced_pod_of(mount: Mount, pid: int) -> str | None:
     """The pod of a process that has just exec'd, unless the process is in its groups already."""
     assignments = mount.assigner.assignments
-    uid = next((uid for uid in pods_of(pid) if uid in assignments), None)
-    if uid and assignments[uid].cgroup:
+    uid = next((uid for uid in pods_of(pid) if mount.assigner.workloads_of(uid)), None)
+    if uid and mount.assigner.workloads_of(uid) == [uid] and assignments[uid].cgroup:
         with suppress(ProcessLookupError):
             if mount.store.fs.membership(pid) == (assignments[uid].group, assignments[uid].monitor):
                 return None

@@ -4,20 +4,22 @@ import json
 
 from msgspec.structs import asdict, replace
 
-from cachelet.api.pod import PodMonitoring, PodStatus, PodThreads
+from cachelet.api.pod import ContainerStatus, PodMonitoring, PodStatus, PodThreads
 from cachelet.api.status import HeldPod, NodeStatus, PlannerState, RmidCounts
 from cachelet.control.state import NodeState, PodState
 from cachelet.control.store import LOCKED
 from cachelet.control.threads import ThreadCounts
-from cachelet.outcome import Note, Outcome, Reason, State
+from cachelet.outcome import UNMANAGED, Note, Outcome, Reason, State
 from cachelet.resctrl import schemata
 from cachelet.resctrl.tree import label, path_of
+from cachelet.status.containers import describe_containers, whole_outcome
 from cachelet.status.limits import pod_limits
 from cachelet.status.node import describe_node, describe_planned_groups
-from cachelet.status.pod import describe_placement
+from cachelet.status.pod import describe_placement, with_outcome
 from cachelet.status.report import Report
 
 _NO_CGROUP = Note(Reason.NO_CGROUP, "its cgroup was not found, so its threads cannot be followed; check --cgroup-root")
+_NO_CONTAINER_CGROUP = Note(Reason.NO_CGROUP, "no cgroup is named after its id, so it may be in the pod's group")
 
 
 def node_report(state: NodeState, exec_events: str) -> NodeStatus:
@@ -37,6 +39,41 @@ def node_report(state: NodeState, exec_events: str) -> NodeStatus:
 
 
 def pod_report(state: PodState) -> Report:
+    """The pod's outcome is the worst of its workloads'. `threads` counts the whole pod's."""
+    own = _workload_report(state)
+    if not state.parts:
+        return own
+    assert own.resctrl
+    parts = [(workload, _workload_report(part)) for part in state.parts if (workload := part.placement.workload)]
+    containers: dict[str, ContainerStatus] = {}
+    outcomes = []
+    for workload, report in parts:
+        assert report.resctrl
+        described = with_outcome(report.resctrl, report.outcome, report.granted)
+        containers |= describe_containers(workload, described)
+        outcomes.append((workload, report.outcome))
+    states = (state, *state.parts)
+    counts = [each.assignment.threads for each in states if each.assignment.threads]
+    threads = PodThreads(sum(each.placed for each in counts), sum(len(each.tids) for each in counts))
+    managed = [each for each in states if each.placement.outcome.state is not State.UNMANAGED]
+    return Report(
+        outcome=whole_outcome(own.outcome, outcomes),
+        in_force=bool(managed) and all(map(_is_applied, managed)) and 0 < threads.placed == threads.total,
+        granted=own.granted if own.outcome.state is not State.UNMANAGED else "",
+        pod=state.pod,
+        objection=next(filter(None, map(_objection, states)), ""),
+        resctrl=replace(own.resctrl, threads=threads, containers=dict(sorted(containers.items()))),
+    )
+
+
+def _is_applied(state: PodState) -> bool:
+    assignment = state.assignment
+    unknown = state.planning_error or state.unreadable
+    obstacle = unknown or state.locked_out or assignment.problem or not assignment.cgroup
+    return state.placement.applied and not obstacle and not assignment.unlocated
+
+
+def _workload_report(state: PodState) -> Report:
     placement, assignment = state.placement, state.assignment
     threads = assignment.threads or ThreadCounts()
     settings = placement.request.settings if placement.request else ()
@@ -52,11 +89,9 @@ def pod_report(state: PodState) -> Report:
         cgroup=assignment.cgroup or "",
         limits=pod_limits(state.schemata, state.policy, settings),
     )
-    unknown = state.planning_error or state.unreadable
-    obstacle = unknown or state.locked_out or assignment.problem or not assignment.cgroup
     return Report(
         outcome=_outcome(state, threads),
-        in_force=placement.applied and not obstacle and 0 < threads.placed == len(threads.tids),
+        in_force=_is_applied(state) and 0 < threads.placed == len(threads.tids),
         granted=schemata.summarize(state.schemata),
         pod=state.pod,
         objection=_objection(state),
@@ -84,13 +119,19 @@ def _outcome(state: PodState, threads: ThreadCounts) -> Outcome:
         notes.append(Note(Reason.FOREIGN_GROUP, problem))
     if assignment.threads and not assignment.cgroup and state.pod.started:
         notes.append(_NO_CGROUP)
+    if assignment.unlocated:
+        notes.append(_NO_CONTAINER_CGROUP)
     return planned.noting(notes)
 
 
 def _objection(state: PodState) -> str:
     """This is judged from the plan alone, so that no fault of ours or of the kernel refuses a container."""
     request, outcome = state.placement.request, state.placement.outcome
-    if request and request.annotated and outcome.state in (State.DEGRADED, State.REJECTED):
+    workload = state.placement.workload
+    if not request or not workload:
+        return ""
+    if (request.annotated or workload.notes) and outcome.state in (State.DEGRADED, State.REJECTED):
+        outcome = whole_outcome(UNMANAGED, [(workload, outcome)]) if workload.containers else outcome
         return f"{outcome.reason}: {outcome.message}"
     return ""
 

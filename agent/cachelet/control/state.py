@@ -21,6 +21,7 @@ class PodState:
     locked_out: bool = False  # It has work waiting, and another process holds the lock on resctrl.
     planning_error: str = ""  # set if the placement predates the pod's last change, because planning failed
     unreadable: str = ""  # why resctrl cannot be read now, so that nobody knows what is in force
+    parts: tuple["PodState", ...] = ()  # the same for each other workload of the pod
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from cachelet.hooks.interface import Update
 from cachelet.policy import annotations
 from cachelet.policy.config import Config
 from cachelet.policy.slot_check import check_slots
+from cachelet.resctrl import names
 from cachelet.resctrl.port import Resctrl
 from cachelet.service.loop import EventLoop
 from cachelet.status.store import RESCTRL, StatusStore
@@ -61,9 +62,10 @@ class ResctrlHook:
         self._status.set_report(self.name, uid, pod_report(state) if state else None)
 
     def _node_changed(self, state: NodeState) -> None:
-        for uid in self._held | state.held.keys():  # Once a pod is reported, `_pod_changed` follows it again.
-            self._reconciler.follow_cgroup(uid, state.held[uid].cgroup if uid in state.held else None)
-        self._held = set(state.held)
+        held = {names.pod_of(key): assignment.cgroup for key, assignment in state.held.items()}
+        for uid in self._held | held.keys():  # Once a pod is reported, `_pod_changed` follows it again.
+            self._reconciler.follow_cgroup(uid, held.get(uid))
+        self._held = set(held)
         self._status.set_resctrl(node_report(state, self._reconciler.exec_events.value))
 
     def _foreign_change(self) -> None:

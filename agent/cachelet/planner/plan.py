@@ -12,6 +12,7 @@ Its steps are:
 from collections.abc import Set
 from dataclasses import replace
 
+from cachelet.outcome import State
 from cachelet.planner import ways
 from cachelet.planner.caps import apply_caps, without_caps
 from cachelet.planner.inputs import Inputs
@@ -55,7 +56,18 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
     shortages = choose_monitored(policy, placements, tree, previous)
     by_id = {workload.id: workload for workload in workloads}
     placements = {key: _complete(each, by_id.get(key), shortages.get(key)) for key, each in placements.items()}
+    for workload in workloads:
+        if workload.notes and workload.id not in slots.held:
+            placements[workload.id] = _noting(placements[workload.id], workload, previous.placements.get(workload.id))
     return replace(layout, placements=placements), slots.kept
+
+
+def _noting(placement: Placement, workload: Workload, before: Placement | None) -> Placement:
+    """As with a pod's own keys, a rejected edit of a container's does not take away an Applied allocation."""
+    is_rejected_edit = bool(before and before.applied) and all(n.state is State.REJECTED for n in workload.notes)
+    return replace(
+        placement, outcome=placement.outcome.noting(workload.notes), applied=placement.applied and is_rejected_edit
+    )
 
 
 def _complete(placement: Placement, workload: Workload | None, rmid_shortage: str | None) -> Placement:

@@ -6,6 +6,7 @@ Running nodes hold these names across upgrades: they are a stored format.
 from enum import StrEnum
 
 PREFIX = "cachelet-"
+_PART = "@"  # No uid has this character.
 
 
 class Kind(StrEnum):
@@ -33,9 +34,23 @@ def kind_of(name: str) -> Kind | None:
 
 
 def owner_of(name: str) -> str:
-    """Returns the uid of the one pod that a control group was made for, or an empty text."""
+    """Returns the id of the one workload that a control group was made for, or an empty text."""
     kind = kind_of(name)
     return name.removeprefix(kind.named("")) if kind in (Kind.POD, Kind.EXCLUSIVE) else ""
+
+
+def part_id(uid: str, container: str) -> str:
+    """The id of a workload that is a part of a pod. It takes the place of the uid in the names of its groups."""
+    return f"{uid}{_PART}{container}"
+
+
+def pod_of(workload_id: str) -> str:
+    return workload_id.partition(_PART)[0]
+
+
+def container_of(workload_id: str) -> str:
+    """The container that a part is named after, or an empty text for a pod's own workload."""
+    return workload_id.partition(_PART)[2]
 
 
 def monitor_for(uid: str) -> str:

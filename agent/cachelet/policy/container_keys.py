@@ -1,0 +1,40 @@
+"""The annotations for one container, such as `cachelet.io/cache.envoy`, and how they combine with the pod's."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cachelet.policy import koordinator
+from cachelet.policy.annotations import BANDWIDTH, CACHE, CLASS, EXCLUSIVE
+
+_KEYS = (CLASS, CACHE, BANDWIDTH, EXCLUSIVE)
+_PREFIXES = tuple(f"{key}." for key in _KEYS)
+# Kubernetes allows only a DNS label as a container's name. This also makes the name safe in a group's name.
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+class SplitAnnotations(NamedTuple):
+    of_pod: dict[str, str]
+    by_container: dict[str, dict[str, str]]  # Each container's own, under the keys that a pod would use.
+
+    def effective(self, name: str) -> dict[str, str]:
+        """The annotations of a pod that asks for what this container does."""
+        own = self.by_container[name]
+        dropped = (*_KEYS, koordinator.ANNOTATION) if CLASS in own else ()
+        return {key: value for key, value in self.of_pod.items() if key not in dropped} | own
+
+
+def has_container_keys(annotations: Mapping[str, str]) -> bool:
+    return any(key.startswith(_PREFIXES) for key in annotations)
+
+
+def split(annotations: Mapping[str, str]) -> SplitAnnotations:
+    """A key that cannot name a container is left to the pod, which reports it as unknown."""
+    result = SplitAnnotations({}, {})
+    for key, value in annotations.items():
+        pod_key, _, name = key.rpartition(".")
+        if pod_key not in _KEYS or not _NAME.fullmatch(name):
+            result.of_pod[key] = value
+        elif value.strip():
+            result.by_container.setdefault(name, {})[pod_key] = value
+    return result
