@@ -42,6 +42,7 @@ def test_the_life_of_the_process_on_a_node_without_resctrl(folder, monkeypatch):
             agent.process.send_signal(signal.SIGHUP)
             wait_for("the new policy", lambda: json.loads(registration.read_text())["failure-policy"] == "Fail")
             assert agent.stop() == 0
+            assert json.loads(registration.read_text())["failure-policy"] == "Ignore"
     lines = [json.loads(line) for line in agent.log.read_text().splitlines()]
     assert any(line["message"].startswith("default/a\n\x1b[2Jb: Degraded") for line in lines)
 

@@ -156,6 +156,8 @@ class Agent:
         start(server)
         self.loop.every("socket", socket_repair.INTERVAL, repair.check)
         self._register_with_proxy(self.config.config)
+        if options.proxy_registration:
+            running.callback(registration.stop_failing, options.proxy_registration)
         if options.nri_socket:
             start(NriPlugin(options.nri_socket, dispatcher, dispatcher.reads))
         if options.metrics_address:
