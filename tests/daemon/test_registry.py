@@ -58,3 +58,16 @@ def test_a_runtimes_list_says_nothing_of_anothers_pods(registry):
     registry.report(Source.GRPC, replace(CREATED, uid="debug"))
     registry.replace_all(Source.NRI, [])
     assert [pod.uid for pod in registry.ending()] == ["u"]
+
+
+def test_a_runtime_can_make_it_keep_only_so_many_pods_that_the_api_server_does_not_have(registry, caplog):
+    for number in range(4200):
+        registry.report(Source.GRPC, replace(CREATED, uid=f"run-{number}"))
+        registry.remove(Source.GRPC, "run-never-reported" if number < 4100 else f"stop-{number}")
+    assert len(registry.reported_only_by(Source.GRPC)) + len(registry.ending()) == 4095  # The fixture has one too.
+    assert caplog.text.count("limit of 4096 pods") == 1
+    registry.report(Source.API, replace(EDITED, uid="real"))
+    assert registry.report(Source.NRI, replace(CREATED, uid="real", started=True))["real"].started
+    for ending in registry.ending():
+        registry.settle(ending, None)
+    assert registry.report(Source.GRPC, replace(CREATED, uid="later"))["later"]

@@ -1,5 +1,6 @@
 """One record of each pod, from sources that may all report it and need not agree."""
 
+import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,7 +12,12 @@ from cachelet.hooks.ending import EndingPod
 from cachelet.pod import FIRST_SEEN, Pod, Source
 from cachelet.policy import limits
 
+log = logging.getLogger(__name__)
+
 Changes = dict[str, Pod | None]
+
+# Pods that the API server has do not count, or a tenant could use them to keep a runtime's pods out.
+MAX_RUNTIME_PODS = 4096
 
 _FILLED = ("qos", "cgroup_parent", "network_namespace", "started")
 
@@ -35,6 +41,7 @@ class Registry:
         self._reads = reads
         self._awaiting_api = expect_api
         self._entries: dict[str, _Entry] = {}
+        self._full = False
         self.complete = False
 
     def get(self, uid: str) -> Pod | None:
@@ -54,6 +61,8 @@ class Registry:
         return any(entry.merged is None for entry in self._entries.values())
 
     def report(self, source: Source, pod: Pod) -> Changes:
+        if not self._admits(source, pod.uid):
+            return {}
         entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
         entry.from_kubelet |= source is not Source.API and is_from_kubelet(pod)
         pod = limits.enforce(limits.stripped(pod, self._reads), self._reads)
@@ -70,6 +79,8 @@ class Registry:
 
     def remove(self, source: Source, uid: str) -> None:
         """The source no longer has the pod. That changes no record, but may add the pod to `ending`."""
+        if not self._admits(source, uid):
+            return
         # A pod that no source has reported gets an entry too, as a hook may have found it on the node.
         entry = self._entries.get(uid) or self._entries.setdefault(uid, _Entry(time.time()))
         if source is Source.API:
@@ -113,6 +124,15 @@ class Registry:
         else:
             self.complete = True
         return changes
+
+    def _admits(self, source: Source, uid: str) -> bool:
+        if source is Source.API or uid in self._entries:
+            return True
+        was_full, entries = self._full, self._entries.values()
+        self._full = len(entries) >= MAX_RUNTIME_PODS and sum(not e.in_api for e in entries) >= MAX_RUNTIME_PODS
+        if self._full and not was_full:
+            log.warning("%s: ignoring new pods, as the limit of %d pods is reached", source, MAX_RUNTIME_PODS)
+        return not self._full
 
     def _doubt(self, uid: str) -> None:
         entry = self._entries[uid]
