@@ -8,7 +8,8 @@ import grpc
 import pytest
 
 from cachelet.runtime import server
-from tests.runtime.test_hook_server import ServerAndChannel, field, sandbox
+from tests.runtime.recorder import WEB
+from tests.runtime.test_hook_server import ServerAndChannel, container, field, sandbox
 from tests.support.waiting import PATIENCE
 
 
@@ -25,6 +26,14 @@ def daemon(folder, recorder, monkeypatch, request):
 
 def with_limits(**limits):
     return pytest.mark.parametrize("daemon", [limits], ids=[""], indirect=True)
+
+
+@pytest.mark.parametrize(
+    ("hook", "request_of"),
+    [("PreRunPodSandbox", sandbox), ("PreCreateContainer", container), ("PreUpdateContainerResources", container)],
+)
+def test_a_reply_has_the_cgroup_parent_which_the_proxys_docker_mode_would_erase(daemon, hook, request_of):
+    assert daemon.begin(hook, request_of()).result() == field(3, WEB.cgroup_parent)
 
 
 def test_a_message_over_16_mib_is_refused(daemon, recorder):

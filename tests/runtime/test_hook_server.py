@@ -39,6 +39,7 @@ def message(fields):
 
 
 RESOURCES = message({1: 100_000, 6: "0-3"})
+REPLY = field(3, WEB.cgroup_parent)
 
 
 def sandbox(pod=WEB):
@@ -70,7 +71,8 @@ class ServerAndChannel:
         return call.future(request, timeout=PATIENCE)
 
     def call(self, hook, request):
-        assert self.begin(hook, request).result() == b"", "anything else would change the runtime's request"
+        reply = self.begin(hook, request).result()
+        assert reply in (b"", REPLY), "anything else would change the runtime's request"
 
 
 @pytest.fixture
@@ -151,7 +153,7 @@ def test_waiting_hooks_never_queue_behind_each_other(daemon, recorder, release):
     daemon.call("PostStartContainer", container())
     assert recorder.kinds() == ["running"]
     release.set()
-    assert [call.result() for call in burst] == [b""] * MAX_WAITING
+    assert [call.result() for call in burst] == [REPLY] * MAX_WAITING
 
 
 def test_stuck_status_and_health_calls_do_not_hold_up_a_hook(daemon, release):
@@ -209,7 +211,7 @@ def test_a_call_in_progress_is_answered_though_the_server_stops(daemon, recorder
     stopping.start()
     wait_for("the server to stop listening", lambda: not accepts_connections(daemon.path))
     release.set()
-    assert call.result() == b""
+    assert call.result() == REPLY
     stopping.join()
 
 

@@ -95,7 +95,7 @@ class HookServer:
 
     def _hook_handlers(self) -> dict[str, _Handler]:
         hooks = self._hooks
-        sandbox, container = hooks_pb2.PodSandboxHookResponse, hooks_pb2.ContainerResourceHookResponse
+        sandbox, container = _sandbox_reply, _container_reply
         return {
             "PreRunPodSandboxHook": _hook(hooks.pre_run_sandbox, sandbox),
             "PostStopPodSandboxHook": _hook(hooks.post_stop_sandbox, sandbox),
@@ -112,14 +112,23 @@ class HookServer:
         return health_pb2.HealthCheckResponse(status="SERVING" if self._healthy() else "NOT_SERVING")
 
 
-def _hook(hook: Callable[[Any], str | None], reply: type[Message]) -> _Handler:
+def _hook(hook: Callable[[Any], str | None], reply: Callable[[Any], Message]) -> _Handler:
     def handler(request: Message, context: grpc.ServicerContext) -> Message:
         refusal = hook(request)
         if refusal is not None:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal)
-        return reply()
+        return reply(request)
 
     return handler
+
+
+# In Docker mode the proxy takes a reply's cgroup parent even if it is empty, so both replies repeat the request's.
+def _sandbox_reply(request: hooks_pb2.PodSandboxHookRequest) -> Message:
+    return hooks_pb2.PodSandboxHookResponse(cgroup_parent=request.cgroup_parent)
+
+
+def _container_reply(request: hooks_pb2.ContainerResourceHookRequest) -> Message:
+    return hooks_pb2.ContainerResourceHookResponse(pod_cgroup_parent=request.pod_cgroup_parent)
 
 
 def _json(name: str, make: _Document, reply: Callable[..., Message]) -> _Handler:

@@ -218,16 +218,22 @@ Global___ContainerResourceHookRequest: _TypeAlias = ContainerResourceHookRequest
 
 @_typing.final
 class PodSandboxHookResponse(_message.Message):
-    """The proxy merges a reply into the runtime's request. cachelet changes nothing there, so its replies are empty."""
+    """The proxy merges a reply into the runtime's request. cachelet changes nothing there, so its replies have only
+    the field that the proxy's Docker mode would otherwise erase.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    CGROUP_PARENT_FIELD_NUMBER: _builtins.int
+    cgroup_parent: _builtins.str
     def __init__(
         self,
+        *,
+        cgroup_parent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cgroup_parent", b"cgroup_parent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -237,12 +243,16 @@ Global___PodSandboxHookResponse: _TypeAlias = PodSandboxHookResponse  # noqa: Y0
 class ContainerResourceHookResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    POD_CGROUP_PARENT_FIELD_NUMBER: _builtins.int
+    pod_cgroup_parent: _builtins.str
     def __init__(
         self,
+        *,
+        pod_cgroup_parent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pod_cgroup_parent", b"pod_cgroup_parent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
