@@ -11,6 +11,9 @@ classes:
 # Guaranteed pods are gold, and BestEffort pods batch. Burstable pods stay in the default group.
 qos: {LSR: gold, BE: batch}
 
+# A pod that asks for a size, such as 4Mi, gets it inside its class's ways.
+sizes: WithinClass
+
 # Pods may take this much of the L3 cache for themselves, all together.
 exclusive: {max: 25%}
 

@@ -22,10 +22,13 @@ class Reason(StrEnum):
     HELD = "Held"
     NOT_PINNED = "NotPinned"
     NO_TOPOLOGY = "NoTopology"
+    OUTSIDE_CLASS = "OutsideClass"
+    LEAVES_SHARED_LIMIT = "LeavesSharedLimit"
 
     NO_RESCTRL = "NoResctrl"
     NO_FREE_SLOT = "NoFreeSlot"
     NO_FREE_WAYS = "NoFreeWays"
+    POOL_IN_USE = "PoolInUse"
     SHARED_BANDWIDTH = "SharedBandwidth"
     UNSUPPORTED_RESOURCE = "UnsupportedResource"
     UNCONVERTIBLE_UNIT = "UnconvertibleUnit"

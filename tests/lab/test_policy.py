@@ -58,23 +58,23 @@ def test_exclusive_ways_are_granted_repacked_and_returned(containerd, tmp_path):
     config = "exclusive: {max: 50%}\nclasses: {small: {cache: 2ways}}"
     with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=config, nri_socket=NRI_SOCKET) as agent:
         first = containerd.run_pod("first", exclusive(3))
-        confined(first, skx(0b111))
+        confined(first, skx(0b111, 80))
         assert others() == (skx(0b111_1111_1000, 80), skx(0b1_1000))
 
         second = containerd.run_pod("second", exclusive(2))
-        confined(second, skx(0b1_1000))
-        confined(first, skx(0b111))
+        confined(second, skx(0b1_1000, 80))
+        confined(first, skx(0b111, 80))
         assert others() == (skx(0b111_1110_0000, 80), skx(0b110_0000))
 
         containerd.remove_pod(first)
-        confined(second, skx(0b11))
+        confined(second, skx(0b11, 80))
         wait_until_equal(others, (skx(0b111_1111_1100, 80), skx(0b1100)))
 
         containerd.remove_pod(second)
         wait_until_equal(others, (skx(0x7FF, 80), skx(0b11)))
 
         third = containerd.run_pod("third", exclusive(4))
-        confined(third, skx(0b1111))
+        confined(third, skx(0b1111, 80))
         agent.kill()
         containerd.remove_pod(third)
         assert others() == (skx(0b111_1111_0000, 80), skx(0b11_0000))

@@ -64,7 +64,7 @@ def test_waiting_pods_are_promoted_by_priority_then_age_and_nobody_is_evicted():
     promoted = []
     for n in range(3):
         node.end(f"tenant{n}")
-        promoted += [uid for uid in ("old", "young", "vip") if node.group_of(uid) and uid not in promoted]
+        promoted += [uid for uid in ("old", "young", "vip") if node.outcome(uid) == "Applied" and uid not in promoted]
     assert promoted == ["vip", "old", "young"]
 
 

@@ -34,6 +34,7 @@ def _configs(draw):
         "default": ALLOCATIONS,
         "bandwidthCapacity": st.just("30GB/s"),
         "namespaces": st.lists(rule, min_size=1, max_size=1),
+        "sizes": st.just("WithinClass"),
         "monitoring": st.sampled_from(["all", "managed", "none"]),
         "qos": st.just({"BE": "batch"} if "batch" in classes else {}),
     }

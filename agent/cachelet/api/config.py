@@ -40,6 +40,11 @@ class OnFailure(StrEnum):
     FAIL = "Fail"
 
 
+class Sizes(StrEnum):
+    FROM_LOWEST_WAY = "FromLowestWay"
+    WITHIN_CLASS = "WithinClass"
+
+
 class Operator(StrEnum):
     IN = "In"
     NOT_IN = "NotIn"
@@ -119,6 +124,13 @@ class Settings(Document, frozen=True):
         ),
     ] = None
     exclusive: Annotated[Exclusive | None, doc("Lets pods have L3 ways to themselves. Off unless given.")] = None
+    sizes: Annotated[
+        Sizes,
+        doc(
+            "Where a size in cachelet.io/cache lies. FromLowestWay counts from the cache's lowest shared way. "
+            "WithinClass counts from the lowest way that the pod would otherwise have, and stays inside its class."
+        ),
+    ] = Sizes.FROM_LOWEST_WAY
     bandwidth_capacity: Annotated[
         Annotated[str, form("rate")] | None,
         doc(

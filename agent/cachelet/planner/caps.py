@@ -37,6 +37,8 @@ def _groups_of_class(layout: Layout, class_name: str) -> set[str]:
     others: set[str] = set()
     for placement in layout.placements.values():
         request = placement.request
+        if placement.waiting and placement.group != placement.fallback_group:
+            continue  # Waiting in a group must neither bring a cap on its members, nor lift one.
         (members if request and request.class_name == class_name else others).add(placement.group)
     own = Kind.CLASS.named(class_name)
     return {name for name in layout.groups if name == own or (name in members and name not in others)}

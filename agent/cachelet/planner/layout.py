@@ -42,6 +42,7 @@ class Placement:
     monitored: bool = False
     fallback_group: str = DEFAULT  # Where it waits while `group` cannot be made. It is within the pod's ceiling.
     waiting: bool = False  # It holds no slot in `group`. A rejected workload can be waiting too.
+    waits_as_found: bool = False  # A tighter group could take it, but the agent found it waiting in `group`.
     applied: bool = False  # It holds an Applied allocation, which a rejected edit does not take away.
     unmonitored: str = ""  # Why it has no monitoring group although the config wants one.
     workload: Workload | None = None  # None for a pod that is known only by the name of its group.

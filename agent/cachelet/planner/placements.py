@@ -9,6 +9,7 @@ from cachelet.planner import ways
 from cachelet.planner.layout import HELD, Domains, Group, Layout, Placement, includes
 from cachelet.planner.sharing import GroupRequest
 from cachelet.planner.slots import Slots
+from cachelet.planner.waiting import WaitingGroups, waiting_groups
 from cachelet.policy.allocation import is_within
 from cachelet.policy.node import ResolvedRequest
 from cachelet.policy.pinning import everywhere
@@ -22,6 +23,7 @@ from cachelet.resctrl.tree import DEFAULT, Tree, label
 _WHY_EVERYWHERE = (Reason.NOT_PINNED, Reason.NO_TOPOLOGY)
 _NOT_STARTED = Note(Reason.NOT_PINNED, "it gets its exclusive ways when its first container starts", State.APPLIED)
 _CPUS_UNKNOWN = everywhere(Reason.NOT_PINNED, "the CPUs of its containers are not known yet")
+_DENIALS = (Reason.NO_FREE_SLOT, Reason.NO_FREE_WAYS, Reason.POOL_IN_USE)
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,34 @@ class Placer:
         placements = {held: self._hold(held) for held in sorted(self.slots.held)}
         # Most workloads have the same request and group as many others, so each such pair is worked out once.
         known: dict[tuple[ResolvedRequest, str | None], Placement] = {}
+        planned: list[tuple[Workload, Placement]] = []
         for workload in workloads:
             if workload.id not in self.slots.held:
                 wanted = self.slots.requests.get(workload.id)
                 key = (workload.request, wanted.name if wanted else None)
                 if (placement := known.get(key)) is None:
                     placement = known[key] = self._place(workload.request, wanted)
-                placements[workload.id] = self._advance(workload, placement)
+                planned.append((workload, placement))
+        # Where a workload can wait depends on which groups the others use.
+        used = {placement.group for placement in known.values()}
+        groups = waiting_groups(self.layout, self.previous, self.slots, self.default_schemata, used)
+        for workload, placement in planned:
+            final = self._wait(workload, placement, groups) if placement.waiting else placement
+            placements[workload.id] = self._advance(workload, final)
         return placements
+
+    def _wait(self, workload: Workload, placement: Placement, groups: WaitingGroups) -> Placement:
+        """Moves a workload from its fallback group to a tighter one if it can, and tells it where it waits."""
+        shortage = next((note for note in placement.outcome.notes if note.reason in _DENIALS), None)
+        if shortage is None:  # It has what it asked for, in an equal group.
+            return placement
+        group, as_found = groups.choose(workload, placement.group)
+        where = self._where_it_waits(workload.request, group)
+        if as_found:
+            where += ", where the agent found it; it moves to a tighter group when its request changes"
+        told = shortage._replace(message=f"{shortage.message}; {where}")
+        outcome = Outcome(placement.outcome.state, tuple(told if n == shortage else n for n in placement.outcome.notes))
+        return replace(placement, group=group, outcome=outcome, waits_as_found=as_found)
 
     def _hold(self, workload_id: str) -> Placement:
         before = self.previous.placements[workload_id]
@@ -68,7 +90,8 @@ class Placer:
 
     def _last_valid(self, workload: Workload, rejection: Note, before: Placement, unannotated: Placement) -> Placement:
         # The ceiling is checked again, because exclusive ways may have moved it since the group was kept.
-        if workload.id in self.slots.kept and self._is_within_ceiling(before.group, workload.request):
+        is_kept = workload.id in self.slots.kept and before.group in self.layout.groups
+        if is_kept and self._is_within_ceiling(before.group, workload.request):
             placement = replace(unannotated, group=before.group, waiting=before.waiting, applied=before.applied)
         else:
             placement = replace(unannotated, applied=before.applied and before.group == unannotated.group)
@@ -92,7 +115,7 @@ class Placer:
             ]
         else:
             group = wanted.name
-            notes += self._exclusive_notes(request, wanted.exclusive_domains, self.layout.groups[group])
+            notes += self._exclusive_notes(request, wanted, self.layout.groups[group])
         outcome = (APPLIED if wanted or group != DEFAULT else UNMANAGED).noting(notes)
         if self.layout.policy.unavailable and outcome.state is not State.UNMANAGED:
             outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.layout.policy.unavailable)])
@@ -119,18 +142,19 @@ class Placer:
     def _without_slot(
         self, request: ResolvedRequest, denied: Reason, domains: Domains, fallback_group: str
     ) -> tuple[str, list[Note]]:
-        """Where a workload goes whose group is denied, and what it is told."""
+        """Where a workload goes whose group is denied, and why. `_wait` may then find it a tighter group."""
         capacity, policy = self.slots.capacity, self.layout.policy
-        waits = self._where_it_waits(request, fallback_group)
+        if denied is Reason.POOL_IN_USE:
+            return fallback_group, [Note(denied, _pool_in_use(request))]
         if denied is Reason.NO_FREE_WAYS:
-            return fallback_group, [Note(denied, f"{self._too_few_ways(request.exclusive_ways, domains)}; {waits}")]
+            return fallback_group, [Note(denied, self._too_few_ways(request.exclusive_ways, domains))]
         if not request.exclusive_ways and (equal := self._equal_group(request)):
             problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
             return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
         schemata = request.allocation.at(self.layout.exclusive_ways, policy.hardware)
         if not request.private and schemata == self.default_schemata:
             return DEFAULT, []
-        return fallback_group, [Note(denied, f"{capacity.why_no_slot()}; {waits}")]
+        return fallback_group, [Note(denied, capacity.why_no_slot())]
 
     def _too_few_ways(self, needed: int, domains: Domains) -> str:
         """It names the domains that are too full, unless all are equally so."""
@@ -144,9 +168,9 @@ class Placer:
             return problem
         return f"{problem} on {_spell_domains(full)}"
 
-    def _where_it_waits(self, request: ResolvedRequest, fallback_group: str) -> str:
-        if fallback_group != DEFAULT:
-            return f"it waits in the group {fallback_group}"
+    def _where_it_waits(self, request: ResolvedRequest, group: str) -> str:
+        if group != DEFAULT:
+            return f"it waits in the group {group}"
         ceiling, layout = request.ceiling, self.layout
         limits = ceiling.bound.at(layout.exclusive_ways, layout.policy.hardware) if ceiling else {}
         if is_within(self.default_schemata, limits):
@@ -160,11 +184,14 @@ class Placer:
                 return name
         return None
 
-    def _exclusive_notes(self, request: ResolvedRequest, domains: Domains, group: Group) -> list[Note]:
+    def _exclusive_notes(self, request: ResolvedRequest, wanted: GroupRequest, group: Group) -> list[Note]:
         if not request.exclusive_ways:
             return []
-        notes = []
-        if missing := {d for d in self.layout.exclusive_ways if includes(domains, d) and not group.is_exclusive_on(d)}:
+        notes, domains = [], wanted.exclusive_domains
+        missing = {d for d in self.layout.exclusive_ways if includes(domains, d) and not group.is_exclusive_on(d)}
+        if wanted.yields_pool:
+            notes.append(Note(Reason.POOL_IN_USE, f"{_pool_in_use(request)}; it keeps those that it has"))
+        elif missing:
             problem = self._too_few_ways(request.exclusive_ways, frozenset(missing))
             notes.append(Note(Reason.NO_FREE_WAYS, f"{problem}; it has the shared pool there"))
         elif group.exclusive_ways < request.exclusive_ways:
@@ -183,3 +210,7 @@ class Placer:
 def _spell_domains(domains: Iterable[int]) -> str:
     ids = spell_ids(domains)
     return f"L3 domain {ids}" if ids.isdigit() else f"L3 domains {ids}"
+
+
+def _pool_in_use(request: ResolvedRequest) -> str:
+    return f"its {request.exclusive_ways} exclusive ways would leave a pod of higher priority too few shared ways"

@@ -4,7 +4,8 @@ Its steps are:
 
 1. slots.py decides which groups exist and how many exclusive ways each has. sharing.py tells it who shares a group.
 2. ways.py gives each group its masks, from each L3 domain's own number of exclusive ways.
-3. placements.py puts each workload in its group, with a phase and an outcome.
+3. placements.py puts each workload in its group, with a phase and an outcome. waiting.py finds one for those that
+   have no slot.
 4. monitors.py hands out monitoring groups.
 5. caps.py lowers bandwidth to the run-time caps.
 """
@@ -15,10 +16,12 @@ from dataclasses import replace
 from cachelet.outcome import State
 from cachelet.planner import ways
 from cachelet.planner.caps import apply_caps, without_caps
+from cachelet.planner.default_limits import default_limits, inherit_limits
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
 from cachelet.planner.monitors import choose_monitored
 from cachelet.planner.placements import Placer
+from cachelet.planner.shared_limits import warn_of_raised_totals
 from cachelet.planner.slots import assign_slots
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
@@ -27,6 +30,8 @@ from cachelet.resctrl.tree import DEFAULT
 
 def plan(inputs: Inputs) -> Layout:
     previous = without_caps(inputs.previous) if inputs.previous else adopt(inputs.policy, inputs.tree)
+    limits = default_limits(inputs.policy, inputs.tree, inputs.default_backup)
+    inputs = replace(inputs, workloads=inherit_limits(inputs.policy, inputs.workloads, limits))
     layout, kept = _plan_from(previous, inputs)
     if any(layout.placements[workload_id].group != previous.placements[workload_id].group for workload_id in kept):
         # A group was kept for a workload that then had to leave it. Planning again frees its slot.
@@ -52,14 +57,15 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
         unmet_reservations=slots.unmet_reservations,
     )
 
-    placements = Placer(layout, previous, slots, tree, {**original_default, **layout.default}).place_all(workloads)
+    default_schemata = {**original_default, **layout.default}
+    placements = Placer(layout, previous, slots, tree, default_schemata).place_all(workloads)
     shortages = choose_monitored(policy, placements, tree, previous)
     by_id = {workload.id: workload for workload in workloads}
     placements = {key: _complete(each, by_id.get(key), shortages.get(key)) for key, each in placements.items()}
     for workload in workloads:
         if workload.notes and workload.id not in slots.held:
             placements[workload.id] = _noting(placements[workload.id], workload, previous.placements.get(workload.id))
-    return replace(layout, placements=placements), slots.kept
+    return warn_of_raised_totals(replace(layout, placements=placements), default_schemata), slots.kept
 
 
 def _noting(placement: Placement, workload: Workload, before: Placement | None) -> Placement:

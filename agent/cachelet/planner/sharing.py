@@ -37,6 +37,7 @@ class GroupRequest:
     name: str = ""  # The name that its group has, or would have.
     had_slot: bool = False
     denied: Reason | None = None
+    yields_pool: bool = False  # It does not grow, as a workload of higher priority needs the ways.
 
 
 def group_requests(

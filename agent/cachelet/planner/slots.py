@@ -8,11 +8,12 @@ from cachelet.outcome import Reason
 from cachelet.planner import sharing
 from cachelet.planner.capacity import Capacity, Grant
 from cachelet.planner.inputs import Inputs
-from cachelet.planner.layout import Domains, Group, Layout, includes, sum_by_domain
+from cachelet.planner.layout import Domains, Layout, includes, sum_by_domain
+from cachelet.planner.priority import PoolUsers
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.sharing import GroupRequest
 from cachelet.planner.ways import is_within_ceiling
-from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.policy.node import Policy
 from cachelet.policy.rounding import round_request
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
@@ -51,14 +52,15 @@ def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]
     queue = _reservations_first(inputs, queue, reservations)
     sharing.choose_names(queue, capacity, previous, inputs.tree, policy.hardware)
 
-    _renew_slots(inputs, previous, [request for request in queue if request.had_slot], capacity)
+    users = PoolUsers(workloads)
+    _renew_slots(inputs, previous, [request for request in queue if request.had_slot], capacity, users)
     for request in queue:
         if request.reservation and not request.had_slot:
-            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity)
-    met = _grow_and_withhold(policy, queue, capacity)
+            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity, users)
+    met = _grow_and_withhold(policy, queue, capacity, users)
     for request in queue:
         if not request.reservation and not request.had_slot:
-            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity)
+            _grant(request, request.exclusive_ways, request.exclusive_domains, previous, capacity, users)
 
     by_workload = {workload.id: request for request in requests for workload in request.workloads}
     unmet = frozenset(request.reservation.uid for request in queue if request.reservation) - met
@@ -94,17 +96,14 @@ def _keep_last_valid_group(policy: Policy, previous: Layout, workload: Workload,
     if (group := previous.groups.get(before.group)) is None:
         return False
     if names.kind_of(group.name) in (Kind.CLASS, Kind.CEILING):
-        return group.name in policy.static_groups and group.name in capacity.grants and _may_use(request, group)
+        return group.name in policy.static_groups and group.name in capacity.grants and request.may_use(group.name)
+    if before.waiting:  # It holds no slot, so it stays only for as long as the group's members do.
+        return True
     if group.exclusive_ways and not request.rule.exclusive:
         return False
     if group.exclusive_ways and group.exclusive_ways > capacity.free_ways(group.exclusive_domains):
         return False
     return is_within_ceiling(group, request.ceiling, previous.exclusive_ways, policy.hardware) and capacity.keep(group)
-
-
-def _may_use(request: ResolvedRequest, static_group: Group) -> bool:
-    name = static_group.name
-    return names.kind_of(name) is Kind.CEILING or request.rule.allows(name.removeprefix(Kind.CLASS.named("")))
 
 
 def _open_reservations(inputs: Inputs, previous: Layout, settled: Set[str], capacity: Capacity) -> list[Reservation]:
@@ -140,14 +139,16 @@ def _has_owner(reservation: Reservation, workloads: Sequence[Workload]) -> bool:
     return not reservation.owners.isdisjoint(workload.pod.uid for workload in workloads)
 
 
-def _renew_slots(inputs: Inputs, previous: Layout, requests: Sequence[GroupRequest], capacity: Capacity) -> None:
+def _renew_slots(
+    inputs: Inputs, previous: Layout, requests: Sequence[GroupRequest], capacity: Capacity, users: PoolUsers
+) -> None:
     """Requests that had a slot get it again, with no more exclusive ways than they had, so that none takes another's.
 
     If the room has shrunk, those with exclusive ways come first, and then those whose group exists.
     """
     for request in sorted(requests, key=lambda r: (not _previous_ways(r, previous), r.name not in inputs.tree)):
         ways = min(request.exclusive_ways, _previous_ways(request, previous) or request.exclusive_ways)
-        _grant(request, ways, _renewed_domains(request, previous), previous, capacity)
+        _grant(request, ways, _renewed_domains(request, previous), previous, capacity, users)
 
 
 def _renewed_domains(request: GroupRequest, previous: Layout) -> Domains:
@@ -160,7 +161,7 @@ def _renewed_domains(request: GroupRequest, previous: Layout) -> Domains:
     return asked if len(had) == len(wanted) else had
 
 
-def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: Capacity) -> set[str]:
+def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: Capacity, users: PoolUsers) -> set[str]:
     """Free ways go to groups that asked to grow, and to reservations that their owners do not fill, in queue order.
 
     Returns the uids of the reservations that have a slot.
@@ -169,7 +170,7 @@ def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: 
     met: set[str] = set()
     for request in granted:
         if request.had_slot:
-            _grow(request, capacity)
+            _grow(request, capacity, users)
         if (reservation := request.reservation) and reservation.uid not in met:
             met.add(reservation.uid)
             if not reservation.spent:
@@ -177,7 +178,7 @@ def _grow_and_withhold(policy: Policy, queue: Sequence[GroupRequest], capacity: 
     return met
 
 
-def _grow(request: GroupRequest, capacity: Capacity) -> None:
+def _grow(request: GroupRequest, capacity: Capacity, users: PoolUsers) -> None:
     """A group gets all that it asks for, or else the size that it has on each domain of its CPUs with room for that."""
     grant, asked = capacity.grants[request.name], request.exclusive_domains
     if (grant.exclusive_ways, grant.exclusive_domains) == (request.exclusive_ways, asked):
@@ -188,10 +189,15 @@ def _grow(request: GroupRequest, capacity: Capacity) -> None:
         if includes(asked, domain)
     }
     if all(ways >= request.exclusive_ways for ways in room.values()):
-        capacity.grant(request.name, replace(grant, exclusive_ways=request.exclusive_ways, exclusive_domains=asked))
+        grown = replace(grant, exclusive_ways=request.exclusive_ways, exclusive_domains=asked)
     elif asked:
         domains = frozenset(domain for domain, ways in room.items() if ways >= grant.exclusive_ways)
-        capacity.grant(request.name, replace(grant, exclusive_domains=domains))
+        grown = replace(grant, exclusive_domains=domains)
+    else:
+        return
+    request.yields_pool = users.would_suffer(request, grown, grant, capacity)
+    if not request.yields_pool:
+        capacity.grant(request.name, grown)
 
 
 def _withhold(policy: Policy, reservation: Reservation, owners: Sequence[GroupRequest], capacity: Capacity) -> None:
@@ -200,11 +206,15 @@ def _withhold(policy: Policy, reservation: Reservation, owners: Sequence[GroupRe
         capacity.withheld[domain] += max(0, min(reservation.ways - used[domain], free))
 
 
-def _grant(request: GroupRequest, ways: int, domains: Domains, previous: Layout, capacity: Capacity) -> None:
+def _grant(
+    request: GroupRequest, ways: int, domains: Domains, previous: Layout, capacity: Capacity, users: PoolUsers
+) -> None:
     grant = Grant(request.allocation, ways, domains, _predecessor(request, previous))
     keeps_only_slot = request.had_slot and domains == frozenset()
     if ways and not keeps_only_slot and ways > capacity.free_ways(domains):
         request.denied = Reason.NO_FREE_WAYS
+    elif ways and users.would_suffer(request, grant, previous.groups.get(grant.predecessor), capacity):
+        request.denied = Reason.POOL_IN_USE
     elif not capacity.grant(request.name, grant):
         request.denied = Reason.NO_FREE_SLOT
 

@@ -18,6 +18,7 @@ from cachelet.api.config import (
     Settings,
 )
 from cachelet.api.config import Monitoring as Monitoring
+from cachelet.api.config import Sizes as Sizes
 from cachelet.errors import InputError
 from cachelet.policy import document, units
 from cachelet.policy.document import Value
@@ -55,6 +56,7 @@ class Config:
     qos: Mapping[str, str] = field(default_factory=dict)
     default: Request = ()
     exclusive_max: units.Size | None = None
+    sizes: Sizes = Sizes.FROM_LOWEST_WAY
     bandwidth_capacity: units.Rate | None = None
     namespaces: tuple[NamespaceRule, ...] = ()
     monitoring: Monitoring = Monitoring.ALL
@@ -143,6 +145,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         qos={name: _known_class(entry, classes) for name, entry in fields["qos"].entries().items() if entry},
         default=base.default if "default" in same else _allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
+        sizes=fields["sizes"].member_of(Sizes) if fields["sizes"] else Sizes.FROM_LOWEST_WAY,
         bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
         namespaces=namespaces,
         monitoring=monitoring.member_of(Monitoring) if monitoring else Monitoring.ALL,

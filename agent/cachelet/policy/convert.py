@@ -109,6 +109,15 @@ def into_pool(mask: int, sized: bool, cache: Cache, exclusive_ways: int) -> int:
     return scaled << exclusive_ways
 
 
+def out_of_pool(mask: int, cache: Cache, exclusive_ways: int) -> int:
+    """A position that `into_pool` scales to this mask. A mask that is not in the pool is returned as it is."""
+    if masks.lowest(mask) < exclusive_ways:
+        return mask
+    pool = cache.ways - exclusive_ways
+    runs = masks.runs(mask >> exclusive_ways)
+    return sum(masks.span(start * cache.ways // pool, end * cache.ways // pool) for start, end in runs)
+
+
 def clamp(mask: int, limit: int, cache: Cache) -> int:
     """The part of a mask inside `limit`, or `limit` itself if too little remains."""
     return mask & limit if cache.accepts(mask & limit) else limit

@@ -6,17 +6,18 @@ from functools import cached_property
 
 from cachelet.outcome import Note, Reason
 from cachelet.pod import Pod
-from cachelet.policy import annotations, convert, koordinator
-from cachelet.policy.allocation import Allocation
+from cachelet.policy import annotations, convert, koordinator, units
+from cachelet.policy.allocation import Allocation, is_within
 from cachelet.policy.cache import RequestCache
 from cachelet.policy.classes import CheckedRequest, check_request, has_group
 from cachelet.policy.config import Config, NamespaceRule
 from cachelet.policy.request import Key, Request, override
 from cachelet.policy.rounding import Machine, Resolution, round_request
+from cachelet.policy.sizes import SizeRule
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
-from cachelet.resctrl.names import Kind
-from cachelet.resctrl.schemata import BANDWIDTH
+from cachelet.resctrl.names import Kind, kind_of
+from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT
 
 
@@ -44,12 +45,18 @@ class ResolvedRequest:
     exclusive_domains: frozenset[int] | None = None  # The L3 domains that it needs them on. None means all.
     private: bool = False  # It needs a group to itself.
     annotated: bool = False
+    leaves_group: str | None = None  # The static group that it would be in, were it not for its overrides.
+    inherits: bool = False  # It has no class, so what it does not ask for is as in its ceiling or the default group.
     notes: tuple[Note, ...] = ()
     rejection: Note | None = None
 
     @property
     def allocation(self) -> Allocation:
         return self.resolution.allocation
+
+    def may_use(self, group: str) -> bool:
+        """Whether its namespace's `classes` allow it to be in a group."""
+        return kind_of(group) is not Kind.CLASS or self.rule.allows(group.removeprefix(Kind.CLASS.named("")))
 
     @cached_property
     def _hash(self) -> int:
@@ -122,7 +129,9 @@ class Policy:
         usable = tuple(setting for setting in parsed.overrides if round_request((setting,), self.machine).effective)
         unusable = round_request(tuple(setting for setting in parsed.overrides if setting not in usable), self.machine)
         settings = override(checked.base, usable)
-        resolution = round_request(settings, self.machine, ceiling.bound if ceiling else None, checked.inherited)
+        bound = ceiling.bound if ceiling else None
+        sizes = self._size_rule(checked, usable, bound)
+        resolution = round_request(settings, self.machine, bound, checked.inherited, sizes)
         request = ResolvedRequest(
             checked.settings,
             resolution,
@@ -132,12 +141,27 @@ class Policy:
             annotated=bool(given or over_limit),
             notes=(*unusable.notes(0), *parsed.notes, *(ceiling.unenforced if ceiling else ())),
             rejection=checked.rejection,
+            leaves_group=self._origin_group(checked, ceiling) if usable or parsed.koordinator else None,
+            inherits=not checked.from_class and not parsed.koordinator,
         )
         if parsed.exclusive and any(s.key is Key.CACHE and s in resolution.effective for s in checked.settings):
             return self._with_exclusive_ways(request, settings, checked.inherited)
         if not usable and (group := self._static_group(checked, request)) is not None:
             return replace(request, static_group=group)
-        return replace(request, private=self._limits_whole_group(resolution.allocation))
+        return replace(request, private=self.limits_whole_group(resolution.allocation.nominal))
+
+    def _size_rule(self, checked: CheckedRequest, overrides: Request, bound: Allocation | None) -> SizeRule | None:
+        if not any(isinstance(setting.amount, units.Size) and setting.key is Key.CACHE for setting in overrides):
+            return None
+        base = round_request(checked.base, self.machine, bound).allocation
+        return SizeRule(self.config.sizes, overrides, base, checked.class_name if checked.from_class else "")
+
+    def _origin_group(self, checked: CheckedRequest, ceiling: Ceiling | None) -> str | None:
+        """None if the ceiling cuts the pod's class, so that it needs another group even without overrides."""
+        if not has_group(self.config, checked.class_name):
+            return ceiling.group if ceiling else DEFAULT
+        group = Kind.CLASS.named(checked.class_name)
+        return None if ceiling and not is_within(self.static_groups[group].nominal, ceiling.bound.nominal) else group
 
     def _static_group(self, checked: CheckedRequest, request: ResolvedRequest) -> str | None:
         """The group for a pod that overrides nothing, unless it needs another one."""
@@ -166,12 +190,12 @@ class Policy:
         lines = (allocation.nominal[cache.name] for cache in self.hardware.level("L3"))
         return [mask.bit_count() for line in lines for mask in line.values()]
 
-    def _limits_whole_group(self, allocation: Allocation) -> bool:
+    def limits_whole_group(self, schemata: Schemata) -> bool:
         """Whether the pods of one group would have to divide its bandwidth limit among them."""
         bandwidth = self.hardware.bandwidth
         if bandwidth is None or bandwidth.per_core:
             return False
-        return any(value < bandwidth.maximum for value in allocation.nominal[BANDWIDTH].values())
+        return any(value < bandwidth.maximum for value in schemata.get(BANDWIDTH, {}).values())
 
 
 def _size(allocation: Allocation) -> int:

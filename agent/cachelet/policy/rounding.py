@@ -7,6 +7,7 @@ from cachelet.outcome import Note, Reason, State
 from cachelet.policy import convert, units
 from cachelet.policy.allocation import Allocation, Cell, WaysByDomain
 from cachelet.policy.request import Request, Setting, setting_for
+from cachelet.policy.sizes import SizeRule
 from cachelet.resctrl.hardware import Cache, Hardware
 from cachelet.resctrl.schemata import Schemata
 
@@ -48,6 +49,10 @@ class Resolution:
         )
         return tuple(dict.fromkeys(notes))[:_MAX_NOTES]
 
+    def notes_on(self, domain: int, exclusive_ways: int) -> set[Note]:
+        """The notes about one L3 domain while it has this number of exclusive ways."""
+        return {note for note, domains in self._notes_for(exclusive_ways).items() if domain in domains}
+
     def _notes_for(self, count: int) -> Mapping[Note, tuple[int, ...]]:
         return self.notes_by_exclusive_ways[min(count, len(self.notes_by_exclusive_ways) - 1)]
 
@@ -70,12 +75,16 @@ class _Value:
 
 
 def round_request(
-    request: Request, machine: Machine, ceiling: Allocation | None = None, inherited: Request = ()
+    request: Request,
+    machine: Machine,
+    ceiling: Allocation | None = None,
+    inherited: Request = (),
+    sizes: SizeRule | None = None,
 ) -> Resolution:
     """Settings in `inherited` get no notes, as the pod did not ask for them."""
     values, problems = _convert(request, machine)
     fitted = [
-        _fit(values, count, ceiling.by_exclusive_ways[count] if ceiling else {})
+        _fit(values, count, ceiling.by_exclusive_ways[count] if ceiling else {}, sizes)
         for count in range(machine.max_exclusive + 1)
     ]
     schemata = tuple(lines for lines, _ in fitted)
@@ -139,8 +148,10 @@ def _missing_feature(setting: Setting, lines: Schemata) -> Note | None:
     return None
 
 
-def _fit(values: Mapping[Cell, _Value], exclusive_ways: int, limits: Schemata) -> tuple[Schemata, list[_Problem]]:
-    """Moves L3 masks off the exclusive ways, and then cuts every value to its ceiling."""
+def _fit(
+    values: Mapping[Cell, _Value], exclusive_ways: int, limits: Schemata, sizes: SizeRule | None
+) -> tuple[Schemata, list[_Problem]]:
+    """Moves L3 masks off the exclusive ways, places sizes, and then cuts every value to its ceiling."""
     lines: dict[str, dict[int, int]] = {}
     problems = []
     for (name, domain), asked in values.items():
@@ -149,8 +160,14 @@ def _fit(values: Mapping[Cell, _Value], exclusive_ways: int, limits: Schemata) -
             if setting and (note := _pool_note(asked, l3, exclusive_ways)):
                 problems.append(_Problem(setting, note, domain))
             value = convert.into_pool(value, asked.sized, l3, exclusive_ways)
+        rule = sizes if sizes and l3 and asked.sized and setting in sizes.overrides else None
+        if rule and setting and l3:
+            value, note = rule.place(value, l3, domain, exclusive_ways)
+            problems += [_Problem(setting, note, domain)] if note else []
         limit = limits.get(name, {}).get(domain, value)
         granted = convert.clamp(value, limit, asked.cache) if asked.cache else min(value, limit)
+        if rule and setting and (note := rule.warning(granted, name, domain, exclusive_ways)):
+            problems.append(_Problem(setting, note, domain))
         if setting and granted != value:
             note = Note(Reason.CEILING, f"{setting.amount} is cut to the namespace's ceiling")
             problems.append(_Problem(setting, note, domain if l3 else None))

@@ -36,7 +36,7 @@ class FitCache:
         """Index it with any node's name. With `reserving`, the pod is a reservation's template."""
         given = annotations.relevant(pod.annotations)
         matching = frozenset(glob for glob in self._namespace_globs if fnmatchcase(pod.namespace, glob))
-        key = (matching, koordinator.qos_class(pod), frozenset(given.items()), pod.over_limit, reserving)
+        key = (matching, koordinator.qos_class(pod), frozenset(given.items()), pod.over_limit, pod.priority, reserving)
         if (results := self._by_request.get(key)) is None:
             results = _Results(self._look_up, limits.stripped(pod, annotations.READ_PREFIXES), reserving)
         self._by_request.put(key, results, _RESULTS_BYTES + estimated_bytes(given))

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from cachelet.kube.resctrlnode import NodeState
 from cachelet.kube.reservations import CACHE, SLOTS, WAYS
 from cachelet.outcome import Note, Reason, State
+from cachelet.planner.default_limits import default_limits
 from cachelet.planner.inputs import Inputs, Unconfirmed
 from cachelet.planner.layout import Layout
 from cachelet.planner.plan import plan
+from cachelet.planner.priority import PoolUsers
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.ways import overlap
 from cachelet.pod import Pod
@@ -50,6 +52,7 @@ _SHORTAGES = {
     Reason.NO_FREE_SLOT: NO_SLOT,
     Reason.SHARED_BANDWIDTH: NO_SLOT,
     Reason.NO_FREE_WAYS: NO_WAYS,
+    Reason.POOL_IN_USE: SHRINKS_POOL,
     Reason.POOL_TOO_SMALL: Refusal("too few shared ways, as others are exclusive", resolvable=True),
     Reason.FOREIGN_OVERLAP: Refusal("another tool's group can fill the exclusive ways"),
 }
@@ -118,6 +121,8 @@ class NodeInfo:
         # With more exclusive ways than this, a pod that has the size that it asked for would lose some of it.
         self._max_exclusive_ways = min((n for n in limits if n >= layout.max_exclusive_ways_used), default=math.inf)
         self._capacity = self._describe_capacity()
+        users = PoolUsers(placement.workload for placement in layout.placements.values() if placement.workload)
+        self._spare_ways = users.spare_ways_by_priority(layout.exclusive_ways, layout.free_ways)
 
     def _plan(self, pods: Iterable[Pod], previous: Layout, reservations: Sequence[Reservation]) -> Layout:
         policy, tree = self.state.policy, self.state.tree
@@ -128,6 +133,8 @@ class NodeInfo:
     def _describe_capacity(self) -> _Capacity | None:
         layout, tree = self.layout, self.state.tree
         if any(r.owners for r in self.reservations) or any(g.allocation.found for g in layout.groups.values()):
+            return None
+        if default_limits(layout.policy, tree, {}):  # They change which groups a request is equal to.
             return None
         return _Capacity(
             layout.policy,
@@ -141,7 +148,7 @@ class NodeInfo:
         """All nodes of one class give this request the same result. None if this node must be planned by itself."""
         if self._capacity is None:
             return None
-        limit = self._max_exclusive_ways if request.exclusive_ways else None
+        limit = (self._max_exclusive_ways, self._spare_ways) if request.exclusive_ways else None
         return self._capacity, request.allocation in self._shareable, limit
 
     def with_pod(self, pod: Pod, reservation: str = "") -> Layout:

@@ -8,11 +8,15 @@ _IF_RESERVED = "If the message names a reservation that is meant for this pod, s
 REMEDIES: dict[str, str] = {
     Reason.SCALED: "",
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
+    Reason.OUTSIDE_CLASS: "Ask for a position inside the class's ways, or set `sizes: WithinClass` in the config.",
+    Reason.LEAVES_SHARED_LIMIT: "Remove the annotation, and use `kubectl cachelet throttle` or a tighter class.",
     Reason.NO_RESCTRL: "Run `cachelet doctor` on this node, or schedule the pod on one that has resctrl.",
     Reason.NO_FREE_SLOT: "It gets its request once a control group is free. Or use a class, or ask for exactly what "
     f"another pod has. `cachelet status` shows who holds them. {_IF_RESERVED}",
     Reason.NO_FREE_WAYS: f"It gets the ways when enough are free. {_IF_RESERVED} Otherwise ask for fewer, raise "
     "exclusive.max in the config, or move an exclusive pod to another node.",
+    Reason.POOL_IN_USE: "It gets the ways once no pod of higher priority needs them. Ask for fewer, raise its "
+    "priority, or use another node.",
     Reason.SHARED_BANDWIDTH: "It gets a limit of its own once a control group is free. `cachelet status` shows who "
     "holds them.",
     Reason.UNSUPPORTED_RESOURCE: "Run `cachelet doctor`, which tells whether the resource can be turned on. If not, "
@@ -20,7 +24,8 @@ REMEDIES: dict[str, str] = {
     Reason.UNCONVERTIBLE_UNIT: "Ask in the node's own unit, or set bandwidthCapacity in the config.",
     Reason.UNKNOWN_DOMAIN: "Name only domains that this node has, or give one value for all of them.",
     Reason.UNKNOWN_FIELD: "Correct or remove the key. The rest of the request is applied.",
-    Reason.TOO_LARGE: "Ask for less, or use a percentage, which fits every node.",
+    Reason.TOO_LARGE: "Ask for less, or use a percentage, which fits every node. Under `sizes: WithinClass`, use a "
+    "larger class.",
     Reason.UNSUPPORTED_MASK: "Use a mask without gaps, or a range such as 20-80%.",
     Reason.CEILING: "Ask for no more than the ceiling, or raise it under `namespaces` in the config.",
     Reason.POOL_TOO_SMALL: "Ask for less, or lower exclusive.max in the config.",

@@ -1,0 +1,97 @@
+"""Where a workload waits whose own group is denied, so that asking for less does not give it more.
+
+It holds no slot there. The group is planned as if it were absent, and goes when its own members have gone.
+"""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from fractions import Fraction
+
+from cachelet.lifecycle import Phase
+from cachelet.planner.layout import Layout, Placement
+from cachelet.planner.slots import Slots
+from cachelet.policy.allocation import is_within
+from cachelet.policy.config import Monitoring
+from cachelet.policy.node import ResolvedRequest
+from cachelet.policy.workloads import Workload
+from cachelet.resctrl import names
+from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import BANDWIDTH, Schemata
+from cachelet.resctrl.tree import DEFAULT
+
+
+@dataclass(frozen=True)
+class WaitingGroups:
+    """The groups of one layout that workloads may wait in."""
+
+    layout: Layout
+    previous: Layout
+    schemata: Mapping[str, Schemata]  # Of every group of ours, and of the default group.
+    free_to_join: tuple[str, ...]  # One more workload costs their members nothing.
+    free_to_stay: Set[str]  # The same, if held workloads are taken to be waiting too.
+
+    def choose(self, workload: Workload, fallback_group: str) -> tuple[str, bool]:
+        """The group, and whether the workload stays out of a tighter one because the agent found it so."""
+        request, before = workload.request, self.previous.placements.get(workload.id)
+        limits = self._limits(request, fallback_group)
+
+        def fits(name: str) -> bool:
+            return request.may_use(name) and is_within(self.schemata[name], limits)
+
+        # A nearer group that comes later is not worth a move. After a start, the previous request is not known.
+        unedited = before is not None and (before.request is None or before.request.allocation == request.allocation)
+        if before and unedited and before.group in self.free_to_stay and fits(before.group):
+            return before.group, False
+        if is_within(self.schemata[fallback_group], limits):
+            return fallback_group, False
+        nearest = max(filter(fits, self.free_to_join), key=lambda n: _share(self.schemata[n], limits), default=None)
+        if nearest is None:
+            return fallback_group, False
+        if (unedited or before is None) and self._was_found_in(fallback_group, workload, before, nearest):
+            return fallback_group, True
+        return nearest, False
+
+    def _limits(self, request: ResolvedRequest, fallback_group: str) -> Schemata:
+        """Exclusive ways are asked for as protection, so a workload that waits for them is not cut to their number."""
+        asked = request.allocation.at(self.layout.exclusive_ways, self.layout.policy.hardware)
+        if not request.exclusive_ways:
+            return asked
+        return {**asked, **{name: line for name, line in self.schemata[fallback_group].items() if name[:2] == "L3"}}
+
+    def _was_found_in(self, fallback_group: str, workload: Workload, before: Placement | None, nearest: str) -> bool:
+        """An earlier release had every workload wait in its fallback group, and an upgrade must not move one."""
+        if nearest != DEFAULT and nearest not in self.previous.groups:
+            return before is not None and before.waits_as_found
+        if before:
+            return before.group == fallback_group and (before.phase is Phase.HELD or before.waits_as_found)
+        # Only a monitoring group shows that an agent has seen a pod of the default group before.
+        policy = self.layout.policy
+        leaves_no_trace = policy.config.monitoring is Monitoring.NONE or not policy.hardware.rmids
+        return fallback_group == DEFAULT and workload.pod.started and leaves_no_trace
+
+
+def waiting_groups(layout: Layout, previous: Layout, slots: Slots, default: Schemata, used: Set[str]) -> WaitingGroups:
+    """`used` has the groups that confirmed workloads belong in, or fall back to."""
+    schemata = {name: group.schemata for name, group in layout.groups.items()} | {DEFAULT: default}
+    reserved = {request.name for request in slots.requests.values() if request.reservation}
+    shareable = [
+        name
+        for name in schemata
+        if name == DEFAULT or (names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED) and name not in reserved)
+    ]
+    # Where a limit meters the whole group, whatever a waiting workload uses is taken from the members.
+    metered = {name for name in shareable if layout.policy.limits_whole_group(schemata[name])}
+    to_stay = set(shareable) - (metered & {DEFAULT, *used})
+    unknown = {previous.placements[workload_id].group for workload_id in slots.held | slots.kept}
+    unknown |= {name for name, group in layout.groups.items() if group.allocation.found}
+    to_join = sorted(to_stay - (metered & unknown))
+    return WaitingGroups(layout, previous, schemata, tuple(to_join), to_stay)
+
+
+def _share(schemata: Schemata, limits: Schemata) -> Fraction:
+    """How much of the limits a group gives. Each line counts alike, however many domains it has."""
+    total = Fraction(0)
+    for name, line in limits.items():
+        amount = int if name == BANDWIDTH else int.bit_count
+        total += Fraction(sum(map(amount, schemata.get(name, line).values())), sum(map(amount, line.values())) or 1)
+    return total
