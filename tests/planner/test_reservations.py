@@ -121,3 +121,18 @@ def test_one_without_ways_holds_none_after_a_restart_and_no_pod_waits_in_it():
     assert node.run(pod("a", cache="0-100%")).group_of("a") == ""
     node.restart(reservations=None)
     assert (node.groups(), node.layout.free_ways) == (["cachelet-reserved-r"], 6)
+
+
+@pytest.mark.parametrize("waiting", [exclusive("db", 3), pod("db", cache="1way")], ids=["for ways", "for a slot"])
+def test_a_pod_that_waits_is_told_of_the_reservation_that_it_may_have_been_meant_for(node, waiting):
+    node.reserve(replace(THREE_WAYS, name="for-db"))
+    node.run(waiting)
+    assert "CacheReservation for-db" in node.message("db")
+    assert "schedulerName" in node.message("db")
+
+
+def test_a_reservation_without_ways_is_not_blamed_for_a_lack_of_ways(node):
+    node.reserve(Reservation("r", name="for-db"))
+    node.run(exclusive("db", 5))
+    assert node.outcome("db") == "Degraded NoFreeWays"
+    assert "for-db" not in node.message("db")

@@ -7,6 +7,7 @@ from cachelet.lifecycle import ENFORCED, Enforced, Event, Phase, next_phase
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.planner import ways
 from cachelet.planner.layout import HELD, Domains, Group, Layout, Placement, includes
+from cachelet.planner.reservation import mention
 from cachelet.planner.sharing import GroupRequest
 from cachelet.planner.slots import Slots
 from cachelet.planner.waiting import WaitingGroups, waiting_groups
@@ -147,14 +148,16 @@ class Placer:
         if denied is Reason.POOL_IN_USE:
             return fallback_group, [Note(denied, _pool_in_use(request))]
         if denied is Reason.NO_FREE_WAYS:
-            return fallback_group, [Note(denied, self._too_few_ways(request.exclusive_ways, domains))]
+            reserved = mention([held for held in self.slots.awaiting_owners if held.ways], "exclusive ways")
+            return fallback_group, [Note(denied, self._too_few_ways(request.exclusive_ways, domains) + reserved)]
         if not request.exclusive_ways and (equal := self._equal_group(request)):
             problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
             return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
         schemata = request.allocation.at(self.layout.exclusive_ways, policy.hardware)
         if not request.private and schemata == self.default_schemata:
             return DEFAULT, []
-        return fallback_group, [Note(denied, capacity.why_no_slot())]
+        reserved = mention([held for held in self.slots.awaiting_owners if held.group in capacity.grants], "a group")
+        return fallback_group, [Note(denied, capacity.why_no_slot() + reserved)]
 
     def _too_few_ways(self, needed: int, domains: Domains) -> str:
         """It names the domains that are too full, unless all are equally so."""

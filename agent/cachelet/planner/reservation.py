@@ -24,10 +24,10 @@ class Reservation:
 
 
 def mention(holders: Sequence[Reservation], what: str) -> str:
-    """The end of a waiting pod's message. An owner that another scheduler placed waits for its own reservation."""
+    """A part of a waiting pod's message. An owner that another scheduler placed waits for its own reservation."""
     if not holders:
         return ""
     named = ", ".join(holder.name or holder.uid for holder in holders[:_MAX_NAMED])
     more = f" and {len(holders) - _MAX_NAMED} more" if len(holders) > _MAX_NAMED else ""
     subject = f"CacheReservations {named}{more} hold" if len(holders) > 1 else f"CacheReservation {named} holds"
-    return f"; the {subject} {what}, only for owners whose schedulerName is that of cachelet's scheduler"
+    return f" (the {subject} {what}, only for owners whose schedulerName is that of cachelet's scheduler)"

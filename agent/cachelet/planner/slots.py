@@ -31,6 +31,7 @@ class Slots:
     requests: Mapping[str, GroupRequest]  # For each workload that no static group serves.
     unmet_reservations: frozenset[str]
     problems: tuple[str, ...]
+    awaiting_owners: Sequence[Reservation]  # They have their slot, and can still take an owner.
 
 
 def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]) -> Slots:
@@ -64,7 +65,8 @@ def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]
 
     by_workload = {workload.id: request for request in requests for workload in request.workloads}
     unmet = frozenset(request.reservation.uid for request in queue if request.reservation) - met
-    return Slots(capacity, held, kept, by_workload, unmet, problems)
+    awaiting = [reservation for reservation in reservations if reservation.uid in met and not reservation.spent]
+    return Slots(capacity, held, kept, by_workload, unmet, problems, awaiting)
 
 
 def _keep_unconfirmed_groups(inputs: Inputs, previous: Layout, held: Set[str], capacity: Capacity) -> None:
