@@ -9,7 +9,7 @@ from tests.lab.placement import NO_SWEEP, koordinator
 from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
 from tests.support.agent import Agent
-from tests.support.containerd import NRI_SOCKET, VERSIONS, Containerd
+from tests.support.containerd import NRI_SOCKET, SOCKET, VERSIONS, Containerd
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("simulated_skx")]
@@ -78,6 +78,18 @@ def test_pods_come_and_go_around_a_restart_of_containerd(containerd, agent):
     containerd.run_container(later)
     containerd.remove_pod(stays)
     wait_for_masks({comes: 0x7C0, later: 0x1F8})
+
+
+def test_pods_for_which_no_hook_is_called_are_found_over_cri(containerd, tmp_path):
+    containerd.run_container(before := containerd.run_pod("before", LOW))
+    containerd.stop_pod(containerd.run_pod("finished", HIGH))
+    with Agent(tmp_path, *NO_SWEEP, "--exec-events", "none", "--cri-socket", SOCKET):
+        wait_for_masks({before: 0xF})
+        after = containerd.run_pod("after", MIDDLE)
+        wait_for_masks({before: 0xF, after: 0x1F8})
+        containerd.run_container(after)
+        containerd.stop_pod(before)
+        wait_for_masks({after: 0x1F8})
 
 
 def test_by_default_a_request_that_cannot_be_met_costs_no_container(containerd, agent):

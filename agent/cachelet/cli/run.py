@@ -21,6 +21,10 @@ def run(
     nri_socket: Annotated[
         str, typer.Option(metavar="PATH", help="The runtime's NRI socket. Empty: do without NRI.")
     ] = str(defaults.DEFAULT_NRI_SOCKET),
+    cri_socket: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="List the runtime's pods here, to find those that the proxy missed."),
+    ] = None,
     register_proxy: Annotated[
         Path | None,
         typer.Option(
@@ -72,6 +76,7 @@ def run(
             cgroup_root=cgroup_root,
             socket=socket.absolute(),
             nri_socket=Path(nri_socket) if nri_socket else None,
+            cri_socket=cri_socket,
             proxy_registration=register_proxy,
             node_labels=flags.key_values("--node-label", node_label),
             sweep_interval=sweep_interval,

@@ -35,6 +35,7 @@ from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.real import RealResctrl
 from cachelet.runtime import registration
+from cachelet.runtime.cri import CriLister
 from cachelet.runtime.instance import claim
 from cachelet.runtime.nri.plugin import NriPlugin
 from cachelet.runtime.proxy import ProxyHooks
@@ -160,6 +161,8 @@ class Agent:
             running.callback(registration.stop_failing, options.proxy_registration)
         if options.nri_socket:
             start(NriPlugin(options.nri_socket, dispatcher, dispatcher.reads))
+        if options.cri_socket:
+            start(CriLister(options.cri_socket, Reporter(Source.GRPC, dispatcher)))
         if options.metrics_address:
             start(http.Endpoint(options.metrics_address, self._routes()))
         if options.config and self.config.reloadable:

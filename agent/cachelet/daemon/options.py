@@ -32,6 +32,7 @@ class Options:
     cgroup_root: Path = DEFAULT_CGROUP_ROOT
     socket: Path = DEFAULT_SOCKET
     nri_socket: Path | None = DEFAULT_NRI_SOCKET
+    cri_socket: Path | None = None
     proxy_registration: Path | None = None
     node_labels: Mapping[str, str] = field(default_factory=dict)
     sweep_interval: float = DEFAULT_SWEEP_INTERVAL
