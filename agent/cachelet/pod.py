@@ -38,6 +38,7 @@ class Container:
     ids: tuple[str, ...] = ()  # the runtime's id of its latest run; two while the sources disagree on which that is
     kind: ContainerKind | None = None  # Only a pod's spec tells this, and a runtime does not have the spec.
     finished: bool = False  # It has ended, and will not run again in this sandbox.
+    dedicated_cpus: int = 0  # how many the static CPU policy would give it; set only by `plan`, which has no cpusets
 
 
 @dataclass(frozen=True, slots=True)

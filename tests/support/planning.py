@@ -49,7 +49,7 @@ class PlannedNode:
         self.policy = Policy(parse_text(config), self.hardware)
         self.foreign = {name: ControlGroup(self.unrestricted) for name in foreign}
         self.pods, self.layout = {}, None
-        self.exclusive_domains = {}  # By uid. No annotation sets these, so they are put into the resolved request.
+        self.exclusive_domains = {}  # By uid. They stand for what the pods' cpusets would tell.
         self._inputs = {"default_backup": self.unrestricted}
         self._ours = {"": ControlGroup(self.unrestricted)}
         self.replan()
@@ -60,7 +60,12 @@ class PlannedNode:
 
     def inputs(self):
         workloads = tuple(
-            replace(each, request=replace(each.request, exclusive_domains=frozenset(self.exclusive_domains[each.id])))
+            replace(
+                each,
+                request=replace(
+                    each.request, pinned=True, exclusive_domains=frozenset(self.exclusive_domains[each.id])
+                ),
+            )
             if each.id in self.exclusive_domains
             else each
             for each in all_workloads(self.policy, self.pods.values())

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cachelet.control.assigner import Assignment
 from cachelet.control.cgroups import Cgroups
+from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount
 from cachelet.control.pod_workloads import changes_plan, current_workloads, plannable, with_finished_containers
@@ -88,6 +89,7 @@ class Manager:
         # What the sources say.
         self._spec = NodeSpec()
         self._pods: dict[str, Pod] = {}
+        self._cpusets = Cpusets(loop, fs, cgroups, lambda: self._queue.add(NODE))
         self._unplanned: set[str] = set()  # the pods that have changed since the last plan
         # What is planned.
         self._policy = Policy(self._spec.config, Hardware(), "resctrl has not been looked at yet")
@@ -163,6 +165,7 @@ class Manager:
             self._queue.add(NODE)
             self._workloads.pop(uid, None)
             self._unplanned.add(uid)
+        self._cpusets.pod_reported(uid)
         if pod:
             self._pods[uid] = pod
             self._work[uid] = _WorkItem(pids=(*self._work.get(uid, _WorkItem()).pids, *pids))
@@ -264,6 +267,7 @@ class Manager:
         for uid in self._pods.keys() - self._workloads.keys():
             self._workloads[uid] = current_workloads(policy, self._pods[uid], previous)
         workloads = tuple(workload for uid in self._pods for workload in self._workloads[uid])
+        workloads = self._cpusets.pin(workloads, self._pods, policy.hardware)
         if mount := self.mount:
             self._unconfirmed = mount.recovered.confirm(self._pods, spec.complete, spec.config_pending)
             workloads = plannable(workloads, self._unconfirmed.pods)

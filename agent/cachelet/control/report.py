@@ -9,7 +9,7 @@ from cachelet.api.status import HeldPod, NodeStatus, PlannerState, RmidCounts
 from cachelet.control.state import NodeState, PodState
 from cachelet.control.store import LOCKED
 from cachelet.control.threads import ThreadCounts
-from cachelet.outcome import UNMANAGED, Note, Outcome, Reason, State
+from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.resctrl import schemata
 from cachelet.resctrl.tree import label, path_of
 from cachelet.status.containers import describe_containers, whole_outcome
@@ -130,6 +130,9 @@ def _objection(state: PodState) -> str:
     workload = state.placement.workload
     if not request or not workload:
         return ""
+    if any(note.reason is Reason.NOT_PINNED for note in outcome.notes):
+        # The container that is being created may be the pinned one, and its domain may have room.
+        outcome = APPLIED.noting(note for note in outcome.notes if note.reason is not Reason.NO_FREE_WAYS)
     if (request.annotated or workload.notes) and outcome.state in (State.DEGRADED, State.REJECTED):
         outcome = whole_outcome(UNMANAGED, [(workload, outcome)]) if workload.containers else outcome
         return f"{outcome.reason}: {outcome.message}"

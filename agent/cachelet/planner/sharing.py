@@ -13,7 +13,6 @@ from cachelet.planner.layout import Domains, Group, Layout
 from cachelet.planner.reservation import Reservation
 from cachelet.policy.allocation import Allocation
 from cachelet.policy.node import Policy, ResolvedRequest
-from cachelet.policy.rounding import round_request
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware
@@ -58,9 +57,7 @@ def group_requests(
         if (request := requests.get(key)) is None:
             allocation = _with_shared_pool(policy, asked) if asked.exclusive_ways else asked.allocation
             domains = _exclusive_domains(workload, previous)
-            request = GroupRequest(
-                allocation, asked.exclusive_ways, domains, asked.private, asked.exclusive_domains is not None
-            )
+            request = GroupRequest(allocation, asked.exclusive_ways, domains, asked.private, asked.pinned)
             requests[key] = request
         request.workloads.append(workload)
         before = previous.placements.get(workload.id)
@@ -82,7 +79,7 @@ def _exclusive_domains(workload: Workload, previous: Layout) -> Domains:
 
 def _with_shared_pool(policy: Policy, asked: ResolvedRequest) -> Allocation:
     """On the domains where a group has no exclusive ways, it has as much of the shared pool as its ceiling allows."""
-    pool = asked.ceiling.bound if asked.ceiling else round_request((), policy.machine).allocation
+    pool = asked.ceiling.bound if asked.ceiling else policy.shared_pool
     others = {name: line for name, line in asked.allocation.nominal.items() if not name.startswith("L3")}
     return Allocation(tuple({**lines, **others} for lines in pool.by_exclusive_ways))
 

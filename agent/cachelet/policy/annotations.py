@@ -19,7 +19,7 @@ DOMAINS = "cachelet.io/domains"
 READ_PREFIXES = (PREFIX, koordinator.ANNOTATION, koordinator.QOS_LABEL)
 """The annotations and labels that decide a pod's allocation."""
 
-_REQUEST_KEYS = (koordinator.ANNOTATION, CLASS, CACHE, BANDWIDTH, EXCLUSIVE)
+_REQUEST_KEYS = (koordinator.ANNOTATION, CLASS, CACHE, BANDWIDTH, EXCLUSIVE, DOMAINS)
 _KEYS_OF_OTHER_PARTS = ("cachelet.io/scheduling-profile",)
 _MAX_NOTES = 5
 
@@ -30,6 +30,7 @@ class ParsedAnnotations:
     koordinator: Request | None = None  # It replaces the class's settings.
     overrides: Request = ()
     exclusive: bool = False
+    pinned: bool = False
     notes: tuple[Note, ...] = ()
 
 
@@ -69,5 +70,6 @@ def parse(annotations: Mapping[str, str]) -> ParsedAnnotations:
         koordinator=request,
         overrides=tuple(overrides),
         exclusive=EXCLUSIVE in given and fields[EXCLUSIVE].boolean(),
+        pinned=DOMAINS in given and fields[DOMAINS].choice(("all", "pinned")) == "pinned",
         notes=notes,
     )

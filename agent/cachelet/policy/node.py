@@ -42,7 +42,8 @@ class ResolvedRequest:
     class_name: str
     static_group: str | None = None  # The class's, the ceiling's or the default group, if that gives exactly this.
     exclusive_ways: int = 0
-    exclusive_domains: frozenset[int] | None = None  # The L3 domains that it needs them on. None means all.
+    pinned: bool = False  # It needs its exclusive ways only where it runs. pinning.py then sets the next field.
+    exclusive_domains: frozenset[int] | None = None  # None means all L3 domains, and an empty set that it is unknown.
     private: bool = False  # It needs a group to itself.
     annotated: bool = False
     leaves_group: str | None = None  # The static group that it would be in, were it not for its overrides.
@@ -82,6 +83,11 @@ class Policy:
             if has_group(config, name):
                 self.static_groups[Kind.CLASS.named(name)] = self._round_config(request).allocation
         self._resolved: RequestCache[ResolvedRequest] = RequestCache()
+
+    @cached_property
+    def shared_pool(self) -> Allocation:
+        """All that is not exclusive, with no other limit."""
+        return round_request((), self.machine).allocation
 
     def resolve(self, pod: Pod) -> ResolvedRequest:
         given, rule = annotations.relevant(pod.annotations), self.config.rule_for(pod.namespace)
@@ -145,7 +151,7 @@ class Policy:
             inherits=not checked.from_class and not parsed.koordinator,
         )
         if parsed.exclusive and any(s.key is Key.CACHE and s in resolution.effective for s in checked.settings):
-            return self._with_exclusive_ways(request, settings, checked.inherited)
+            return self._with_exclusive_ways(replace(request, pinned=parsed.pinned), settings, checked.inherited)
         if not usable and (group := self._static_group(checked, request)) is not None:
             return replace(request, static_group=group)
         return replace(request, private=self.limits_whole_group(resolution.allocation.nominal))

@@ -11,7 +11,7 @@ from cachelet.kube.reservations import CACHE, SLOTS, WAYS
 from cachelet.outcome import Note, Reason, State
 from cachelet.planner.default_limits import default_limits
 from cachelet.planner.inputs import Inputs, Unconfirmed
-from cachelet.planner.layout import Layout
+from cachelet.planner.layout import Layout, Placement
 from cachelet.planner.plan import plan
 from cachelet.planner.priority import PoolUsers
 from cachelet.planner.reservation import Reservation
@@ -19,7 +19,7 @@ from cachelet.planner.ways import overlap
 from cachelet.pod import Pod
 from cachelet.policy import annotations, koordinator
 from cachelet.policy.node import Policy, ResolvedRequest
-from cachelet.policy.workloads import all_workloads
+from cachelet.policy.workloads import Workload, all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.tree import DEFAULT
@@ -69,7 +69,7 @@ class _Capacity(NamedTuple):
 
     policy: Policy
     has_free_slot: bool
-    exclusive_ways: int
+    exclusive_ways: tuple[int, ...]  # by L3 domain
     static_groups: int
     other_schemata: tuple[str, ...]  # of the default group and of other tools' groups
 
@@ -120,15 +120,37 @@ class NodeInfo:
         limits = (_max_exclusive_ways_for(request) for request in requests if request and request.annotated)
         # With more exclusive ways than this, a pod that has the size that it asked for would lose some of it.
         self._max_exclusive_ways = min((n for n in limits if n >= layout.max_exclusive_ways_used), default=math.inf)
-        self._capacity = self._describe_capacity()
+        self._owes_ways = any(self._may_be_short(key, placement) for key, placement in layout.placements.items())
+        self._capacity = None if self._owes_ways else self._describe_capacity()
         users = PoolUsers(placement.workload for placement in layout.placements.values() if placement.workload)
         self._spare_ways = users.spare_ways_by_priority(layout.exclusive_ways, layout.free_ways)
 
     def _plan(self, pods: Iterable[Pod], previous: Layout, reservations: Sequence[Reservation]) -> Layout:
         policy, tree = self.state.policy, self.state.tree
         return plan(
-            Inputs(policy, all_workloads(policy, pods), tree, previous, self._unconfirmed, {}, tuple(reservations))
+            Inputs(
+                policy,
+                tuple(map(self._pin, all_workloads(policy, pods))),
+                tree,
+                previous,
+                self._unconfirmed,
+                {},
+                tuple(reservations),
+            )
         )
+
+    def _pin(self, workload: Workload) -> Workload:
+        """A pinned workload is charged on every L3 domain until its agent has told where kubelet put it."""
+        if not workload.request.pinned or workload.id not in self.state.pinned:
+            return workload
+        return replace(workload, request=replace(workload.request, exclusive_domains=self.state.pinned[workload.id]))
+
+    def _may_be_short(self, workload_id: str, placement: Placement) -> bool:
+        """Whether it could not be charged on every domain, so that free ways may be the ones that it will need."""
+        request, published = placement.request, self.state.layout.placements.get(workload_id)
+        if not request or not request.pinned or request.exclusive_domains or (published and published.waiting):
+            return False
+        return any(note.reason is Reason.NO_FREE_WAYS for note in placement.outcome.notes)
 
     def _describe_capacity(self) -> _Capacity | None:
         layout, tree = self.layout, self.state.tree
@@ -139,7 +161,7 @@ class NodeInfo:
         return _Capacity(
             layout.policy,
             layout.free_slots > 0,
-            layout.max_exclusive_ways_used,
+            tuple(layout.exclusive_ways.values()),
             sum(name in layout.groups for name in layout.policy.static_groups),
             tuple(schemata.render(tree[name].schemata) for name in (DEFAULT, *layout.foreign) if name in tree),
         )
@@ -198,6 +220,8 @@ class NodeInfo:
     def _result(self, after: Layout, ways: int, shares: bool) -> FitResult:
         if not ways:
             return FitResult(None, shares)
+        if self._owes_ways:
+            return FitResult(NO_WAYS)
         used = after.max_exclusive_ways_used + after.withheld_ways
         if used > max(self._max_exclusive_ways, self.layout.max_exclusive_ways_used + self.layout.withheld_ways):
             return FitResult(SHRINKS_POOL)

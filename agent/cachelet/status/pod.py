@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cachelet.api.pod import AskedSetting, GrantedValue, PlannedPod, PodNetwork, PodNote
 from cachelet.outcome import Outcome
-from cachelet.planner.layout import Placement
+from cachelet.planner.layout import Placement, includes
 from cachelet.policy.network import Limits
 from cachelet.policy.node import ResolvedRequest
 from cachelet.policy.request import Request, Setting, setting_for
@@ -59,9 +59,16 @@ def describe_network(limits: Limits, links: tuple[str, ...] = (), ifb: str = "")
 def _deciders(request: ResolvedRequest, machine: Machine) -> _Deciders:
     usable: Request = tuple(setting for setting in request.settings if setting in request.resolution.effective)
     return {
-        name: {domain: setting_for(usable, name, domain) for domain in line}
+        name: {
+            domain: None if _has_pool(request, name, domain) else setting_for(usable, name, domain) for domain in line
+        }
         for name, line in (machine.hardware.unrestricted().items() if usable else ())
     }
+
+
+def _has_pool(request: ResolvedRequest, line: str, domain: int) -> bool:
+    """A pinned pod's size is for its own domains only."""
+    return line.startswith("L3") and not includes(request.exclusive_domains, domain)
 
 
 def _asked(setting: Setting, deciders: _Deciders) -> AskedSetting:

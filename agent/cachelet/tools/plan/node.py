@@ -22,6 +22,7 @@ from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, read_tree
 from cachelet.status.node import describe_node, planned_schemata
 from cachelet.status.pod import describe_network, describe_placement, with_outcome
+from cachelet.tools.plan.cpu_manager import assume_pinning
 
 
 def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, warnings: Sequence[str]) -> Plan:
@@ -32,7 +33,8 @@ def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, 
     tree = _without_our_groups(found, policy)
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
-    layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
+    workloads, assumed = assume_pinning(all_workloads(policy, pods), fs.topology(), policy.hardware)
+    layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed]
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
     planned = {pod.key: _describe_pod(pod, layout, groups) for pod in pods}
     return Plan(**asdict(describe_node(layout, groups)), simulated=simulated, pods=planned, warnings=tuple(warnings))

@@ -3,17 +3,17 @@
 import math
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from cachelet.errors import InputError
-from cachelet.pod import Pod, is_safe_uid
+from cachelet.pod import Container, ContainerKind, Pod, is_safe_uid
 from cachelet.policy import annotations, config, limits
 from cachelet.policy.document import nearest, quote
 from cachelet.policy.fields import Field
 from cachelet.tools.plan.manifests import Manifest, errors_from
-from cachelet.tools.plan.qos import qos_of
+from cachelet.tools.plan.qos import dedicated_cpus, qos_of
 
 MAX_PODS = 5000
 REPLICA_MARK = "#"  # A real pod's name cannot contain it.
@@ -100,7 +100,8 @@ class _PodReader:
             name=name,
             labels=_texts(template["metadata"]["labels"]),
             annotations=own,
-            qos=qos_of(template["spec"]),
+            qos=(qos := qos_of(template["spec"])),
+            containers=tuple(_containers(template["spec"], qos)),
             priority=self._priority(template["spec"]),
             created=_creation_time(metadata["creationTimestamp"]) if each.kind == "Pod" else math.inf,
         )
@@ -138,6 +139,14 @@ def _template(each: Manifest) -> tuple[Field, int] | None:
     keys = ("parallelism", "completions") if kind in ("Job", "CronJob") else ("replicas",)
     counts = [_count(spec[keys[0]]), *(_count(spec[key]) for key in keys[1:] if spec[key])]
     return spec["template"], min(counts)
+
+
+def _containers(spec: Field, qos: str) -> Iterator[Container]:
+    for each in spec["initContainers"].items():
+        kind = ContainerKind.SIDECAR if each["restartPolicy"].value == "Always" else ContainerKind.INIT
+        yield Container(_optional(each["name"]), kind=kind, dedicated_cpus=dedicated_cpus(each, qos))
+    for each in spec["containers"].items():
+        yield Container(_optional(each["name"]), kind=ContainerKind.APP, dedicated_cpus=dedicated_cpus(each, qos))
 
 
 def _creation_time(field: Field) -> float:

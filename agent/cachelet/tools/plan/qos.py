@@ -1,4 +1,4 @@
-"""The QoS class that Kubernetes would give a pod."""
+"""The QoS class that Kubernetes would give a pod, and the CPUs that follow from it."""
 
 from fractions import Fraction
 
@@ -16,6 +16,12 @@ def qos_of(spec: Field) -> str:
     if not any(map(any, pairs)):
         return "BestEffort"
     return "Guaranteed" if all(0 < request == limit for request, limit in pairs) else "Burstable"
+
+
+def dedicated_cpus(container: Field, qos: str) -> int:
+    """How many CPUs kubelet's static policy gives a container to itself."""
+    limit = _quantity(container["resources"]["limits"]["cpu"]) if qos == "Guaranteed" else Fraction(0)
+    return int(limit) if limit.denominator == 1 else 0
 
 
 def _requests_and_limits(owner: Field) -> list[tuple[Fraction, Fraction]]:

@@ -1,0 +1,245 @@
+"""`cachelet.io/domains: pinned` on a simulated node. The cpusets are real files, which the tests rewrite."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cachelet.control.cpusets import read_cpuset
+from cachelet.pod import Container, ContainerKind
+from cachelet.resctrl.tree import read_tasks
+from cachelet.sim.profiles import load_profile
+from tests.support.node import Cgroups, SimulatedNode, pod
+from tests.support.oracles import l3_ways
+from tests.support.soak import scaled
+
+CONFIG = "exclusive: {max: 4ways}"
+FULL = 0xFFFF
+
+
+class CpusetFiles(Cgroups):
+    """A container's cpuset is in the folder that is named after its id."""
+
+    def __init__(self, root):
+        super().__init__()
+        self.root = str(root)
+
+    def find_container(self, folder, container):
+        paths = (Path(self.root, each) for each in container.ids)
+        return next((str(path) for path in paths if path.exists()), None)
+
+
+class PinningNode(SimulatedNode):
+    """The profile `amd` has 4 domains of 16 ways, and CPU n is in domain n."""
+
+    def __init__(self, root, config=CONFIG, profile="amd"):
+        super().__init__(profile, config, start=False)
+        self.cgroups = CpusetFiles(root)
+        self.start()
+
+    def pin(self, uid, cpus, container="app", shares=2):
+        folder = Path(self.cgroups.root, f"{uid}-{container}")
+        folder.mkdir(exist_ok=True)
+        (folder / "cpuset.cpus.effective").write_text(f"{cpus}\n")
+        (folder / "cpu.shares").write_text(f"{shares}\n")
+
+    def run_pinned(self, uid, ways, cpus, *others, domains="pinned", **more):
+        self.pin(uid, cpus)
+        containers = tuple(Container(name, (f"{uid}-{name}",), ContainerKind.APP) for name in ("app", *others))
+        asked = pod(uid, cache=f"{ways}ways", exclusive="true", domains=domains, **more)
+        self.run(replace(asked, containers=containers, started=True))
+
+    def l3(self, uid):
+        return list(self.tree()[self.group_of(uid)].schemata["L3"].values())
+
+    def alone_in(self, uid):
+        """The (domain, way) pairs that only this pod's group can fill."""
+        tree, own = self.tree(), self.group_of(uid)
+        others = [group for name, group in tree.items() if name != own and (not name or read_tasks(self.kernel, name))]
+        return l3_ways(tree[own]) - set().union(*map(l3_ways, others))
+
+    def domains_of(self, uid):
+        return {domain for domain, _ in self.alone_in(uid)}
+
+
+@pytest.fixture
+def node(tmp_path):
+    return PinningNode(tmp_path)
+
+
+def test_pods_on_different_domains_each_get_the_whole_maximum(node):
+    node.run_pinned("a", 4, "1")
+    node.run_pinned("b", 4, "2-3")
+    assert (node.l3("a"), node.l3("b")) == ([FULL, 0xF, 0xFFF0, 0xFFF0], [FULL, 0xFFF0, 0xF, 0xF])
+    assert [node.outcome(uid) for uid in "ab"] == ["Applied", "Applied"]
+    assert [domain.used for domain in node.status.node().exclusive_ways.domains.values()] == [0, 4, 4, 4]
+
+
+def test_a_cpuset_that_moves_without_an_event_gets_the_new_domain_before_it_loses_the_old(node):
+    node.run_pinned("a", 2, "0")
+    node.run_pinned("above", 2, "0")
+    seen = []
+    node.tap.after = lambda *_: seen.append((node.domains_of("a"), len(node.alone_in("above"))))
+    node.pin("a", "1")
+    node.wait(1.1)
+    assert all(domains and above == 2 for domains, above in seen)
+    assert (node.l3("a")[:2], node.l3("above")[:2]) == ([0xFFFC, 0x3], [0x3, 0xFFFC])
+
+
+def test_a_full_domain_is_named_and_taken_once_it_is_free(node):
+    node.run_pinned("a", 3, "0", priority=1)
+    node.run_pinned("b", 3, "1")
+    node.pin("a", "0-2")
+    node.wait(1.1)
+    assert (node.outcome("a"), node.domains_of("a"), node.domains_of("b")) == ("Degraded NoFreeWays", {0, 2}, {1})
+    assert "1 of this node's 4 are free on L3 domain 1" in node.message("a")
+    node.end("b")
+    assert (node.outcome("a"), node.domains_of("a")) == ("Applied", {0, 1, 2})
+
+
+def test_two_pods_swap_full_domains(node):
+    node.run_pinned("a", 4, "0")
+    node.run_pinned("b", 4, "1")
+    node.pin("a", "1")
+    node.pin("b", "0")
+    node.wait(1.1)
+    assert (node.domains_of("a"), node.domains_of("b")) == ({1}, {0})
+
+
+@pytest.mark.parametrize("sidecar_cpus", ["0-3", "0,2-3", ""])
+def test_a_sidecar_on_the_shared_cpus_does_not_widen_the_reservation(node, sidecar_cpus):
+    node.pin("a", sidecar_cpus, "proxy", shares=102)
+    node.run_pinned("a", 2, "1", "proxy")
+    node.pin("a", "1", shares=1024)
+    node.wait(1.1)
+    assert node.domains_of("a") == {1}
+
+
+def test_a_container_keeps_its_domain_while_it_restarts_even_if_the_agent_does_too(node, tmp_path):
+    node.pin("a", "0-3", "proxy")
+    node.run_pinned("a", 2, "1", "proxy")
+    node.tap.operations.clear()
+    shutil.rmtree(tmp_path / "a-app")
+    node.wait(1.1)
+    node.restart()
+    assert (node.tap.operations, node.outcome("a")) == ([], "Applied")
+
+
+def test_a_pod_takes_no_ways_until_a_container_starts(node):
+    node.run_pinned("first", 4, "0")
+    node.run(pod("a", cache="4ways", exclusive="true", domains="pinned"))
+    assert (node.outcome("a"), node.domains_of("a")) == ("Applied NotPinned", set())
+    node.run_pinned("a", 4, "3")
+    assert (node.outcome("a"), node.domains_of("a")) == ("Applied", {3})
+
+
+def test_an_unpinned_pod_reserves_everywhere_and_says_why(node):
+    node.run_pinned("a", 2, "0-3")
+    assert (node.outcome("a"), node.l3("a")) == ("Applied NotPinned", [0x3] * 4)
+
+
+def test_an_unpinned_init_container_on_a_full_node_does_not_get_the_app_refused(node):
+    node.run_pinned("first", 4, "0")
+    node.run_pinned("a", 4, "0-3")
+    assert (node.outcome("a"), node.report("a").objection) == ("Degraded NoFreeWays", "")
+    node.run_pinned("a", 4, "0")
+    assert "on L3 domain 0" in node.report("a").objection
+
+
+def test_without_a_topology_it_reserves_everywhere_and_says_why(tmp_path):
+    amd = load_profile("amd")
+    node = PinningNode(tmp_path, profile=replace(amd, l3=replace(amd.l3, cpus=())))
+    node.run_pinned("a", 2, "1")
+    assert (node.outcome("a"), node.l3("a")) == ("Applied NoTopology", [0x3] * 4)
+
+
+def test_nothing_is_polled_without_a_pinned_pod(node):
+    node.run_pinned("a", 2, "1")
+    node.run_pinned("b", 2, "1", domains="all")
+    node.end("a")
+    reads = []
+    node.tap.before_read = lambda *operation: reads.append(operation)
+    node.wait(10)
+    assert ("topology",) not in reads
+
+
+@pytest.mark.parametrize(
+    ("cpus", "weight", "dedicated"),
+    [("3", 39, True), ("3", 100, True), ("2-3", 79, True), ("2-3", 174, True), ("2-3", 100, False), ("3", 17, False)],
+)
+def test_both_conversions_of_shares_to_weight_are_known(tmp_path, cpus, weight, dedicated):
+    (tmp_path / "cpuset.cpus.effective").write_text(f"{cpus}\n")
+    (tmp_path / "cpu.weight").write_text(f"{weight}\n")
+    assert read_cpuset(str(tmp_path.parent), str(tmp_path)).dedicated is dedicated
+
+
+UIDS = st.sampled_from("abcd")
+CPUS = st.sampled_from(["0", "1", "1", "2", "0-1", "1-2", "0-3"])
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), UIDS, st.integers(1, 3), CPUS, st.sampled_from(["pinned", "pinned", "pinned", "all"])),
+    st.tuples(st.just("move"), st.dictionaries(UIDS, CPUS, min_size=1)),
+    st.tuples(st.just("end"), UIDS),
+)
+
+
+@settings(max_examples=scaled(25, 1500))
+@given(
+    st.sampled_from(["amd", "amd:cdp"]), st.sampled_from(["5ways", "0-30%"]), st.lists(EVENTS, min_size=8, max_size=16)
+)
+def test_after_any_write_nobody_is_in_anothers_ways_and_a_restart_writes_nothing(machine, ceiling, events):
+    rule = {"match": ["a", "b"], "exclusive": True, "ceiling": {"cache": ceiling}}
+    config = json.dumps({"exclusive": {"max": "6ways"}, "namespaces": [rule]})
+    with tempfile.TemporaryDirectory() as root:
+        node = PinningNode(root, config, machine)
+        node.run(pod("size", cache="2ways"), pod("bounded", namespace="a"))
+        cpus, owned = {}, {}
+
+        def ways_by_domain(uid):
+            domains = [domain for domain, _ in node.alone_in(uid)]
+            return {domain: domains.count(domain) for domain in domains}
+
+        def after_each_write(*_):
+            for uid, had in owned.items():  # These pods neither move nor change.
+                has = ways_by_domain(uid)
+                assert all(has.get(domain, 0) >= ways for domain, ways in had.items()), node.tap.operations[-5:]
+
+        node.tap.after = after_each_write
+        for name, subject, *arguments in events:
+            for uid in subject:
+                owned.pop(uid, None)
+            if name == "run":
+                ways, listed, domains = arguments
+                node.run_pinned(subject, ways, listed, domains=domains, namespace=subject)
+                cpus[subject] = listed
+            elif name == "move":
+                for uid in subject.keys() & node.pods.keys():
+                    node.pin(uid, subject[uid])
+                    cpus[uid] = subject[uid]
+                node.wait(1.1)
+            elif subject in node.pods:
+                node.end(subject)
+            for uid in node.pods.keys() & cpus.keys():
+                asked = node.pods[uid].annotations
+                assert node.outcome(uid) in ("Applied", "Applied NotPinned", "Degraded NoFreeWays"), node.message(uid)
+                if node.outcome(uid).startswith("Applied"):
+                    listed = cpus[uid] if asked["cachelet.io/domains"] == "pinned" else "0-3"
+                    wanted = range(int(listed[0]), int(listed[-1]) + 1)
+                    owned[uid] = dict.fromkeys(wanted, int(asked["cachelet.io/cache"][0]))
+                    assert ways_by_domain(uid) == owned[uid]
+            node.tap.operations.clear()
+            node.restart()
+            assert node.tap.operations == []
+
+
+def test_a_container_with_its_own_exclusive_ways_follows_its_own_cpuset(node):
+    node.pin("a", "2")
+    node.pin("a", "0", "proxy")
+    keys = {"cachelet.io/cache.app": "2ways", "cachelet.io/exclusive.app": "true"}
+    containers = tuple(Container(name, (f"a-{name}",), ContainerKind.APP) for name in ("app", "proxy"))
+    node.run(replace(pod("a", annotations=keys, domains="pinned"), containers=containers, started=True))
+    assert list(node.tree()[""].schemata["L3"].values()) == [FULL, FULL, 0xFFFC, FULL]
