@@ -147,10 +147,10 @@ class Cluster:
         self.start("kube-apiserver")
         wait_for("the API server", lambda: self.kubectl("get", "--raw", "/readyz", check=False) == "ok", 120)
 
-    def start_kubelet(self) -> None:
-        """Join this machine as NODE. A `Containerd` must be running."""
+    def start_kubelet(self, **config: object) -> None:
+        """Join this machine as NODE. A `Containerd` must be running. Arguments are keys of kubelet's config."""
         STATIC_PODS.mkdir()
-        (HOME / "kubelet.json").write_text(json.dumps(_KUBELET))
+        (HOME / "kubelet.json").write_text(json.dumps(_KUBELET | config))
         for name, value in _SYSCTLS.items():
             private = HOME / name.replace("/", "_")
             private.write_text(f"{value}\n")

@@ -152,7 +152,12 @@ class Containerd:
         return Pod(name, namespace, uid, sandbox, config)
 
     def run_container(
-        self, pod: Pod, command: Sequence[str] = ("sleep", "3600"), name: str = "main", mounts: Mapping[str, Path] = {}
+        self,
+        pod: Pod,
+        command: Sequence[str] = ("sleep", "3600"),
+        name: str = "main",
+        mounts: Mapping[str, Path] = {},
+        resources: Mapping[str, object] | None = None,
     ) -> str:
         config = {
             "metadata": {"name": name},
@@ -160,7 +165,7 @@ class Containerd:
             "command": command,
             "mounts": [{"container_path": path, "host_path": str(source)} for path, source in mounts.items()],
             "log_path": f"{name}.log",
-            "linux": {"security_context": pod.config["linux"]["security_context"]},
+            "linux": {"security_context": pod.config["linux"]["security_context"], "resources": resources},
         }
         created = self.cri.call("CreateContainer", pod_sandbox_id=pod.sandbox, config=config, sandbox_config=pod.config)
         self.cri.call("StartContainer", container_id=created.container_id)

@@ -7,6 +7,8 @@ _IF_RESERVED = "If the message names a reservation that is meant for this pod, s
 
 REMEDIES: dict[str, str] = {
     Reason.SCALED: "",
+    Reason.NOT_PINNED: "To be pinned, it must be Guaranteed, with whole CPUs, under kubelet's static CPU policy.",
+    Reason.NO_TOPOLOGY: "Check that the L3 caches in /sys/devices/system/cpu have the ids that the schemata have.",
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
     Reason.OUTSIDE_CLASS: "Ask for a position inside the class's ways, or set `sizes: WithinClass` in the config.",
     Reason.LEAVES_SHARED_LIMIT: "Remove the annotation, and use `kubectl cachelet throttle` or a tighter class.",
