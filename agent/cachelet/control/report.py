@@ -132,7 +132,8 @@ def _objection(state: PodState) -> str:
         return ""
     if any(note.reason is Reason.NOT_PINNED for note in outcome.notes):
         # The container that is being created may be the pinned one, and its domain may have room.
-        outcome = APPLIED.noting(note for note in outcome.notes if note.reason is not Reason.NO_FREE_WAYS)
+        shortages = (Reason.NO_FREE_WAYS, Reason.POOL_IN_USE)
+        outcome = APPLIED.noting(note for note in outcome.notes if note.reason not in shortages)
     if (request.annotated or workload.notes) and outcome.state in (State.DEGRADED, State.REJECTED):
         outcome = whole_outcome(UNMANAGED, [(workload, outcome)]) if workload.containers else outcome
         return f"{outcome.reason}: {outcome.message}"

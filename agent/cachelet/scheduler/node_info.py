@@ -150,7 +150,7 @@ class NodeInfo:
         request, published = placement.request, self.state.layout.placements.get(workload_id)
         if not request or not request.pinned or request.exclusive_domains or (published and published.waiting):
             return False
-        return any(note.reason is Reason.NO_FREE_WAYS for note in placement.outcome.notes)
+        return any(note.reason in (Reason.NO_FREE_WAYS, Reason.POOL_IN_USE) for note in placement.outcome.notes)
 
     def _describe_capacity(self) -> _Capacity | None:
         layout, tree = self.layout, self.state.tree
