@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from cachelet.kube.api import Api
 from tests.lab.placement import NO_SWEEP, koordinator
 from tests.lab.simulated import wait_for_masks
 from tests.network.links import ifbs, limits, shaping, show
@@ -114,4 +115,37 @@ def test_without_nri_a_force_deleted_pod_that_ignores_sigterm_keeps_its_limits(c
         wait_for_masks({later: 0xF})
         wait_until_equal(ifbs, [])
         cluster.kubectl("delete", "pod", "later")
+        wait_for_masks({})
+
+
+def test_with_the_api_server_alone_each_kind_of_container_gets_its_own_group(cluster, tmp_path):
+    def masks():
+        status = cluster.get("pod", "parts")["status"]
+        found = {}
+        for each in (c for key in status if key.lower().endswith("containerstatuses") for c in status[key]):
+            tids = kernel.threads(f"{pod.cgroup_parent}/{each.get('containerID', 'none').rpartition('/')[2]}")
+            for group in (name for name in kernel.control_groups() if tids & kernel.tasks(name)):
+                found[each["name"]] = (kernel.schemata(group) or {"L3": [0]})["L3"][0]
+        return found
+
+    ways = {"": 4, ".init": 5, ".envoy": 1, ".debug": 2}
+    manifest = pod_manifest("parts", {f"cachelet.io/cache{name}": f"{count}ways" for name, count in ways.items()})
+    main = manifest["spec"]["containers"][0]
+    init, sidecar = {"name": "init", "command": ["true"]}, {"name": "envoy", "restartPolicy": "Always"}
+    manifest["spec"]["initContainers"] = [main | init, main | sidecar]
+    with Agent(tmp_path, *NO_SWEEP, *WITH_API):
+        cluster.apply(manifest)
+        pod = running(cluster, "parts")
+        wait_until_equal(masks, {"main": 0xF, "envoy": 0x1})
+        wait_until_equal(lambda: cluster.verdict("parts"), "False UnknownContainer")
+
+        patch = {"spec": {"ephemeralContainers": [main | {"name": "debug"}]}}
+        ephemeral = "/api/v1/namespaces/default/pods/parts/ephemeralcontainers"
+        Api(KUBECONFIG).patch(ephemeral, patch)
+        cluster.kubectl("annotate", "pod", "parts", "--overwrite", "cachelet.io/cache.envoy=3ways")
+        wait_until_equal(masks, {"main": 0xF, "envoy": 0x7, "debug": 0x3})
+        wait_until_equal(lambda: cluster.verdict("parts"), "True Applied")
+        wait_until_equal(lambda: len(kernel.control_groups()), 3)  # The init container's is gone.
+
+        cluster.kubectl("delete", "pod", "parts")
         wait_for_masks({})
