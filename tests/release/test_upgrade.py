@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from cachelet.pod import Pod
+from cachelet.runtime.client import AgentClient
 from tests.release.comparison import assert_compatible
 from tests.release.kernel_state import resctrl_state, resctrl_writes
 from tests.release.local_node import PODS, PROFILE, LocalNode, has_placed, uid_of
@@ -106,3 +108,25 @@ def test_upgrade_and_roll_back_on_the_real_kernel(release, folder):
             assert_handovers_write_nothing(node, release, CURRENT, release, sweep_interval=1)
     finally:
         kernel.reset()
+
+
+def test_the_release_returns_a_container_with_groups_of_its_own_to_its_pod(release, simulated):
+    pod, uid = "default/parts", uid_of("default/parts")
+    keys = {"cachelet.io/class": "gold", "cachelet.io/cache.main": "1ways", "cachelet.io/exclusive.main": "true"}
+
+    def monitors():
+        state = resctrl_state(simulated.resctrl)
+        return {group: each["tasks"] for group, each in state.items() if "mon_groups" in group and each["tasks"]}
+
+    with simulated.agent(CURRENT):
+        simulated.start_pod(pod, keys)
+        with AgentClient(simulated.socket) as proxy:  # The release's messages have no container id.
+            proxy.start_container(Pod(uid, "default", "parts", annotations=keys), "main", "main")
+        pids = [simulated.processes[pod].pid]
+        part = f"cachelet-exclusive-{uid}@main/mon_groups/cachelet-{uid}@main"
+        wait_until_equal(monitors, {part: pids})
+    with simulated.agent(release, sweep_interval=0.2):
+        simulated.report_pod(pod, keys)
+        wait_until_equal(monitors, {f"cachelet-class-gold/mon_groups/cachelet-{uid}": pids})
+    simulated.cleanup(release)
+    assert not any("cachelet" in group for group in resctrl_state(simulated.resctrl))

@@ -11,7 +11,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from cachelet.errors import InputError, OperationError
-from cachelet.pod import Source
+from cachelet.pod import Container, Source
 from cachelet.runtime import socket_file
 from cachelet.runtime.client import AgentClient, Refused
 from cachelet.runtime.proxy import MAX_WAITING, ProxyHooks
@@ -99,16 +99,17 @@ def release():
 @pytest.mark.parametrize("uid", [UID, "0123456789abcdef0123456789abcdef"], ids=["uuid", "static pod"])
 def test_a_pods_whole_life(daemon, recorder, uid):
     pod = replace(WEB, uid=uid)
+    main = replace(pod, containers=(Container("main", ("id",)),))
     for hook, request, events in [
         ("PreRunPodSandbox", sandbox(pod), [("running", pod, [])]),
-        ("PreCreateContainer", container(pod), [("creating", pod)]),
-        ("PreStartContainer", container(pod), [("running", pod, [])]),
-        ("PostStartContainer", container(pod), [("starting", pod, [])]),
+        ("PreCreateContainer", container(pod), [("creating", main)]),
+        ("PreStartContainer", container(pod), [("running", main, [])]),
+        ("PostStartContainer", container(pod), [("starting", main, [])]),
         ("PreUpdateContainerResources", container(pod), []),
         ("PostStopContainer", container(pod), []),
-        ("PreCreateContainer", container(pod, restarts=1), [("creating", replace(pod, started=True))]),
+        ("PreCreateContainer", container(pod, restarts=1), [("creating", replace(main, started=True))]),
         ("PostStopPodSandbox", sandbox(pod), [("stopped", uid)]),
-        ("PostStartContainer", container(pod), [("starting", pod, []), ("stopped", uid)]),
+        ("PostStartContainer", container(pod), [("starting", main, []), ("stopped", uid)]),
         ("PostStopContainer", container(pod), []),
         ("PreUpdateContainerResources", container(pod), []),
     ]:
@@ -253,7 +254,9 @@ def test_the_client_makes_the_proxys_calls_for_a_pods_life(daemon, recorder):
             client.start_container(WEB)
             client.stop_sandbox(WEB)
             running = ("running", WEB, [])
-            assert recorder.take() == [running, ("creating", WEB), running, ("starting", WEB, []), ("stopped", UID)]
+            main = replace(WEB, containers=(Container("main"),))
+            started = [("creating", main), ("running", main, []), ("starting", main, [])]
+            assert recorder.take() == [running, *started, ("stopped", UID)]
 
 
 @pytest.mark.parametrize(

@@ -58,5 +58,8 @@ def test_a_pod_under_kubelet_ends_at_its_stop_and_stays_ended(recorder):
     assert list(seen) == ["Synchronize", "RunPodSandbox", "CreateContainer", "StartContainer", "StopPodSandbox"]
     _, pod, pids = seen["StartContainer"]
     assert pids == [306]
+    [container] = pod.containers
+    assert container.name
+    assert [len(each) for each in container.ids] == [64]
     assert pod.cgroup_parent == f"/kubepods/burstable/pod{pod.uid}"
     assert pod.network_namespace == "/var/run/netns/cni-574eaf61-56e6-3816-9962-419a6b72acdb"

@@ -72,9 +72,10 @@ class AgentClient:
         """Raises Refused. If `pod.started`, the container is a restart."""
         self._call(_HOOKS, "PreCreateContainerHook", _container_request(pod, name))
 
-    def start_container(self, pod: Pod, name: str = "main") -> None:
-        """The container's processes should be in the pod's cgroup already."""
+    def start_container(self, pod: Pod, name: str = "main", runtime_id: str = "") -> None:
+        """The container's processes should be in the pod's cgroup already, in a folder named after `runtime_id`."""
         request = _container_request(pod, name)
+        request.container_meta.id = runtime_id
         self._call(_HOOKS, "PreStartContainerHook", request)
         self._call(_HOOKS, "PostStartContainerHook", request)
 

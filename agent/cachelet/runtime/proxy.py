@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from cachelet.pod import Pod
+from cachelet.pod import Pod, reported_container
 from cachelet.runtime.generated.hooks_pb2 import ContainerResourceHookRequest, PodSandboxHookRequest
 from cachelet.runtime.reporter import Reporter
 from cachelet.service.recent import Recent
@@ -84,6 +84,7 @@ class ProxyHooks:
             annotations=dict(request.pod_annotations),
             cgroup_parent=request.pod_cgroup_parent,
             started=request.container_meta.attempt > 0,
+            containers=reported_container(request.container_meta.name, request.container_meta.id),
         )
 
     def _wait_for(self, event: Callable[[Pod], str | None], pod: Pod) -> str | None:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&cachelet/runtime/generated/hooks.proto\x12\x10runtime.v1alpha1\"S\n\x12PodSandboxMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\"2\n\x11\x43ontainerMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\"\xdd\x02\n\x15PodSandboxHookRequest\x12\x36\n\x08pod_meta\x18\x01 \x01(\x0b\x32$.runtime.v1alpha1.PodSandboxMetadata\x12\x43\n\x06labels\x18\x03 \x03(\x0b\x32\x33.runtime.v1alpha1.PodSandboxHookRequest.LabelsEntry\x12M\n\x0b\x61nnotations\x18\x04 \x03(\x0b\x32\x38.runtime.v1alpha1.PodSandboxHookRequest.AnnotationsEntry\x12\x15\n\rcgroup_parent\x18\x05 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc7\x03\n\x1c\x43ontainerResourceHookRequest\x12\x36\n\x08pod_meta\x18\x01 \x01(\x0b\x32$.runtime.v1alpha1.PodSandboxMetadata\x12;\n\x0e\x63ontainer_meta\x18\x02 \x01(\x0b\x32#.runtime.v1alpha1.ContainerMetadata\x12[\n\x0fpod_annotations\x18\x06 \x03(\x0b\x32\x42.runtime.v1alpha1.ContainerResourceHookRequest.PodAnnotationsEntry\x12Q\n\npod_labels\x18\x07 \x03(\x0b\x32=.runtime.v1alpha1.ContainerResourceHookRequest.PodLabelsEntry\x12\x19\n\x11pod_cgroup_parent\x18\x08 \x01(\t\x1a\x35\n\x13PodAnnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0ePodLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\x16PodSandboxHookResponse\x12\x15\n\rcgroup_parent\x18\x03 \x01(\t\":\n\x1d\x43ontainerResourceHookResponse\x12\x19\n\x11pod_cgroup_parent\x18\x03 \x01(\t2\xdb\x06\n\x12RuntimeHookService\x12i\n\x14PreRunPodSandboxHook\x12\'.runtime.v1alpha1.PodSandboxHookRequest\x1a(.runtime.v1alpha1.PodSandboxHookResponse\x12k\n\x16PostStopPodSandboxHook\x12\'.runtime.v1alpha1.PodSandboxHookRequest\x1a(.runtime.v1alpha1.PodSandboxHookResponse\x12y\n\x16PreCreateContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12x\n\x15PreStartContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12y\n\x16PostStartContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12x\n\x15PostStopContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12\x82\x01\n\x1fPreUpdateContainerResourcesHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&cachelet/runtime/generated/hooks.proto\x12\x10runtime.v1alpha1\"S\n\x12PodSandboxMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\">\n\x11\x43ontainerMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\n\n\x02id\x18\x03 \x01(\t\"\xdd\x02\n\x15PodSandboxHookRequest\x12\x36\n\x08pod_meta\x18\x01 \x01(\x0b\x32$.runtime.v1alpha1.PodSandboxMetadata\x12\x43\n\x06labels\x18\x03 \x03(\x0b\x32\x33.runtime.v1alpha1.PodSandboxHookRequest.LabelsEntry\x12M\n\x0b\x61nnotations\x18\x04 \x03(\x0b\x32\x38.runtime.v1alpha1.PodSandboxHookRequest.AnnotationsEntry\x12\x15\n\rcgroup_parent\x18\x05 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc7\x03\n\x1c\x43ontainerResourceHookRequest\x12\x36\n\x08pod_meta\x18\x01 \x01(\x0b\x32$.runtime.v1alpha1.PodSandboxMetadata\x12;\n\x0e\x63ontainer_meta\x18\x02 \x01(\x0b\x32#.runtime.v1alpha1.ContainerMetadata\x12[\n\x0fpod_annotations\x18\x06 \x03(\x0b\x32\x42.runtime.v1alpha1.ContainerResourceHookRequest.PodAnnotationsEntry\x12Q\n\npod_labels\x18\x07 \x03(\x0b\x32=.runtime.v1alpha1.ContainerResourceHookRequest.PodLabelsEntry\x12\x19\n\x11pod_cgroup_parent\x18\x08 \x01(\t\x1a\x35\n\x13PodAnnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0ePodLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\x16PodSandboxHookResponse\x12\x15\n\rcgroup_parent\x18\x03 \x01(\t\":\n\x1d\x43ontainerResourceHookResponse\x12\x19\n\x11pod_cgroup_parent\x18\x03 \x01(\t2\xdb\x06\n\x12RuntimeHookService\x12i\n\x14PreRunPodSandboxHook\x12\'.runtime.v1alpha1.PodSandboxHookRequest\x1a(.runtime.v1alpha1.PodSandboxHookResponse\x12k\n\x16PostStopPodSandboxHook\x12\'.runtime.v1alpha1.PodSandboxHookRequest\x1a(.runtime.v1alpha1.PodSandboxHookResponse\x12y\n\x16PreCreateContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12x\n\x15PreStartContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12y\n\x16PostStartContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12x\n\x15PostStopContainerHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponse\x12\x82\x01\n\x1fPreUpdateContainerResourcesHook\x12..runtime.v1alpha1.ContainerResourceHookRequest\x1a/.runtime.v1alpha1.ContainerResourceHookResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,23 +42,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PODSANDBOXMETADATA']._serialized_start=60
   _globals['_PODSANDBOXMETADATA']._serialized_end=143
   _globals['_CONTAINERMETADATA']._serialized_start=145
-  _globals['_CONTAINERMETADATA']._serialized_end=195
-  _globals['_PODSANDBOXHOOKREQUEST']._serialized_start=198
-  _globals['_PODSANDBOXHOOKREQUEST']._serialized_end=547
-  _globals['_PODSANDBOXHOOKREQUEST_LABELSENTRY']._serialized_start=450
-  _globals['_PODSANDBOXHOOKREQUEST_LABELSENTRY']._serialized_end=495
-  _globals['_PODSANDBOXHOOKREQUEST_ANNOTATIONSENTRY']._serialized_start=497
-  _globals['_PODSANDBOXHOOKREQUEST_ANNOTATIONSENTRY']._serialized_end=547
-  _globals['_CONTAINERRESOURCEHOOKREQUEST']._serialized_start=550
-  _globals['_CONTAINERRESOURCEHOOKREQUEST']._serialized_end=1005
-  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODANNOTATIONSENTRY']._serialized_start=902
-  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODANNOTATIONSENTRY']._serialized_end=955
-  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODLABELSENTRY']._serialized_start=957
-  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODLABELSENTRY']._serialized_end=1005
-  _globals['_PODSANDBOXHOOKRESPONSE']._serialized_start=1007
-  _globals['_PODSANDBOXHOOKRESPONSE']._serialized_end=1054
-  _globals['_CONTAINERRESOURCEHOOKRESPONSE']._serialized_start=1056
-  _globals['_CONTAINERRESOURCEHOOKRESPONSE']._serialized_end=1114
-  _globals['_RUNTIMEHOOKSERVICE']._serialized_start=1117
-  _globals['_RUNTIMEHOOKSERVICE']._serialized_end=1976
+  _globals['_CONTAINERMETADATA']._serialized_end=207
+  _globals['_PODSANDBOXHOOKREQUEST']._serialized_start=210
+  _globals['_PODSANDBOXHOOKREQUEST']._serialized_end=559
+  _globals['_PODSANDBOXHOOKREQUEST_LABELSENTRY']._serialized_start=462
+  _globals['_PODSANDBOXHOOKREQUEST_LABELSENTRY']._serialized_end=507
+  _globals['_PODSANDBOXHOOKREQUEST_ANNOTATIONSENTRY']._serialized_start=509
+  _globals['_PODSANDBOXHOOKREQUEST_ANNOTATIONSENTRY']._serialized_end=559
+  _globals['_CONTAINERRESOURCEHOOKREQUEST']._serialized_start=562
+  _globals['_CONTAINERRESOURCEHOOKREQUEST']._serialized_end=1017
+  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODANNOTATIONSENTRY']._serialized_start=914
+  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODANNOTATIONSENTRY']._serialized_end=967
+  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODLABELSENTRY']._serialized_start=969
+  _globals['_CONTAINERRESOURCEHOOKREQUEST_PODLABELSENTRY']._serialized_end=1017
+  _globals['_PODSANDBOXHOOKRESPONSE']._serialized_start=1019
+  _globals['_PODSANDBOXHOOKRESPONSE']._serialized_end=1066
+  _globals['_CONTAINERRESOURCEHOOKRESPONSE']._serialized_start=1068
+  _globals['_CONTAINERRESOURCEHOOKRESPONSE']._serialized_end=1126
+  _globals['_RUNTIMEHOOKSERVICE']._serialized_start=1129
+  _globals['_RUNTIMEHOOKSERVICE']._serialized_end=1988
 # @@protoc_insertion_point(module_scope)

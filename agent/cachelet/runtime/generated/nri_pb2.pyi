@@ -403,22 +403,28 @@ Global___LinuxNamespace: _TypeAlias = LinuxNamespace  # noqa: Y015
 class Container(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    ID_FIELD_NUMBER: _builtins.int
     POD_SANDBOX_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     PID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     pod_sandbox_id: _builtins.str
+    name: _builtins.str
     state: Global___ContainerState.ValueType
     pid: _builtins.int
     def __init__(
         self,
         *,
+        id: _builtins.str = ...,
         pod_sandbox_id: _builtins.str = ...,
+        name: _builtins.str = ...,
         state: Global___ContainerState.ValueType = ...,
         pid: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pid", b"pid", "pod_sandbox_id", b"pod_sandbox_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "pid", b"pid", "pod_sandbox_id", b"pod_sandbox_id", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from cachelet.pod import FIRST_SEEN, Pod
+from cachelet.pod import FIRST_SEEN, Container, Pod, reported_container
 from cachelet.policy import limits
 from cachelet.runtime.generated import nri_pb2 as nri
 from cachelet.runtime.nri import mux, ttrpc
@@ -65,6 +65,7 @@ class _PodList:
 
     sandboxes: list[_ListedSandbox] = field(default_factory=list)
     with_running_containers: set[str] = field(default_factory=set)
+    containers: dict[str, list[Container]] = field(default_factory=dict)  # those that have not stopped, by sandbox
     chunks: int = 0
     size: int = 0
 
@@ -158,6 +159,9 @@ class Session:
             for container in chunk.containers
             if container.state in (nri.CONTAINER_RUNNING, nri.CONTAINER_PAUSED)
         )
+        for container in chunk.containers:
+            if container.state != nri.CONTAINER_STOPPED:
+                self._pod_list.containers.setdefault(container.pod_sandbox_id, []).extend(_container(container))
         if not chunk.more:
             pod_list, self._pod_list = self._pod_list, _PodList()
             self._on_synchronized(self._runtime, self._report(pod_list))
@@ -171,7 +175,10 @@ class Session:
         self._sandboxes.reset((sandbox.uid, sandbox.id) for sandbox in live)
         # Of a pod's several sandboxes, one that has running containers is put last, so that it is the one reported.
         live.sort(key=lambda sandbox: sandbox.id in running)
-        pods = {sandbox.uid: replace(sandbox.pod, started=sandbox.id in running) for sandbox in live}
+        pods = {
+            s.uid: replace(s.pod, started=s.id in running, containers=tuple(pod_list.containers.get(s.id, ())))
+            for s in live
+        }
         idle = {sandbox.uid: sandbox.pod for sandbox in listed if sandbox.uid not in pods}
         self._reporter.synchronize(list(pods.values()), list(idle.values()))
         return [Sandbox(sandbox.uid, sandbox.id, sandbox.pid) for sandbox in live]
@@ -194,10 +201,10 @@ class Session:
             return None
         if event == nri.START_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                self._reporter.container_starting(_pod(sandbox), message.container.pid)
+                self._reporter.container_starting(_pod(sandbox, _container(message.container)), message.container.pid)
         elif event == nri.CREATE_CONTAINER:
             if self._sandboxes.use(uid, sandbox.id):
-                return self._reporter.container_creating(_pod(sandbox))
+                return self._reporter.container_creating(_pod(sandbox, _container(message.container)))
         elif event == nri.RUN_POD_SANDBOX:
             self._sandboxes.run(uid, sandbox.id)
             self._reporter.pod_running(_pod(sandbox), sandbox.pid)
@@ -210,7 +217,11 @@ def _framed(response: Response) -> bytes:
     return mux.encode(Connection.PLUGIN, ttrpc.encode(response))
 
 
-def _pod(sandbox: nri.PodSandbox) -> Pod:
+def _container(container: nri.Container) -> tuple[Container, ...]:
+    return reported_container(container.name, container.id)
+
+
+def _pod(sandbox: nri.PodSandbox, containers: tuple[Container, ...] = ()) -> Pod:
     linux = sandbox.linux
     # The maps are copied, since a view of one would keep the whole message alive.
     return Pod(
@@ -221,4 +232,5 @@ def _pod(sandbox: nri.PodSandbox) -> Pod:
         annotations=dict(sandbox.annotations),
         cgroup_parent=linux.cgroup_parent,
         network_namespace=next((entry.path for entry in linux.namespaces if entry.type == "network"), ""),
+        containers=containers,
     )
