@@ -52,7 +52,7 @@ def measure(scale: float) -> Iterator[Row]:
     with Cluster() as cluster, Containerd() as containerd, simulated.mounted("skx"), ExitStack() as stack:
         tenant.prepare(cluster)
         api, count = Api(KUBECONFIG), max(3, int(40 * scale))
-        pods = tenant.create_pods(api, "edited", 70)
+        pods = [tenant.create_pods(api, f"edited-{n}", 1, tenant.costliest_valid(n))[0] for n in range(70)]
         agent = _start_agent(stack)
         quiet, _ = _start_neighbours(agent, containerd, count)
         for name, annotations in _FLOODS.items():

@@ -12,6 +12,7 @@ from cachelet.network.request import request_of
 from cachelet.pod import Pod, Source
 from cachelet.policy.config import parse_text
 from cachelet.policy.node import Policy
+from cachelet.policy.request import Setting
 from cachelet.resctrl.hardware import discover
 from cachelet.scheduler.records import read_pod_record
 from cachelet.sim.spec import simulate
@@ -170,3 +171,14 @@ def test_pods_that_pass_the_filter_and_are_never_bound_do_not_fill_the_scheduler
         scheduler.filter(manifest(f"web-{number}", annotations={"example.com/large": f"{number:0250000}"}))
 
     assert retained_mib(ask, 150) < 20
+
+
+def test_requests_that_are_spelled_differently_are_compared_in_full_only_once(monkeypatch):
+    def resolved(text):
+        return policy.resolve(Pod("web", "default", "web", annotations={KOORDINATOR: text}))
+
+    policy, text = new_policy(), per_cache("{cacheID: 1, range: [0, 50]}")
+    one, same, other = resolved(text), resolved(f"{text} # a comment"), resolved(text.replace("50", "60"))
+    assert one == same != other
+    monkeypatch.setattr(Setting, "__eq__", lambda *_: pytest.fail("the settings were compared again"))
+    assert one == same != other

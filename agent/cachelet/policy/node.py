@@ -1,7 +1,8 @@
 """One config on one machine: the groups that always exist there, and what each pod's request comes to."""
 
 import hashlib
-from dataclasses import dataclass, replace
+import itertools
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from cachelet.outcome import Note, Reason
@@ -20,6 +21,8 @@ from cachelet.resctrl.names import Kind, kind_of
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT
 
+_serials = itertools.count()
+
 
 @dataclass(frozen=True)
 class Ceiling:
@@ -31,7 +34,7 @@ class Ceiling:
     unenforced: tuple[Note, ...]  # The parts of it that this machine cannot enforce.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ResolvedRequest:
     """What a workload gets if the node has room. If `rejection` is set, the rest is as without annotations."""
 
@@ -60,8 +63,25 @@ class ResolvedRequest:
         return kind_of(group) is not Kind.CLASS or self.rule.allows(group.removeprefix(Kind.CLASS.named("")))
 
     @cached_property
+    def _values(self) -> tuple[object, ...]:
+        return tuple(getattr(self, each.name) for each in fields(self))
+
+    @cached_property
     def _hash(self) -> int:
-        return hash((self.settings, self.rule, self.class_name, self.notes, self.rejection))
+        return hash(self._values)
+
+    @cached_property
+    def _serial(self) -> int:
+        """Requests that were once found equal have the same one."""
+        return next(_serials)
+
+    def __eq__(self, other: object) -> bool:
+        """Remembered, or many pods that spell one large request differently would slow down every plan."""
+        if not isinstance(other, ResolvedRequest):
+            return False
+        if self._serial != other._serial and self._hash == other._hash and self._values == other._values:
+            vars(self)["_serial"] = vars(other)["_serial"] = min(self._serial, other._serial)
+        return self._serial == other._serial
 
     def __hash__(self) -> int:
         """Remembered, because every plan looks up the request of every workload."""
