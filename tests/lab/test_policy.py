@@ -83,6 +83,17 @@ def test_exclusive_ways_are_granted_repacked_and_returned(containerd, tmp_path):
         wait_until_equal(kernel.groups, {"cachelet-class-small"})
 
 
+def test_a_pod_without_a_slot_waits_in_a_tighter_group_also_after_a_restart(containerd, tmp_path):
+    config = f"classes: {{{', '.join(f'c{n}: {{bandwidth: {n}0%}}' for n in (1, 2, 5, 6, 7, 8, 9))}}}"  # all 7 slots
+    with Agent(tmp_path, *NO_SWEEP, *NO_EXECS, config=config, nri_socket=NRI_SOCKET) as agent:
+        pod = containerd.run_pod("waiting", {"cachelet.io/bandwidth": "40%"})
+        assert confined(pod, skx(0x7FF, 20)) == "cachelet-class-c2"
+        agent.kill()
+        agent.start()
+        wait_until_equal(lambda: [each["reason"] for each in agent.status()["pods"].values()], ["NoFreeSlot"])
+        assert confined(pod, skx(0x7FF, 20)) == "cachelet-class-c2"
+
+
 def test_running_pods_follow_a_reload(containerd, tmp_path):
     classes = "classes: {gold: {cache: 30-100%%}, batch: {cache: %s}}\n"
     config = classes % "0-30%" + "qos: {LS: gold}"

@@ -29,8 +29,24 @@ def _pods(draw):
 
 
 RUN = st.tuples(st.just("run"), _pods())
-EVENTS = st.one_of(RUN, RUN, RUN, st.tuples(st.just("end"), UIDS), st.tuples(st.just("restart")))
+EVENTS = st.one_of(RUN, st.tuples(st.just("end"), UIDS), st.tuples(st.just("restart")))
 HISTORIES = st.tuples(MACHINES, st.integers(2, 4), ASKS, st.lists(EVENTS, min_size=8, max_size=16))
+
+
+@st.composite
+def _crowded_histories(draw):
+    """Every pod starts with a limit of its own, so that most must wait. Then they are edited, and some end."""
+    percent = st.integers(1, 9).map(lambda tens: f"{tens}0%")
+    asks = st.fixed_dictionaries({"bandwidth": percent}) | st.fixed_dictionaries({"cache": percent})
+
+    def run(uid):
+        return "run", pod(uid, "ci" if uid in "ab" else "default", priority=ord(uid) % 3, **draw(asks))
+
+    start = [run(uid) for uid in draw(st.permutations("abcdefg"))]
+    edits = [run(uid) for uid in draw(st.lists(UIDS, min_size=4, max_size=6))]
+    member = [("run", pod("member", class_="slow"))] * draw(st.booleans())
+    slow = draw(st.sampled_from([{"bandwidth": "10%"}, {"cache": "20%"}, {"cache": "10%", "bandwidth": "20%"}]))
+    return draw(MACHINES), 3, slow, [*start, *member, *edits, *draw(st.lists(EVENTS, min_size=4, max_size=8))]
 
 
 def config_with(slow, **more):
@@ -75,7 +91,7 @@ def costs_nothing(node, uid, group):
 
 
 @EXAMPLES
-@given(HISTORIES)
+@given(_crowded_histories())
 def test_a_waiting_pod_has_no_more_than_it_asked_for_if_any_group_can_take_it_at_no_cost(history):
     for node in states(history):
         for uid in waiting(node):
@@ -87,13 +103,26 @@ def test_a_waiting_pod_has_no_more_than_it_asked_for_if_any_group_can_take_it_at
 
 
 @EXAMPLES
-@given(HISTORIES)
+@given(_crowded_histories())
 def test_waiting_pods_keep_no_group_alive_and_a_restart_moves_none(history):
     for node in states(history):
         assert all(members(node, group) for group in node.groups() if group != "cachelet-class-slow")
         before = node.tree
         node.restart()
         assert node.tree == before
+
+
+@EXAMPLES
+@given(_crowded_histories())
+def test_a_waiting_pod_is_not_moved_while_its_group_can_keep_it(history):
+    before = {}
+    for node in states(history):
+        for uid in waiting(node):
+            group, asks = before.get(node.pods[uid].created), asks_of(node.pods[uid])
+            if group in node.groups() and "exclusive" not in asks:
+                can_stay = costs_nothing(node, uid, group) and not exceeds(node, group, asks)
+                assert node.group_of(uid) == group or not can_stay
+        before = {node.pods[uid].created: node.group_of(uid) for uid in waiting(node)}
 
 
 @EXAMPLES

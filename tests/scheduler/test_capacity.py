@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachelet.kube.pods import to_pod
-from cachelet.scheduler.records import PodRecord, read_agent_record
+from cachelet.scheduler.records import PodRecord, read_agent_record, read_pod_record
 from tests.scheduler.offline import OfflineScheduler, manifest, resctrl_node
 from tests.support import workloads
 
@@ -87,6 +87,21 @@ def test_exclusive_ways_do_not_shrink_the_pool_below_a_running_pods_size(schedul
     scheduler.bind("wide", "n", cache="9ways")
     assert scheduler.filter(manifest("web", cache="2ways", exclusive="true")) == {"n": ""}
     assert "too few shared ways" in scheduler.filter(manifest("web", cache="3ways", exclusive="true"))["n"]
+
+
+def test_only_a_pod_of_lower_priority_is_kept_from_the_ways_that_a_class_needs(scheduler):
+    config = EXCLUSIVE + "\nclasses: {wide: {cache: 9ways}}\nqos: {BE: wide}"
+    for node, priority in (("critical", 10), ("ordinary", 0)):
+        scheduler.add_node(node, "skx", config)
+        running = manifest(f"on-{node}", node=node) | {"status": {"qosClass": "BestEffort"}}
+        running["spec"]["priority"] = priority
+        scheduler.cluster.set_pod(f"on-{node}", read_pod_record(running))
+    newcomer = manifest("web", cache="3ways", exclusive="true")
+    found = scheduler.filter(newcomer)
+    assert "too few shared ways" in found["critical"]
+    assert found["ordinary"] == ""
+    newcomer["spec"]["priority"] = 10
+    assert scheduler.filter(newcomer) == {"critical": "", "ordinary": ""}
 
 
 def test_an_agent_that_misses_its_heartbeats_is_gone(scheduler):

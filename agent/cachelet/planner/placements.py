@@ -109,7 +109,7 @@ class Placer:
             static = request.static_group
             group = static if static is not None and static in (DEFAULT, *self.layout.groups) else fallback_group
         elif wanted.denied:
-            group, shortage = self._without_slot(request, wanted.denied, wanted.exclusive_domains, fallback_group)
+            group, shortage = self._without_slot(request, wanted, wanted.denied, fallback_group)
             notes = [
                 *shortage,
                 *(note for note in notes if note.state is not State.APPLIED or note.reason in _WHY_EVERYWHERE),
@@ -141,7 +141,7 @@ class Placer:
         )
 
     def _without_slot(
-        self, request: ResolvedRequest, denied: Reason, domains: Domains, fallback_group: str
+        self, request: ResolvedRequest, wanted: GroupRequest, denied: Reason, fallback_group: str
     ) -> tuple[str, list[Note]]:
         """Where a workload goes whose group is denied, and why. `_wait` may then find it a tighter group."""
         capacity, policy = self.slots.capacity, self.layout.policy
@@ -149,8 +149,10 @@ class Placer:
             return fallback_group, [Note(denied, _pool_in_use(request))]
         if denied is Reason.NO_FREE_WAYS:
             reserved = mention([held for held in self.slots.awaiting_owners if held.ways], "exclusive ways")
-            return fallback_group, [Note(denied, self._too_few_ways(request.exclusive_ways, domains) + reserved)]
-        if not request.exclusive_ways and (equal := self._equal_group(request)):
+            return fallback_group, [
+                Note(denied, self._too_few_ways(request.exclusive_ways, wanted.exclusive_domains) + reserved)
+            ]
+        if not request.exclusive_ways and (equal := self._equal_group(request, wanted)):
             problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
             return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
         schemata = request.allocation.at(self.layout.exclusive_ways, policy.hardware)
@@ -180,10 +182,15 @@ class Placer:
             return "it waits in the default group"
         return "it waits in the default group, where its namespace's ceiling does not hold"
 
-    def _equal_group(self, request: ResolvedRequest) -> str | None:
-        for name, group in self.layout.groups.items():
+    def _equal_group(self, request: ResolvedRequest, wanted: GroupRequest) -> str | None:
+        """Of several, it stays in the one that it is in. Of a found group, only the schemata can be compared."""
+        before = self.previous.placements.get(wanted.workloads[0].id)
+        current = before.group if before else None
+        schemata = request.allocation.at(self.layout.exclusive_ways, self.layout.policy.hardware)
+        for name, group in sorted(self.layout.groups.items(), key=lambda item: item[0] != current):
             is_open = not group.exclusive_ways and names.kind_of(name) is not Kind.RESERVED
-            if is_open and group.allocation == request.allocation:
+            looks_equal = name == current and group.allocation.found and group.schemata == schemata
+            if is_open and (looks_equal or group.allocation == request.allocation):
                 return name
         return None
 
