@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from inotify_simple import INotify
@@ -162,3 +164,10 @@ def test_a_container_that_starts_just_after_the_lock_was_released_is_placed(monk
     node = locked_out(monkeypatch, "a")
     node.run(node.pods["a"])
     assert (node.outcome("a"), node.gets("a")) == ("Applied", "L3=7 MB=100")
+
+
+def test_a_cgroup_that_could_not_be_looked_for_is_not_called_missing():
+    node = SimulatedNode("skx")
+    node.cgroups.find = Mock(side_effect=OSError(errno.EMFILE, "Too many open files"))
+    node.run(replace(pod("a", cache="25%"), started=True))
+    assert [note.reason for note in node.report("a").outcome.notes] == ["KernelError"]

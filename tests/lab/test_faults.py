@@ -146,8 +146,8 @@ def test_a_domain_goes_offline_and_comes_back(tmp_path):
         confined(new, {"L3": [0xFF] * 4, "MB": [2048] * 4})
 
 
-@pytest.mark.vm("skx")
-@pytest.mark.usefixtures("fresh_resctrl")
+@pytest.mark.isolated
+@pytest.mark.usefixtures("simulated_skx")
 def test_descriptors_run_out_and_the_state_folder_is_lost(tmp_path):
     asks = {"cachelet.io/cache": "3ways", "cachelet.io/exclusive": "true"}
     with (
@@ -161,7 +161,7 @@ def test_descriptors_run_out_and_the_state_folder_is_lost(tmp_path):
                 entry = wait_for("its status", lambda: proxy.status()["pods"].get(pod.key))
                 assert (entry["state"], "Too many open files" in entry["message"]) == ("Degraded", True)
                 assert not kernel.control_groups()
-        confined(pod, skx(0x7, 100))
+        wait_for_masks({pod: 0x7})
         wait_until_equal(lambda: agent.status()["pods"][pod.key]["state"], "Applied")
 
         agent.kill()

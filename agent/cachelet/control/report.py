@@ -117,7 +117,7 @@ def _outcome(state: PodState, threads: ThreadCounts) -> Outcome:
         count, groups = len(threads.tids) - threads.placed, ", ".join(threads.foreign_groups)
         problem = f"{count} of its threads are in {groups}, which another tool manages; let only one tool place it"
         notes.append(Note(Reason.FOREIGN_GROUP, problem))
-    if assignment.threads and not assignment.cgroup and state.pod.started:
+    if assignment.threads and not (assignment.cgroup or assignment.write_failed) and state.pod.started:
         notes.append(_NO_CGROUP)
     if assignment.unlocated:
         notes.append(_NO_CONTAINER_CGROUP)
