@@ -1,6 +1,7 @@
 """The client, the watch and the agent against the real API server. There is no kubelet: the tests play its part."""
 
 import contextlib
+import hashlib
 import itertools
 import json
 import subprocess
@@ -324,3 +325,14 @@ def test_no_permission_and_no_crd_are_warnings_until_they_are_mended(cluster, no
     cluster.install_crds()
     wait_for("its ResctrlNode", lambda: node.published(cluster))
     assert agent.log.read_text().count("its CRD is not installed") == 1
+
+
+def test_kubectl_shows_the_config_in_force_after_a_start_with_a_bad_one(cluster, node):
+    agent = node.start_agent(config="classes: {batch: {cache: 2ways}}")
+    digest = hashlib.sha256(agent.config.read_bytes()).hexdigest()[:8]
+    agent.kill()
+    agent.write_config("clases: {}")
+    agent.start()
+    wait_for("the problem", lambda: "last accepted config" in str(node.published(cluster).get("problems")))
+    heading, row = cluster.kubectl("get", "resctrlnodes", node.name).splitlines()
+    assert row[heading.index("CONFIG") :].split()[0] == digest
