@@ -26,6 +26,7 @@ spec:
     - {name: Placement, type: string, jsonPath: .status.placement}
     - {name: Agent, type: string, jsonPath: .status.agent.state}
     - {name: Heartbeat, type: date, jsonPath: .status.agent.heartbeatTime}
+    - {name: Mode, type: string, jsonPath: .status.mode}
     - {name: Config, type: string, jsonPath: .status.configHash}
     - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
     - {name: Bandwidth, type: string, jsonPath: .status.hardware.bandwidth.unit, priority: 1}
@@ -52,6 +53,7 @@ spec:
                   heartbeatTime: {type: string, format: date-time}
                   heartbeatSeconds: {description: The agent counts as gone after three times this long without a heartbeat.,
                     type: integer}
+              mode: {description: 'Enforce, or Observe, under which the agent sets no limit.', type: string}
               simulated: {description: 'The hardware profile, if resctrl is simulated inside the agent.', type: string}
               placement:
                 description: AtStart with NRI. Late without it, when a container runs briefly before it is confined.

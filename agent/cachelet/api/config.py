@@ -29,6 +29,11 @@ NamespacePattern = Annotated[str, form("namespacePattern")]
 LabelValue = Annotated[str, form("labelValue")]
 
 
+class Mode(StrEnum):
+    ENFORCE = "Enforce"
+    OBSERVE = "Observe"
+
+
 class Monitoring(StrEnum):
     ALL = "all"
     MANAGED = "managed"
@@ -107,6 +112,9 @@ class HookSwitches(Document, frozen=True):
 class Settings(Document, frozen=True):
     """The keys that an entry of `nodes` can replace. The lengths are limited because each entry slows a reload."""
 
+    mode: Annotated[
+        Mode, doc("Observe sets no limit and refuses nothing, but measures each pod and says what it would get.")
+    ] = Mode.ENFORCE
     classes: Annotated[
         dict[ClassName, Allocation],
         doc(

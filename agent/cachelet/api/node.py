@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import UNSET, UnsetType
 
+from cachelet.api.config import Mode
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.schema import doc
@@ -72,6 +73,7 @@ class PlannedGroup(Document, frozen=True):
 class NodeLayout(Document, frozen=True, kw_only=True):
     """The part of a node that `plan` and `status` both describe."""
 
+    mode: str = Mode.ENFORCE.value
     resctrl: Availability = Availability()
     hardware: HardwareInfo = HardwareInfo()
     groups: dict[str, GroupStatus] = {}  # The default group is named "/".

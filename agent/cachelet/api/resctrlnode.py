@@ -25,6 +25,7 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     """The scheduler cannot plan without the fields that have no default."""
 
     agent: AgentInfo
+    mode: Annotated[str, doc("Enforce, or Observe, under which the agent sets no limit.")] = ""
     simulated: Annotated[str, doc("The hardware profile, if resctrl is simulated inside the agent.")] = ""
     placement: Annotated[
         str,

@@ -27,6 +27,7 @@ def resctrl_node_status(status: NodeStatus) -> ResctrlNodeStatus:
     """It has no heartbeat time yet, so that two of them are equal while nothing changes."""
     return ResctrlNodeStatus(
         agent=AgentInfo(status.version, RUNNING, "", HEARTBEAT),
+        mode=status.mode,
         simulated=status.simulated,
         placement=status.kubernetes.placement if status.kubernetes else "",
         problems=node_problems(status),

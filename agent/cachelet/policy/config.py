@@ -17,6 +17,7 @@ from cachelet.api.config import (
     OnFailure,
     Settings,
 )
+from cachelet.api.config import Mode as Mode
 from cachelet.api.config import Monitoring as Monitoring
 from cachelet.api.config import Sizes as Sizes
 from cachelet.errors import InputError
@@ -60,7 +61,8 @@ class Config:
     bandwidth_capacity: units.Rate | None = None
     namespaces: tuple[NamespaceRule, ...] = ()
     monitoring: Monitoring = Monitoring.ALL
-    fail: bool = False
+    mode: Mode = Mode.ENFORCE
+    fail: bool = False  # Containers may be refused, which they never are under Observe.
     disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict)  # These are the settings as typed, without `nodes`.
@@ -77,6 +79,10 @@ class Config:
     @cached_property
     def classes_in_rules(self) -> frozenset[str]:
         return frozenset(name for rule in self.namespaces for name in rule.classes or ())
+
+    @property
+    def observing(self) -> bool:
+        return self.mode is Mode.OBSERVE
 
     def for_node(self, labels: Mapping[str, str]) -> "Config":
         return next((config for selector, config in self.nodes if selector.matches(labels)), replace(self, nodes=()))
@@ -139,6 +145,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
     exclusive, capacity = fields["exclusive"], fields["bandwidthCapacity"]
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
     hooks = fields["hooks"].entries()
+    mode = fields["mode"].member_of(Mode) if fields["mode"] else Mode.ENFORCE
     return Config(
         classes=classes,
         networks=base.networks if "classes" in same else _networks(fields["classes"]),
@@ -149,7 +156,8 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
         namespaces=namespaces,
         monitoring=monitoring.member_of(Monitoring) if monitoring else Monitoring.ALL,
-        fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL,
+        mode=mode,
+        fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL and mode is Mode.ENFORCE,
         disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )

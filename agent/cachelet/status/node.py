@@ -30,6 +30,7 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
     policy, hardware = layout.policy, layout.policy.hardware
     classes = {name: Kind.CLASS.named(name) for name in policy.config.classes}
     return NodeLayout(
+        mode=policy.config.mode.value,
         resctrl=Availability(not policy.unavailable, policy.unavailable),
         hardware=describe_hardware(hardware),
         groups={
