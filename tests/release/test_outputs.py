@@ -30,6 +30,10 @@ def test_the_commands_against_a_daemon_and_its_metrics(release, recording, folde
     versions = {"current": CURRENT, "released": release}
     with outputs.simulated_node(release, folder) as node:
         found = outputs.node_outputs(node, versions[daemon], versions[cli])
+    if (daemon, cli) == ("current", "current"):  # The releases store no copy of the config for `cleanup` to remove.
+        actions = found["cleanup"]["actions"]
+        (copy,) = (action for action in actions if action["name"].endswith(".config.json"))
+        actions.remove(copy)
     assert_compatible({name: recorded(recording, name) for name in found}, found)
 
 
