@@ -1,5 +1,7 @@
 """What a pod asked for and what it has, as `plan`, `status` and `explain` give it."""
 
+from typing import NamedTuple
+
 from msgspec import UNSET, UnsetType, field
 
 from cachelet.api.document import Document
@@ -76,6 +78,24 @@ class ContainerStatus(Document, frozen=True, kw_only=True):
     limits: Limits | UnsetType = UNSET
 
 
+class Part(NamedTuple):
+    """The containers of a pod that are in the same groups, and what they have."""
+
+    containers: tuple[str, ...]
+    status: ContainerStatus
+
+
+class MeasuredWorkload(NamedTuple):
+    """What the monitor needs to know of a pod's own workload, or of one of its parts."""
+
+    id: str
+    containers: tuple[str, ...]  # empty for the pod's own
+    group: str
+    class_name: str
+    monitoring: PodMonitoring
+    limits: Limits
+
+
 class PlannedPod(Document, frozen=True, kw_only=True):
     """The part of a pod that `plan` and `status` both describe."""
 
@@ -94,6 +114,18 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     network: PodNetwork | UnsetType = UNSET
     containers: dict[str, ContainerStatus] = {}  # by name. The outcome above covers these too, and the rest does not.
 
+    @property
+    def parts(self) -> list[Part]:
+        names: dict[str, list[str]] = {}
+        for name, container in self.containers.items():
+            names.setdefault(container.workload, []).append(name)
+        return [Part(tuple(alike), self.containers[alike[0]]) for alike in names.values()]
+
+    @property
+    def groups(self) -> set[str]:
+        """Every control group that some of the pod is in."""
+        return {self.group, *(container.group for container in self.containers.values())}
+
 
 class PodStatus(PlannedPod, frozen=True, kw_only=True):
     namespace: str = ""
@@ -111,3 +143,22 @@ class PodStatus(PlannedPod, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def workloads(self) -> list[MeasuredWorkload]:
+        """The pod's own comes first."""
+        found = [MeasuredWorkload(self.uid, (), self.group, self.class_name, self.monitoring, self.limits)]
+        for names, part in self.parts:
+            monitoring, limits = part.monitoring or PodMonitoring(), part.limits or Limits()
+            found.append(MeasuredWorkload(part.workload, names, part.group, part.class_name, monitoring, limits))
+        return found
+
+    @property
+    def unmonitored(self) -> str:
+        """Why the pod is not measured as a whole. Empty if it is."""
+        causes = (f"container {name}: {cause}" for name, each in self.containers.items() if (cause := _cause(each)))
+        return self.monitoring.message or next(causes, "")
+
+
+def _cause(container: ContainerStatus) -> str:
+    return container.monitoring.message if container.monitoring else ""

@@ -31,6 +31,12 @@ class Figures(Measured, frozen=True, kw_only=True):
     domains: dict[int, DomainUsage] = {}
 
 
+class PartUsage(Figures, frozen=True, kw_only=True):
+    containers: tuple[str, ...]  # Empty means the sandbox and every container that no other part names.
+    group: str
+    class_name: str = field(name="class")
+
+
 class PodUsage(Figures, frozen=True, kw_only=True):
     uid: str
     group: str
@@ -38,6 +44,8 @@ class PodUsage(Figures, frozen=True, kw_only=True):
     state: str
     unmonitored: str  # why the pod is not measured
     limit_holding: bool | UnsetType = UNSET
+    # Only for a pod in several groups. Its figures are then the sums of these, and only these have grants.
+    parts: tuple[PartUsage, ...] | UnsetType = UNSET
 
 
 class GroupUsage(Figures, frozen=True, kw_only=True):

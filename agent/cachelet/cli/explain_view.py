@@ -1,13 +1,13 @@
 """Drawing what one pod has, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from rich.console import Console
 from rich.text import Text
 
 from cachelet.api.explain import Explanation
-from cachelet.api.pod import PodStatus
+from cachelet.api.pod import GrantedValue, Part, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
@@ -27,8 +27,9 @@ def draw_explanation(console: Console, explanation: Explanation, status: NodeSta
     table.add_row("State", node_view.state_text(pod.state) + (f" ({pod.reason})" if pod.reason else ""))
     if status.simulated:
         table.add_row("Node", printable(f"simulated {status.simulated}"))
-    sections = _placement(pod, explanation, status), _values(pod, explanation, status), _advice(pod, explanation)
-    for label, text in chain(*sections):
+    own = _placement(pod, explanation, status), _values(explanation.values, pod.group, status)
+    parts = (_part(part, status) for part in pod.parts)
+    for label, text in chain(*own, *parts, _advice(pod, explanation)):
         table.add_row(label, text if isinstance(text, Text) else printable(text))
     console.print(table)
 
@@ -47,15 +48,32 @@ def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> 
         )
         yield "Shared with", ", ".join(others[:_MAX_NAMES]) + more or "no other pod"
         yield "Threads", f"{pod.threads.placed} of {pod.threads.total} placed"
-        yield "Monitored", "yes" if pod.monitoring.monitored else f"no: {pod.monitoring.message or 'off'}"
+        yield "Monitored", f"no: {cause}" if (cause := _why_unmonitored(pod)) else "yes"
     if pod.network:
         links = ", ".join(filter(None, [*pod.network.links, pod.network.ifb]))
         yield "Network", (", ".join(wording.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
 
 
-def _values(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iterator[_Row]:
-    hardware, group = status.hardware, status.groups.get(pod.group)
-    for value in explanation.values:
+def _why_unmonitored(pod: PodStatus) -> str:
+    return pod.unmonitored or ("" if pod.monitoring.monitored else "off")
+
+
+def _part(part: Part, status: NodeStatus) -> Iterator[_Row]:
+    containers, own = part
+    yield _BLANK
+    yield f"Container{'s' * (len(containers) > 1)}", Text(printable(", ".join(containers)), "bold")
+    yield "State", node_view.state_text(own.state) + (f" ({own.reason})" if own.reason else "")
+    if own.class_name:
+        yield "Class", own.class_name
+    yield "Group", own.group
+    if own.threads:
+        yield "Threads", f"{own.threads.placed} of {own.threads.total} placed"
+    yield from _values(own.values, own.group, status)
+
+
+def _values(values: Iterable[GrantedValue], group_name: str, status: NodeStatus) -> Iterator[_Row]:
+    hardware, group = status.hardware, status.groups.get(group_name)
+    for value in values:
         granted = filter(None, (wording.granted_amount(value, hardware), wording.granted_position(value, hardware)))
         exclusive = value.resource.startswith("L3") and group and group.kind == Kind.EXCLUSIVE
         yield _BLANK

@@ -5,9 +5,10 @@ from itertools import groupby
 
 from msgspec.structs import replace
 from rich.console import Console
+from rich.text import Text
 
 from cachelet.api.plan import Plan
-from cachelet.api.pod import GrantedValue, PlannedPod
+from cachelet.api.pod import ContainerStatus, GrantedValue, PlannedPod
 from cachelet.cli import node_view, output, wording
 from cachelet.resctrl.names import PREFIX, Kind
 from cachelet.text import printable
@@ -17,40 +18,51 @@ from cachelet.tools.plan.pods import REPLICA_MARK
 def draw_plan(console: Console, plan: Plan) -> None:
     console.print(node_view.summary(plan, plan.simulated))
     console.print()
-    node_view.draw_groups(console, plan.hardware, plan.groups, (pod.group for pod in plan.pods.values()))
+    node_view.draw_groups(
+        console, plan.hardware, plan.groups, (group for pod in plan.pods.values() for group in pod.groups)
+    )
     pods = _merge_replicas(plan.pods)
     table = output.table("POD", "ASKED", "GRANTED", "GROUP", "STATE")
     for name, pod in pods.items():
-        lines = list(_asked_and_granted(pod, plan)) or [("-", "-")]
-        asked, granted = ("\n".join(column) for column in zip(*lines, strict=True))
-        group = wording.short_name(pod.group).removeprefix(PREFIX)
-        table.add_row(printable(name), asked, granted, group, node_view.state_text(pod.state))
+        table.add_row(printable(name), *_cells(pod, plan))
+        for containers, part in pod.parts:
+            table.add_row(wording.part(containers), *_cells(part, plan))
     console.print()
     # If ASKED or GRANTED wrapped, their lines would not stay side by side.
     console.print(output.no_wrap(table, "ASKED", "GRANTED", "STATE") if pods else "No pods; give manifests with -f.")
     node_view.draw_problems(console, plan.problems, pods)
 
 
+def _cells(pod: PlannedPod | ContainerStatus, plan: Plan) -> tuple[str | Text, ...]:
+    lines = list(_asked_and_granted(pod, plan)) or [("-", "-")]
+    asked, granted = ("\n".join(column) for column in zip(*lines, strict=True))
+    return asked, granted, wording.short_name(pod.group).removeprefix(PREFIX), node_view.state_text(pod.state)
+
+
+def _without_ids(pod: PlannedPod) -> PlannedPod:
+    return replace(pod, uid="", containers={name: replace(each, workload="") for name, each in pod.containers.items()})
+
+
 def _merge_replicas(pods: Mapping[str, PlannedPod]) -> dict[str, PlannedPod]:
     """Replicas with the same result share one row."""
     rows = {}
-    for _, equal in groupby(pods.items(), lambda item: (item[0].partition(REPLICA_MARK)[0], replace(item[1], uid=""))):
+    for _, equal in groupby(pods.items(), lambda item: (item[0].partition(REPLICA_MARK)[0], _without_ids(item[1]))):
         (name, pod), *others = equal
         rows[f"{name} x{len(others) + 1}" if others else name] = pod
     return rows
 
 
-def _asked_and_granted(pod: PlannedPod, plan: Plan) -> Iterator[tuple[str, str]]:
+def _asked_and_granted(pod: PlannedPod | ContainerStatus, plan: Plan) -> Iterator[tuple[str, str]]:
     for value in pod.values:
         resource = value.resource if _is_general(value, pod) else wording.resource(value, plan.hardware)
         yield f"{resource} {value.asked or '-'}", wording.granted_amount(value, plan.hardware)
     if pod.exclusive_ways:
         yield "exclusive", "yes" if plan.groups[pod.group].kind == Kind.EXCLUSIVE else "no"
-    for limit in wording.network_limits(pod):
+    for limit in wording.network_limits(pod) if isinstance(pod, PlannedPod) else ():
         yield "network", limit
 
 
-def _is_general(value: GrantedValue, pod: PlannedPod) -> bool:
+def _is_general(value: GrantedValue, pod: PlannedPod | ContainerStatus) -> bool:
     """As in a config, a setting for all domains is shown without them, and only its exceptions name theirs."""
     setting = (value.origin, value.asked)
     rows = sum(other.resource == value.resource and (other.origin, other.asked) == setting for other in pod.values)

@@ -27,14 +27,15 @@ def draw_status(console: Console, status: NodeStatus, every_pod: bool) -> None:
 
 
 def draw_groups(console: Console, status: NodeStatus) -> None:
-    groups = [pod.group for pod in status.pods.values()] + [pod.group for pod in status.held.values()]
+    groups = [group for pod in status.pods.values() for group in pod.groups]
+    groups += [pod.group for pod in status.held.values()]
     node_view.draw_groups(console, status.hardware, status.groups, groups)
 
 
 def _unmonitored_pods(status: NodeStatus) -> dict[str, str]:
     """Returns the cause for each pod that the config wants measured, on a node that can measure."""
-    wanted = {name: pod.monitoring for name, pod in status.pods.items() if pod.monitoring.wanted}
-    return {name: monitoring.message for name, monitoring in wanted.items() if status.hardware.rmids}
+    wanted = {name: pod.unmonitored for name, pod in status.pods.items() if pod.monitoring.wanted}
+    return wanted if status.hardware.rmids else {}
 
 
 def _draw_pods(console: Console, status: NodeStatus, every_pod: bool) -> None:
@@ -48,6 +49,10 @@ def _draw_pods(console: Console, status: NodeStatus, every_pod: bool) -> None:
             state.append("\nlimit not holding", "red")
         limits = ["\n".join(wording.network_limits(pod)) or "-"] * with_network
         table.add_row(printable(name), state, wording.short_name(pod.group or "-"), threads, *limits)
+        for containers, part in pod.parts:
+            threads = f"{part.threads.placed}/{part.threads.total}" if part.threads else "-"
+            state = node_view.state_text(part.state)
+            table.add_row(wording.part(containers), state, wording.short_name(part.group), threads)
     if shown:
         console.print(output.no_wrap(table, "STATE", "THREADS", "NETWORK"))
     not_shown = (

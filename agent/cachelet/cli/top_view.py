@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cachelet.api.usage import DomainUsage, Figure, Measured, PodUsage, Usage
+from cachelet.api.usage import DomainUsage, Figure, Figures, Measured, PodUsage, Usage
 from cachelet.cli import node_view, output, wording
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.text import printable
@@ -53,7 +53,8 @@ def draw_usage(console: Console, usage: Usage, view: View) -> None:
 
 
 def draw_groups(console: Console, usage: Usage) -> None:
-    groups = [pod.group for pod in usage.pods.values()] + [pod.group for pod in usage.held.values()]
+    groups = [group for pod in usage.pods.values() for group in {each.group for each in pod.parts or [pod]}]
+    groups += [pod.group for pod in usage.held.values()]
     node_view.draw_groups(console, usage.hardware, usage.groups, groups)
 
 
@@ -75,7 +76,10 @@ def rows(usage: Usage, view: View) -> list[Row]:
     for name, pod in view.pods(usage).items():
         style = "bold red" if pod.limit_holding is False else "dim" if pod.unmonitored else ""
         found.append(Row(printable(name), style, pod, [*pod.domains.values()]))
-        found += _domain_rows(pod) if view.domains else ()
+        found += _domain_rows(pod) if view.domains and not pod.parts else ()
+        for part in pod.parts or ():
+            found.append(Row(wording.part(part.containers), "", part, [*part.domains.values()]))
+            found += _domain_rows(part, indent=4) if view.domains else ()
     return found
 
 
@@ -111,22 +115,20 @@ def notes(usage: Usage, view: View) -> list[Text]:
 
 
 def legend(usage: Usage, view: View) -> list[Text]:
-    pods = [pod for pod in view.pods(usage).values() if len(pod.domains) > 1]
+    pods = [each for pod in view.pods(usage).values() for each in pod.parts or [pod] if len(each.domains) > 1]
     by_kind = (values for pod in pods for values in zip(*map(_grants, pod.domains.values()), strict=True))
     differ = any(len(_known(values)) > 1 for values in by_kind)
     text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
     return [Text(text, "dim")] if pods else []
 
 
-def _domain_rows(pod: PodUsage) -> list[Row]:
+def _domain_rows(pod: Figures, indent: int = 2) -> list[Row]:
     """Domains with equal figures share a row, because on a node with 16 domains a pod is idle in most."""
     equal: dict[tuple[Figure, ...], list[int]] = {}
     for domain, each in pod.domains.items():
         equal.setdefault((each.bytes_per_second, each.occupancy_bytes, *_grants(each)), []).append(domain)
-    return [
-        Row(f"  domain{'s' * (len(ids) > 1)} {wording.id_ranges(ids)}", "dim", first := pod.domains[ids[0]], [first])
-        for ids in equal.values()
-    ]
+    named = {f"domain{'s' * (len(ids) > 1)} {wording.id_ranges(ids)}": pod.domains[ids[0]] for ids in equal.values()}
+    return [Row(" " * indent + name, "dim", first, [first]) for name, first in named.items()]
 
 
 def _grants(domain: DomainUsage) -> tuple[Figure, ...]:

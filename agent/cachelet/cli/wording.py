@@ -27,8 +27,14 @@ def short_name(group: str) -> str:
     """A whole uid is too long for a column, and its first 8 characters tell pods apart."""
     for prefix in ("cachelet-pod-", "cachelet-exclusive-", "cachelet-reserved-"):
         if group.startswith(prefix) and len(group) > len(prefix) + 8:
-            return printable(group[: len(prefix) + 8])
+            whole, mark, container = group.partition("@")
+            return printable(whole[: len(prefix) + 8] + mark + container)
     return printable(group)
+
+
+def part(containers: Iterable[str]) -> str:
+    """The name of a part's row, which stands below its pod's."""
+    return printable(f"  {', '.join(containers) or '(the rest)'}")
 
 
 def bandwidth(value: int, info: BandwidthInfo) -> str:

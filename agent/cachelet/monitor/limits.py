@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cachelet.api.pod import MeasuredWorkload, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.monitor.counters import Files, Quantity, Values, find_files, is_traffic, read_values
 from cachelet.policy.units import format_rate
@@ -36,7 +37,7 @@ _CAUSES = {
 class _Limit(NamedTuple):
     name: str  # a pod's, or a group's
     bytes_per_second: Mapping[int, int]  # by domain
-    pods: Mapping[str, int]  # the uid of each pod under it, and the generation of its monitoring group
+    pods: Mapping[str, int]  # the id of each workload under it, and the generation of its monitoring group
 
 
 @dataclass
@@ -75,7 +76,7 @@ class LimitWatch:
         in_doubt = any(each.above and each.above[-1] and not each.problem for each in histories.values())
         self.interval = INTERVAL if in_doubt else min(max(INTERVAL, reads / _READS_A_SECOND), LONGEST_INTERVAL)
         return [
-            LimitVerdict(tuple(each.limit.pods), each.problem)
+            LimitVerdict(tuple(map(names.pod_of, each.limit.pods)), each.problem)
             for each in histories.values()
             if each.problem is not None
         ]
@@ -86,19 +87,24 @@ def _limits(status: NodeStatus) -> Iterator[tuple[Membership, _Limit]]:
     bandwidth = status.hardware.bandwidth
     if not bandwidth or not status.hardware.rmids:
         return
+    workloads = [(pod, each) for pod in status.pods.values() for each in pod.workloads]
     if bandwidth.unit == Unit.PERCENT:  # Each core is throttled alone, so the pods of a group do not share the limit.
-        for pod in status.pods.values():
-            if pod.limits.bytes_per_second and pod.monitoring.monitored:
-                limit = _Limit(pod.key, pod.limits.bytes_per_second, {pod.uid: pod.monitoring.generation})
-                yield Membership(unlabel(pod.group), names.monitor_for(pod.uid)), limit
+        for pod, each in workloads:
+            if each.limits.bytes_per_second and each.monitoring.monitored:
+                limit = _Limit(_subject(pod, each), each.limits.bytes_per_second, {each.id: each.monitoring.generation})
+                yield Membership(unlabel(each.group), names.monitor_for(each.id)), limit
         return
     for name, group in status.groups.items():
         if group.limits.bytes_per_second and not names.is_foreign(unlabel(name)):
-            inside = [pod for pod in status.pods.values() if pod.group == name]
+            inside = [(pod, each) for pod, each in workloads if each.group == name]
             pods = {uid: 0 for uid, held in status.held.items() if held.group == name}
-            pods |= {pod.uid: pod.monitoring.generation for pod in inside}
-            subject = inside[0].key if inside and [*pods] == [names.owner_of(name)] else f"the group {name}"
+            pods |= {each.id: each.monitoring.generation for _, each in inside}
+            subject = _subject(*inside[0]) if inside and [*pods] == [names.owner_of(name)] else f"the group {name}"
             yield Membership(unlabel(name), ""), _Limit(subject, group.limits.bytes_per_second, pods)
+
+
+def _subject(pod: PodStatus, workload: MeasuredWorkload) -> str:
+    return f"{pod.key} ({', '.join(workload.containers)})" if workload.containers else pod.key
 
 
 def _bandwidth_files(files: Files) -> Files:

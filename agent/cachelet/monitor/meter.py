@@ -1,5 +1,6 @@
 """From one group's successive counter values to figures that are safe to publish. No I/O."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -58,6 +59,29 @@ class Meter:
         self._gaps = {channel: self._gaps.get(channel, self._at) for channel in self._last.keys() - raw.keys()}
         self._at = now
         return Use(values, rises)
+
+
+class PodMeter:
+    """A pod in several monitoring groups. Its totals are their sums, with all that was counted in those now gone."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str, Channel], int] = {}
+        self._ended: Counter[Channel] = Counter()
+
+    def step(self, workloads: Mapping[str, Use]) -> Use:
+        """A figure that one workload lacks is not known of the pod."""
+        for (key, channel), last in list(self._last.items()):
+            if key not in workloads or workloads[key].values.get(channel, last) < last:
+                self._ended[channel] += self._last.pop((key, channel))
+        for key, use in workloads.items():
+            self._last |= {(key, c): value for c, value in use.values.items() if c.quantity in CUMULATIVE}
+        values = _add_complete([use.values for use in workloads.values()])
+        rises = _add_complete([use.rises for use in workloads.values()])
+        return Use({channel: value + self._ended[channel] for channel, value in values.items()}, rises)
+
+
+def _add_complete(parts: list[Mapping[Channel, int]]) -> Values:
+    return {channel: total for channel, total in add_up(parts).items() if all(channel in part for part in parts)}
 
 
 class ControlGroupMeter:

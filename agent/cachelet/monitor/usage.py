@@ -3,9 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
+from msgspec import UNSET
+
 from cachelet.api.node import Limits
+from cachelet.api.pod import PodStatus
 from cachelet.api.status import NodeStatus
-from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PodUsage, Usage
+from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PartUsage, PodUsage, Usage
 from cachelet.monitor.counters import Quantity
 from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.meter import Use
@@ -30,9 +33,10 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
             group=pod.group,
             class_name=pod.class_name,
             state=pod.state,
-            unmonitored=pod.monitoring.message,
+            unmonitored=pod.unmonitored,
             limit_holding=pod.limit_holding,
-            **_figures(reading.pods.get(pod.uid), seconds, pod.limits),
+            parts=_parts(pod, reading) if pod.containers else UNSET,
+            **_figures(reading.pods.get(pod.uid), seconds, _NO_LIMITS if pod.containers else pod.limits),
         )
         for key, pod in yield_gil(status.pods.items())
     }
@@ -51,6 +55,18 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
         pods=pods,
         held=status.held,
         problems=problems,
+    )
+
+
+def _parts(pod: PodStatus, reading: Reading) -> tuple[PartUsage, ...]:
+    return tuple(
+        PartUsage(
+            containers=each.containers,
+            group=each.group,
+            class_name=each.class_name,
+            **_figures(reading.workloads.get(each.id), reading.seconds, each.limits),
+        )
+        for each in pod.workloads
     )
 
 

@@ -8,12 +8,13 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.samples import Sample
 
 from cachelet.api.node import Limits
-from cachelet.api.pod import PodStatus
+from cachelet.api.pod import MeasuredWorkload, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.monitor.counters import CUMULATIVE, Quantity
 from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.meter import Use
 from cachelet.monitor.reader import Reading
+from cachelet.resctrl import names
 
 Labels = dict[str, str]
 Row = tuple[Labels, float]
@@ -32,8 +33,14 @@ def usage_metrics(status: NodeStatus, reading: Reading | None) -> Iterator[Metri
     reading = reading or Reading()
     # Of two pods with one name, only the newer has series.
     pods = [(_labels(pod), pod) for key, pod in status.pods.items() if key == pod.key]
+    parts = [
+        ({**labels, "part": names.container_of(each.id)}, each)
+        for labels, pod in pods
+        for each in (pod.workloads[1:] if pod.containers else ())
+    ]
     scopes: dict[str, list[tuple[Labels, Use]]] = {
         "pod": [(labels, reading.pods[pod.uid]) for labels, pod in pods if pod.uid in reading.pods],
+        "part": [(labels, reading.workloads[each.id]) for labels, each in parts if each.id in reading.workloads],
         "class": [({"class": name}, use) for name, use in reading.classes.items()],
         "node": [({}, reading.node)],
     }
@@ -42,35 +49,47 @@ def usage_metrics(status: NodeStatus, reading: Reading | None) -> Iterator[Metri
         for scope, uses in scopes.items():
             rows = _measured(uses, quantity)
             yield _family(f"{scope}_{name}", meaning.format(f"the {scope}"), rows, quantity in CUMULATIVE)
+    yield from _grants("pod", [(labels, pod.limits) for labels, pod in pods])
+    yield from _grants("part", [(labels, each.limits) for labels, each in parts])
     yield from _about_pods(pods)
+    yield _family("container_info", "The part, class and control group of a container in a part.", _containers(parts))
     yield GaugeMetricFamily(
         "cachelet_pods_unmonitored",
         "Pods that the config wants monitored, and that are not.",
-        sum(pod.monitoring.wanted and not pod.monitoring.monitored for pod in status.pods.values()),
+        sum(pod.monitoring.wanted and bool(pod.unmonitored) for pod in status.pods.values()),
     )
 
 
-def _about_pods(pods: Sequence[tuple[Labels, PodStatus]]) -> Iterator[Metric]:
+def _grants(scope: str, subjects: Sequence[tuple[Labels, Limits]]) -> Iterator[Metric]:
     def granted(by_domain: Callable[[Limits], Mapping[int, float]]) -> Iterator[Row]:
-        for labels, pod in pods:
-            for domain, value in by_domain(pod.limits).items():
+        for labels, limits in subjects:
+            for domain, value in by_domain(limits).items():
                 yield {**labels, "domain": str(domain)}, value
 
     yield _family(
-        "pod_cache_granted_bytes",
-        "L3 cache that the pod may fill, with the others whose ways overlap.",
+        f"{scope}_cache_granted_bytes",
+        f"L3 cache that the {scope} may fill, with the others whose ways overlap.",
         granted(lambda limits: limits.cache_bytes),
     )
     yield _family(
-        "pod_bandwidth_granted_bytes_per_second",
-        "The pod's bandwidth limit, where it is known in bytes.",
+        f"{scope}_bandwidth_granted_bytes_per_second",
+        f"The {scope}'s bandwidth limit, where it is known in bytes.",
         granted(lambda limits: limits.bytes_per_second),
     )
     yield _family(
-        "pod_bandwidth_granted_ratio",
-        "The pod's bandwidth limit, on hardware that throttles by percent.",
+        f"{scope}_bandwidth_granted_ratio",
+        f"The {scope}'s bandwidth limit, on hardware that throttles by percent.",
         granted(lambda limits: {domain: percent / 100 for domain, percent in limits.percent.items()}),
     )
+
+
+def _containers(parts: Sequence[tuple[Labels, MeasuredWorkload]]) -> Iterator[Row]:
+    for labels, part in parts:
+        for name in part.containers:
+            yield {**labels, "container": name, "class": part.class_name, "group": _text(part.group)}, 1
+
+
+def _about_pods(pods: Sequence[tuple[Labels, PodStatus]]) -> Iterator[Metric]:
     yield _family(
         "pod_bandwidth_limit_holding",
         "0 if the traffic stays well above a limit in bytes that the pod is under.",

@@ -36,7 +36,9 @@ def choose_monitored(
     if mode is Monitoring.NONE:
         return {}
     held = {workload_id for workload_id, placement in placements.items() if placement.phase is Phase.HELD}
-    unmanaged = {workload_id for workload_id, p in placements.items() if p.outcome.state is State.UNMANAGED}
+    # A pod's figures are the sums of its workloads', so one that is managed makes them all count as such.
+    managed = {names.pod_of(key) for key, p in placements.items() if p.outcome.state is not State.UNMANAGED}
+    unmanaged = {workload_id for workload_id in placements if names.pod_of(workload_id) not in managed}
     had_one = {workload_id for workload_id, placement in previous.placements.items() if placement.monitored}
     left_out = held if mode is Monitoring.ALL else held | unmanaged
     queue = [workload_id for workload_id in placements if workload_id not in left_out]

@@ -158,7 +158,9 @@ class StatusStore:
     def set_limit_verdicts(self, verdicts: Sequence[LimitVerdict]) -> None:
         with self._lock:
             before = self._limit_problems
-            self._limit_problems = {uid: verdict.problem for verdict in verdicts for uid in verdict.pods}
+            # A pod with parts is under several limits, and one that does not hold counts for the whole.
+            breaches_last = sorted(verdicts, key=lambda verdict: bool(verdict.problem))
+            self._limit_problems = {uid: verdict.problem for verdict in breaches_last for uid in verdict.pods}
             for uid in {uid for uid, _ in before.items() ^ self._limit_problems.items()}:
                 self._refresh(uid)
             self.set_problems(MONITOR, (verdict.problem for verdict in verdicts))

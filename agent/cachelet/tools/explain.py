@@ -33,7 +33,7 @@ def find_pod(status: NodeStatus, typed: str, namespace: str | None) -> str:
 
 def explain_pod(status: NodeStatus, key: str) -> Explanation:
     pod = status.pods[key]
-    others = (name for name, other in status.pods.items() if name != key and other.group == pod.group)
+    others = (name for name, other in status.pods.items() if name != key and pod.group in other.groups)
     schemata = status.groups[pod.group].schemata if pod.group in status.groups else {}
     return Explanation(
         pod=key,

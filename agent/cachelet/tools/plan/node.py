@@ -5,21 +5,22 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import asdict, replace
 
 from cachelet.api.plan import Plan
-from cachelet.api.pod import PlannedPod
+from cachelet.api.pod import ContainerStatus, PlannedPod
 from cachelet.network.request import grant, request_of
 from cachelet.outcome import State, combine
 from cachelet.planner.inputs import Inputs
-from cachelet.planner.layout import Layout, adopt
+from cachelet.planner.layout import Layout, Placement, adopt
 from cachelet.planner.plan import plan
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
-from cachelet.policy.workloads import all_workloads
+from cachelet.policy.workloads import Workload, all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, read_tree
+from cachelet.status.containers import describe_containers, whole_outcome
 from cachelet.status.node import describe_node, planned_schemata
 from cachelet.status.pod import describe_network, describe_placement, with_outcome
 from cachelet.tools.plan.cpu_manager import assume_pinning
@@ -36,19 +37,32 @@ def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, 
     workloads, assumed = assume_pinning(all_workloads(policy, pods), fs.topology(), policy.hardware)
     layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed]
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
-    planned = {pod.key: _describe_pod(pod, layout, groups) for pod in pods}
+    parts: dict[str, list[Workload]] = {pod.uid: [] for pod in pods}
+    for workload in workloads:
+        if workload.containers:
+            parts[workload.pod.uid].append(workload)
+    planned = {pod.key: _describe_pod(pod, parts[pod.uid], layout, groups) for pod in pods}
     return Plan(**asdict(describe_node(layout, groups)), simulated=simulated, pods=planned, warnings=tuple(warnings))
 
 
-def _describe_pod(pod: Pod, layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
+def _describe_pod(pod: Pod, parts: Sequence[Workload], layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
     placement, network = layout.placements[pod.uid], grant(request_of(pod, layout.policy.config))
-    lines = groups[placement.group]
-    planned = describe_placement(placement, placement.group, lines, layout.policy.machine)
+    planned = _describe_workload(placement, layout, groups)
     if network.limits:
         planned = replace(planned, network=describe_network(network.limits))
-    managed = placement.outcome.state is not State.UNMANAGED
-    granted = " ".join(filter(None, (schemata.summarize(lines) if managed else "", str(network.limits))))
-    return with_outcome(replace(planned, uid=pod.uid), combine([placement.outcome, network.outcome]), granted)
+    containers: dict[str, ContainerStatus] = {}
+    for part in parts:
+        containers |= describe_containers(part, _describe_workload(layout.placements[part.id], layout, groups))
+    planned = replace(planned, uid=pod.uid, containers=dict(sorted(containers.items())))
+    outcome = whole_outcome(placement.outcome, ((part, layout.placements[part.id].outcome) for part in parts))
+    granted = " ".join(filter(None, (planned.granted, str(network.limits))))
+    return with_outcome(planned, combine([outcome, network.outcome]), granted)
+
+
+def _describe_workload(placement: Placement, layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
+    lines, managed = groups[placement.group], placement.outcome.state is not State.UNMANAGED
+    planned = describe_placement(placement, placement.group, lines, layout.policy.machine)
+    return with_outcome(planned, placement.outcome, schemata.summarize(lines) if managed else "")
 
 
 def _without_our_groups(found: Tree, policy: Policy) -> Tree:
