@@ -144,4 +144,4 @@ def test_the_manual_names_every_metric(daemon):
     manual = (ROOT / "docs/monitoring.md").read_text()
     names = re.findall(r"^# TYPE (cachelet_\w+)", get(daemon.address)[0].decode(), re.MULTILINE)
     assert len(names) > 25
-    assert [n for n in names if f"`{re.sub('^cachelet_(class|node)_', 'cachelet_pod_', n)}`" not in manual] == []
+    assert [n for n in names if f"`{re.sub('^cachelet_(class|node|part)_', 'cachelet_pod_', n)}`" not in manual] == []
