@@ -12,6 +12,7 @@ from cachelet.tools.debug.pods import PodSpec
 SKYLAKE = "processor\t: 0\nflags\t\t: fpu cat_l3 mba cqm_occup_llc cqm_mbm_total\n"
 CONTAINERD = "etc/containerd/config.toml"
 RDT = '[plugins."io.containerd.service.v1.tasks-service"]\nrdt_config_file = "{}"\n'
+IGNORE_RDT = '[plugins."{}".containerd]\nignore_rdt_not_enabled_errors = {}\n'
 NRI_OFF = '[plugins."io.containerd.nri.v1.nri"]\ndisable = true\n'
 
 
@@ -119,3 +120,29 @@ def test_a_config_is_checked_against_the_hardware(doctor, tmp_path):
 def test_a_running_daemon_is_asked_for_its_degraded_and_rejected_pods(doctor, daemon):
     daemon.runtime.start(PodSpec("shop/web", {"cachelet.io/class": "none"}))
     assert "1 UnknownClass Start with `cachelet explain shop/web`" in doctor()["pods"]
+
+
+@pytest.mark.parametrize(
+    ("files", "level", "words"),
+    [
+        ({}, "problem", '[plugins."io.containerd.grpc.v1.cri".containerd]'),
+        ({CONTAINERD: "version = 3"}, "problem", '[plugins."io.containerd.cri.v1.runtime".containerd]'),
+        ({CONTAINERD: IGNORE_RDT.format("io.containerd.grpc.v1.cri", "true")}, "ok", "starts pods"),
+        ({CONTAINERD: IGNORE_RDT.format("io.containerd.cri.v1.runtime", "true")}, "ok", "starts pods"),
+        ({CONTAINERD: IGNORE_RDT.format("io.containerd.cri.v1.runtime", "false")}, "problem", "refuses pods"),
+        ({CONTAINERD: "ignore_rdt_not_enabled_errors = true"}, "problem", "refuses pods"),
+        ({CONTAINERD: "[oops"}, "skipped", "cannot read"),
+        ({"proc/7/cmdline": "crio\0"}, "problem", "cachelet.io/class.NAME"),
+    ],
+)
+def test_a_runtime_that_would_refuse_goresctrls_annotations(doctor, tmp_path, files, level, words):
+    assert "runtime-goresctrl" not in doctor(files)
+    (tmp_path / "config.yaml").write_text("goresctrlAnnotations: true")
+    finding = doctor(files, options=("--config", "config.yaml"))["runtime-goresctrl"]
+    assert finding.startswith(f"runtime-goresctrl {level}")
+    assert words in finding
+
+
+@pytest.mark.parametrize("daemon", [("skx", "goresctrlAnnotations: true")], indirect=True)
+def test_a_running_daemons_config_turns_that_check_on(doctor, daemon):
+    assert "refuses pods" in doctor()["runtime-goresctrl"]

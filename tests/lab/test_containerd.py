@@ -1,10 +1,13 @@
 """The NRI plugin against real containerd 1.7 and 2.1, on the simulator."""
 
 import signal
+from pathlib import Path
 
 import grpc
 import pytest
 
+from cachelet.tools.doctor import runtimes
+from cachelet.tools.doctor.host import Host
 from tests.lab.placement import NO_SWEEP, koordinator
 from tests.lab.simulated import wait_for_masks
 from tests.support import kernel
@@ -127,3 +130,32 @@ def test_on_failure_fail_spares_a_pod_that_has_already_started_a_container(conta
     assert containerd.exec(containerd.run_container(pod, name="sidecar"), "echo", "ok") == "ok\n"
     with pytest.raises(grpc.RpcError, match="bandwidthCapacity"):
         containerd.run_container(containerd.run_pod("new", {"cachelet.io/bandwidth": "4GB/s"}))
+
+
+def test_goresctrls_annotations_work_once_containerd_ignores_them(containerd, tmp_path):
+    prefix = "rdt.resources.beta.kubernetes.io/"
+    config = "{goresctrlAnnotations: true, classes: {gold: {cache: 8ways}, batch: {cache: 2ways}}}"
+    with Agent(tmp_path, *NO_SWEEP, config=config, nri_socket=NRI_SOCKET) as agent:
+        pod = containerd.run_pod("web", {f"{prefix}pod": "gold", f"{prefix}container.envoy": "batch"})
+        with pytest.raises(grpc.RpcError, match="RDT"):
+            containerd.run_container(pod, name="app")
+        assert goresctrl_finding() == "problem"
+
+        containerd.stop()
+        containerd.start('[plugins."io.containerd.grpc.v1.cri".containerd]\nignore_rdt_not_enabled_errors = true\n')
+        try:
+            assert goresctrl_finding() == "ok"
+            wait_for("the agent to connect", lambda: agent.status()["sources"]["nri"]["connected"])
+            for name, group in ("app", "cachelet-class-gold"), ("envoy", "cachelet-class-batch"):
+                pid = str(containerd.pid(containerd.run_container(pod, name=name)))
+                tasks = Path("/sys/fs/resctrl", group, "tasks")
+                wait_for(f"{name} in {group}", lambda pid=pid, tasks=tasks: pid in tasks.read_text().split())
+        finally:
+            containerd.stop()
+            containerd.start()
+
+
+def goresctrl_finding():
+    """What `doctor` makes of the running containerd's config."""
+    (finding,) = runtimes.goresctrl_pods(runtimes.read_configs(Host(Path("/"))))
+    return finding.level

@@ -5,7 +5,7 @@ import pytest
 from cachelet.errors import InputError
 from cachelet.sim.spec import simulate
 from cachelet.tools.imports.goresctrl import convert, read_hardware
-from tests.support.node import SimulatedNode
+from tests.support.node import SimulatedNode, pod
 
 
 def imported(machine, text):
@@ -134,8 +134,8 @@ def test_the_default_class_is_the_default_group_and_gets_its_full_values_too(nam
     [
         (
             "skx",
-            one_class("", "kubernetes: {denyContainerAnnotation: true}"),
-            "denyContainerAnnotation: not carried over",
+            one_class("", "kubernetes: {denyPodAnnotation: true}"),
+            "no pod may use it, as io.kubernetes.cri.rdt-class is not read",
         ),
         (
             "skx-stock",
@@ -159,3 +159,19 @@ def test_without_hardware_plain_masks_are_imported_and_a_percentage_asks_for_it(
     assert SimulatedNode("skx", imported("", l3("4-7", '"0x3"')).text).values("cachelet-class-a") == "L3=30 MB=100"
     with pytest.raises(InputError, match="add --resctrl-root /sys/fs/resctrl on the node, or --profile"):
         imported("", l3("100%", "50%"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "group"),
+    [
+        ("", "cachelet-class-a"),
+        ("denyContainerAnnotation: true", "cachelet-class-a"),
+        ("denyPodAnnotation: false", "cachelet-class-a"),
+        ("denyPodAnnotation: true", ""),
+    ],
+)
+def test_a_pod_gets_the_class_that_its_old_annotation_names_unless_that_is_denied(flags, group):
+    node = SimulatedNode("skx", imported("skx", one_class("", f"kubernetes: {{{flags}}}")).text)
+    node.run(pod("web", annotations={"rdt.resources.beta.kubernetes.io/pod": "a"}))
+    assert {control for control, _ in node.where("web")} == {group}
+    assert node.status.node().pods["default/web"].reason == ("" if group else "ClassNotAllowed")

@@ -164,6 +164,9 @@ class Settings(Document, frozen=True):
             "Ignore lets every pod start."
         ),
     ] = OnFailure.IGNORE
+    goresctrl_annotations: Annotated[
+        bool, doc("Whether rdt.resources.beta.kubernetes.io/pod and /container.NAME are read as the names of classes.")
+    ] = False
     hooks: Annotated[HookSwitches | None, doc("Switches for the optional hooks.")] = None
 
 

@@ -58,7 +58,7 @@ class RecoveredState:
         if threads.isdisjoint(self._unknown_threads):
             return layout
         by_container = _threads_by_container(pod, cgroups)
-        keyed = container_keys.split(pod.annotations).by_container
+        keyed = container_keys.split(pod.annotations, layout.policy.config.goresctrl_annotations).by_container
         # The sandbox shows which group is the pod's own. If it has no process, the containers without keys do.
         rest = threads.difference(*by_container.values())
         rest = rest or threads.difference(*(tids for name, tids in by_container.items() if name in keyed))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from cachelet.errors import InputError
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
 from cachelet.pod import Pod
-from cachelet.policy import annotations, network
+from cachelet.policy import network
 from cachelet.policy.classes import choose_class
 from cachelet.policy.config import Config
 from cachelet.policy.network import NO_LIMITS, Limits, format_rate
@@ -47,10 +47,9 @@ def request_of(pod: Pod, config: Config) -> NetworkRequest:
             rejection = Note(Reason.INVALID_ANNOTATION, str(error), State.REJECTED)
     choice = choose_class(pod, config)
     asked = config.networks.get(choice.name, NO_LIMITS)
-    named = choice.name == pod.annotations.get(annotations.CLASS, "").strip()
     request = NetworkRequest(
         ceiling=rule.network,
-        annotated=bool(text or (named and asked)),
+        annotated=bool(text or (choice.named and asked)),
         invalid=bool(rejection or choice.rejection),
         rejection=rejection,
     )

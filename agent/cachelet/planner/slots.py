@@ -110,7 +110,7 @@ def _keep_last_valid_group(policy: Policy, previous: Layout, workload: Workload,
 
 def _open_reservations(inputs: Inputs, previous: Layout, settled: Set[str], capacity: Capacity) -> list[Reservation]:
     """Leaves out those with an owner that stays in its group as it is, since that group has taken them over."""
-    staying = {workload_id for workload_id in settled if previous.placements[workload_id].group in capacity.grants}
+    staying = {names.pod_of(key) for key in settled if previous.placements[key].group in capacity.grants}
     return [reservation for reservation in inputs.reservations or () if reservation.owners.isdisjoint(staying)]
 
 

@@ -17,6 +17,7 @@ from cachelet.policy.request import Key, Request, override
 class ClassChoice:
     name: str  # Empty for a pod without a class.
     rejection: Note | None = None  # If it is set, `name` is the class that the pod would have without annotations.
+    named: bool = False  # An annotation names it.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def choose_class(pod: Pod, config: Config) -> ClassChoice:
     """The one class that every hook uses for the pod."""
     rule, qos = config.rule_for(pod.namespace), koordinator.qos_class(pod)
     checked = check_request(config, rule, qos, pod.annotations, pod.over_limit)
-    return ClassChoice(checked.class_name, checked.rejection)
+    return ClassChoice(checked.class_name, checked.rejection, bool(checked.parsed.class_name))
 
 
 def has_group(config: Config, class_name: str) -> bool:
@@ -54,7 +55,7 @@ def check_request(
     try:
         if over_limit:
             raise InputError(over_limit)
-        checked = _combine(config, rule, qos, annotations.parse(given))
+        checked = _combine(config, rule, qos, annotations.parse(given, config.goresctrl_annotations))
     except InputError as error:
         rejection = Note(Reason.INVALID_ANNOTATION, str(error), State.REJECTED)
     else:
@@ -77,14 +78,14 @@ def _combine(config: Config, rule: NamespaceRule, qos: str, parsed: ParsedAnnota
 
 
 def _class_rejection(config: Config, rule: NamespaceRule, checked: CheckedRequest) -> Note | None:
-    named = checked.parsed.class_name
+    named, key = checked.parsed.class_name, checked.parsed.class_key
     if named and named not in config.classes:
         hint = nearest(named, [name for name in config.classes if rule.allows(name)])
-        return _rejection(Reason.UNKNOWN_CLASS, annotations.CLASS, f"there is no class {quote(named)}; {hint}")
+        return _rejection(Reason.UNKNOWN_CLASS, key, f"there is no class {quote(named)}; {hint}")
     if named and not rule.allows(named):
         allowed = ", ".join(sorted(rule.classes or ())) or "none"
         problem = f"{quote(named)} is not allowed in this namespace, which may use: {allowed}"
-        return _rejection(Reason.CLASS_NOT_ALLOWED, annotations.CLASS, problem)
+        return _rejection(Reason.CLASS_NOT_ALLOWED, key, problem)
     return None
 
 

@@ -63,6 +63,7 @@ class Config:
     monitoring: Monitoring = Monitoring.ALL
     mode: Mode = Mode.ENFORCE
     fail: bool = False  # Containers may be refused, which they never are under Observe.
+    goresctrl_annotations: bool = False
     disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict)  # These are the settings as typed, without `nodes`.
@@ -144,7 +145,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         namespaces = tuple(_namespace_rule(item, classes) for item in fields["namespaces"].items())
     exclusive, capacity = fields["exclusive"], fields["bandwidthCapacity"]
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
-    hooks = fields["hooks"].entries()
+    hooks, goresctrl = fields["hooks"].entries(), fields["goresctrlAnnotations"]
     mode = fields["mode"].member_of(Mode) if fields["mode"] else Mode.ENFORCE
     return Config(
         classes=classes,
@@ -158,6 +159,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         monitoring=monitoring.member_of(Monitoring) if monitoring else Monitoring.ALL,
         mode=mode,
         fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL and mode is Mode.ENFORCE,
+        goresctrl_annotations=bool(goresctrl) and goresctrl.boolean(),
         disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cachelet.policy import koordinator
+from cachelet.policy import goresctrl, koordinator
 from cachelet.policy.annotations import BANDWIDTH, CACHE, CLASS, EXCLUSIVE
 
 _KEYS = (CLASS, CACHE, BANDWIDTH, EXCLUSIVE)
-_PREFIXES = tuple(f"{key}." for key in _KEYS)
+_PREFIXES = tuple(f"{key}." for key in (*_KEYS, goresctrl.CONTAINER))
 # Kubernetes allows only a DNS label as a container's name. This also makes the name safe in a group's name.
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -20,7 +20,8 @@ class SplitAnnotations(NamedTuple):
     def effective(self, name: str) -> dict[str, str]:
         """The annotations of a pod that asks for what this container does."""
         own = self.by_container[name]
-        dropped = (*_KEYS, koordinator.ANNOTATION) if CLASS in own else ()
+        afresh = CLASS in own or goresctrl.CONTAINER in own
+        dropped = (*_KEYS, koordinator.ANNOTATION, goresctrl.POD) if afresh else ()
         return {key: value for key, value in self.of_pod.items() if key not in dropped} | own
 
 
@@ -28,13 +29,14 @@ def has_container_keys(annotations: Mapping[str, str]) -> bool:
     return any(key.startswith(_PREFIXES) for key in annotations)
 
 
-def split(annotations: Mapping[str, str]) -> SplitAnnotations:
+def split(annotations: Mapping[str, str], with_goresctrl: bool = False) -> SplitAnnotations:
     """A key that cannot name a container is left to the pod, which reports it as unknown."""
     result = SplitAnnotations({}, {})
     for key, value in annotations.items():
         pod_key, _, name = key.rpartition(".")
-        if pod_key not in _KEYS or not _NAME.fullmatch(name):
+        is_goresctrl = with_goresctrl and pod_key == goresctrl.CONTAINER
+        if not (pod_key in _KEYS or is_goresctrl) or not _NAME.fullmatch(name):
             result.of_pod[key] = value
-        elif value.strip():
+        elif value.strip() or is_goresctrl:  # To goresctrl, an empty value takes a container out of the pod's class.
             result.by_container.setdefault(name, {})[pod_key] = value
     return result

@@ -10,7 +10,13 @@ from cachelet.errors import InputError
 from cachelet.pod import Pod
 from cachelet.policy import document
 
-BUILTIN_READS = ("cachelet.io/", "node.koordinator.sh/resctrl", "koordinator.sh/networkQOS", "koordinator.sh/qosClass")
+BUILTIN_READS = (
+    "cachelet.io/",
+    "node.koordinator.sh/resctrl",
+    "koordinator.sh/networkQOS",
+    "koordinator.sh/qosClass",
+    "rdt.resources.beta.kubernetes.io/",
+)
 """The prefixes that the built-in hooks read. The scheduler and `plan` count these, to judge a pod as its agent will."""
 
 MAX_VALUE_BYTES = 32 * 1024

@@ -110,7 +110,8 @@ class Policy:
         return round_request((), self.machine).allocation
 
     def resolve(self, pod: Pod) -> ResolvedRequest:
-        given, rule = annotations.relevant(pod.annotations), self.config.rule_for(pod.namespace)
+        given = annotations.relevant(pod.annotations, self.config.goresctrl_annotations)
+        rule = self.config.rule_for(pod.namespace)
         qos = found if (found := koordinator.qos_class(pod)) in self.config.qos else ""
         return self._resolved.get(
             given, (rule, qos, pod.over_limit), lambda: self._resolve(rule, qos, given, pod.over_limit)

@@ -38,7 +38,7 @@ def workloads_of(policy: Policy, pod: Pod, holdings: Mapping[str, Holding] = {})
     """The pod's own workload, whose id is its uid, and then its parts. `holdings` has its workloads so far, by id."""
     if not container_keys.has_container_keys(pod.annotations):
         return (Workload(pod.uid, pod, policy.resolve(pod)),)
-    keys = container_keys.split(pod.annotations)
+    keys = container_keys.split(pod.annotations, policy.config.goresctrl_annotations)
     own = policy.resolve(replace(pod, annotations=keys.of_pod))
     known = [container.name for container in pod.containers]
     unknown = sorted(keys.by_container.keys() - known) if pod.lists_all_containers else []

@@ -15,6 +15,7 @@ from cachelet.scheduler.fit_cache import FitCache
 from cachelet.scheduler.node_info import NodeInfo
 from cachelet.scheduler.records import AgentRecord, NodeRecord, PodRecord
 from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.request import has_request
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Cluster:
         self._pod_handlers: list[_PodHandler] = []
         self._reservation_handlers: list[_KeyHandler] = []
         self._live: set[str] = set()  # the nodes whose agent sends heartbeats
+        self._reading_goresctrl: set[str] = set()  # the nodes whose config has goresctrlAnnotations
         self._bound: dict[str, dict[str, Pod]] = {}  # by node, then uid
         self._reserved: dict[str, dict[str, CacheReservation]] = {}
         self._node_infos: dict[str, NodeInfo] = {}
@@ -77,6 +79,10 @@ class Cluster:
     def labels(self, node: str) -> Mapping[str, str]:
         record = self.nodes.get(node)
         return record.labels if record else {}
+
+    def has_request(self, pod: Pod) -> bool:
+        """Whether the pod asks for something that some node would read."""
+        return has_request(pod, bool(self._reading_goresctrl))
 
     def node_info(self, node: str, evicted: frozenset[str] = frozenset()) -> NodeInfo | Refusal:
         """The node as its agent will lay it out without the `evicted` pods, or why that cannot be known."""
@@ -118,8 +124,11 @@ class Cluster:
     def set_agent(self, name: str, record: AgentRecord | None, now: float) -> None:
         before = self.agents.get(name)
         _store(self.agents, name, record)
+        self._reading_goresctrl.discard(name)
         if record and record.state:
             self.fit_cache.add_config(record.state.policy.config)
+            if record.state.policy.config.goresctrl_annotations:
+                self._reading_goresctrl.add(name)
         if record and record.unreadable and record.unreadable != (before and before.unreadable):
             log.warning("node %s: %s", name, record.unreadable.reason)
         alive = bool(record and record.state and record.state.alive(now))

@@ -4,12 +4,14 @@ from collections.abc import Callable, Hashable, Mapping
 from fnmatch import fnmatchcase
 
 from cachelet.pod import Pod
-from cachelet.policy import annotations, koordinator, limits
+from cachelet.policy import annotations, limits
 from cachelet.policy.cache import estimated_bytes
 from cachelet.policy.config import Config
-from cachelet.policy.node import Policy, ResolvedRequest
-from cachelet.scheduler.node_info import FitResult, NodeInfo, resolve_request
+from cachelet.policy.node import Policy
+from cachelet.policy.workloads import Workload
+from cachelet.scheduler.node_info import FitResult, NodeInfo
 from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.request import request_key, resolve_workloads
 from cachelet.service.recent import Recent
 
 # A plain request's results for 5,000 nodes are taken for 128 KiB, so that about 256 of them fit.
@@ -34,12 +36,12 @@ class FitCache:
 
     def results(self, pod: Pod, reserving: bool = False) -> Mapping[str, FitResult]:
         """Index it with any node's name. With `reserving`, the pod is a reservation's template."""
-        given = annotations.relevant(pod.annotations)
+        pod = limits.stripped(pod, annotations.READ_PREFIXES)
         matching = frozenset(glob for glob in self._namespace_globs if fnmatchcase(pod.namespace, glob))
-        key = (matching, koordinator.qos_class(pod), frozenset(given.items()), pod.over_limit, pod.priority, reserving)
+        key = (matching, request_key(pod), reserving)
         if (results := self._by_request.get(key)) is None:
-            results = _Results(self._look_up, limits.stripped(pod, annotations.READ_PREFIXES), reserving)
-        self._by_request.put(key, results, _RESULTS_BYTES + estimated_bytes(given))
+            results = _Results(self._look_up, pod, reserving)
+        self._by_request.put(key, results, _RESULTS_BYTES + estimated_bytes(pod.annotations))
         return results
 
     def invalidate(self, node: str) -> None:
@@ -52,7 +54,7 @@ class _Results(dict[str, FitResult]):
 
     def __init__(self, look_up: _NodeLookup, pod: Pod, reserving: bool) -> None:
         self._look_up, self._pod, self._reserving = look_up, pod, reserving
-        self._requests: dict[Policy, ResolvedRequest] = {}
+        self._workloads: dict[Policy, tuple[Workload, ...]] = {}
         self._by_class: dict[Hashable, FitResult] = {}
 
     def __missing__(self, node: str) -> FitResult:
@@ -60,9 +62,9 @@ class _Results(dict[str, FitResult]):
         if isinstance(info, Refusal):  # It is not kept, as a request can name any number of nodes that do not exist.
             return FitResult(info)
         policy = info.layout.policy
-        if (request := self._requests.get(policy)) is None:
-            request = self._requests[policy] = resolve_request(policy, self._pod, self._reserving)
-        key = info.equivalence_class(request)
+        if (workloads := self._workloads.get(policy)) is None:
+            workloads = self._workloads[policy] = resolve_workloads(policy, self._pod, self._reserving)
+        key = info.equivalence_class(workloads)
         if (result := self._by_class.get(key)) is None:
             result = info.check_template(self._pod) if self._reserving else info.check_pod(self._pod)
             if len(self._by_class) >= _MAX_CLASSES:

@@ -1,13 +1,11 @@
 """Whether a pod or a reservation fits on a node, decided by running the agent's own planner."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from cachelet.kube.resctrlnode import NodeState
-from cachelet.kube.reservations import CACHE, SLOTS, WAYS
 from cachelet.outcome import Note, Reason, State
 from cachelet.planner.default_limits import default_limits
 from cachelet.planner.inputs import Inputs, Unconfirmed
@@ -17,29 +15,23 @@ from cachelet.planner.priority import PoolUsers
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.ways import overlap
 from cachelet.pod import Pod
-from cachelet.policy import annotations, koordinator
 from cachelet.policy.node import Policy, ResolvedRequest
-from cachelet.policy.workloads import Workload, all_workloads
+from cachelet.policy.workloads import Holding, Workload, for_containers, workloads_of
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.tree import DEFAULT
 from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.request import has_request, reserved_request, resolve_workloads, slot_requests
 
 NO_SLOT = Refusal("no free control group", resolvable=True)
 NO_WAYS = Refusal("too few free exclusive ways", resolvable=True)
 TOO_MANY_WAYS = Refusal("more exclusive ways than the node's exclusive.max")
 SHRINKS_POOL = Refusal("exclusive ways would leave a pod too few shared ways", resolvable=True)
+SEVERAL_SLOTS = Refusal("a reservation holds one control group, and the template's containers need more")
 
 CANDIDATE = "candidate"
 """The uid under which a pod or a reservation is tried."""
 
-_REQUEST_KEYS = (
-    koordinator.ANNOTATION,
-    annotations.CLASS,
-    annotations.CACHE,
-    annotations.BANDWIDTH,
-    annotations.EXCLUSIVE,
-)
 _LACKS_HARDWARE = (
     Reason.UNSUPPORTED_RESOURCE,
     Reason.UNCONVERTIBLE_UNIT,
@@ -68,36 +60,9 @@ class _Capacity(NamedTuple):
     """What decides whether a request fits, on a node where it does not matter which pods are there."""
 
     policy: Policy
-    has_free_slot: bool
     exclusive_ways: tuple[int, ...]  # by L3 domain
     static_groups: int
     other_schemata: tuple[str, ...]  # of the default group and of other tools' groups
-
-
-def has_request(pod: Pod) -> bool:
-    """Whether a pod has a request of its own. One that has none passes everywhere."""
-    return bool(pod.over_limit) or any(pod.annotations.get(key, "").strip() for key in _REQUEST_KEYS)
-
-
-def resolve_request(policy: Policy, pod: Pod, reserving: bool) -> ResolvedRequest:
-    """A reservation is in no namespace, so no namespace's rule applies to it."""
-    return (_without_namespaces(policy) if reserving else policy).resolve(pod)
-
-
-@lru_cache(maxsize=256)
-def _without_namespaces(policy: Policy) -> Policy:
-    return Policy(replace(policy.config, namespaces=()), policy.hardware, policy.unavailable)
-
-
-def amounts(policy: Policy, request: ResolvedRequest) -> dict[str, int]:
-    """What a group for this request takes: a slot, exclusive ways, and the bytes that it may fill of an L3 domain."""
-    lines, ways = request.allocation.nominal, request.exclusive_ways
-    sizes = (
-        (ways or mask.bit_count()) * cache.way_bytes.get(domain, 0)
-        for cache in policy.hardware.level("L3")
-        for domain, mask in lines[cache.name].items()
-    )
-    return {SLOTS: 1, WAYS: ways, CACHE: max(sizes, default=0)}
 
 
 class NodeInfo:
@@ -106,15 +71,20 @@ class NodeInfo:
     def __init__(
         self, state: NodeState, pods: Mapping[str, Pod], reservations: Sequence[Reservation], evicted: Set[str]
     ) -> None:
-        """A pod that only the agent still has, such as one that is being torn down, keeps its slot."""
-        unknown = frozenset(
-            uid
-            for uid, placement in state.layout.placements.items()
-            if uid not in pods and not placement.waiting and placement.group not in state.policy.static_groups
-        )
-        self.state, self.reservations, self._unconfirmed = state, reservations, Unconfirmed(unknown)
+        """A pod or a part that only the agent still has, such as one that is being torn down, keeps its slot."""
+        self.state, self.reservations = state, reservations
         self.pods = {uid: pod for uid, pod in pods.items() if uid not in evicted}
-        self.layout = layout = self._plan(self.pods.values(), state.layout, reservations)
+        self._workloads = tuple(map(self._pin, _workloads_on(state, self.pods.values())))
+        known = {workload.id for workload in self._workloads}
+        self._unconfirmed = Unconfirmed(
+            frozenset(
+                key
+                for key, placement in state.layout.placements.items()
+                if key not in known and names.pod_of(key) not in evicted
+                if not placement.waiting and placement.group not in state.policy.static_groups
+            )
+        )
+        self.layout = layout = self._plan((), state.layout, reservations)
         self._shareable = frozenset(g.allocation for g in layout.groups.values() if names.kind_of(g.name) in _SHAREABLE)
         requests = (placement.request for placement in layout.placements.values())
         limits = (_max_exclusive_ways_for(request) for request in requests if request and request.annotated)
@@ -125,19 +95,9 @@ class NodeInfo:
         users = PoolUsers(placement.workload for placement in layout.placements.values() if placement.workload)
         self._spare_ways = users.spare_ways_by_priority(layout.exclusive_ways, layout.free_ways)
 
-    def _plan(self, pods: Iterable[Pod], previous: Layout, reservations: Sequence[Reservation]) -> Layout:
-        policy, tree = self.state.policy, self.state.tree
-        return plan(
-            Inputs(
-                policy,
-                tuple(map(self._pin, all_workloads(policy, pods))),
-                tree,
-                previous,
-                self._unconfirmed,
-                {},
-                tuple(reservations),
-            )
-        )
+    def _plan(self, added: Iterable[Workload], previous: Layout, reservations: Sequence[Reservation]) -> Layout:
+        policy, tree, workloads = self.state.policy, self.state.tree, (*self._workloads, *added)
+        return plan(Inputs(policy, workloads, tree, previous, self._unconfirmed, {}, tuple(reservations)))
 
     def _pin(self, workload: Workload) -> Workload:
         """A pinned workload is charged on every L3 domain until its agent has told where kubelet put it."""
@@ -160,18 +120,21 @@ class NodeInfo:
             return None
         return _Capacity(
             layout.policy,
-            layout.free_slots > 0,
             tuple(layout.exclusive_ways.values()),
             sum(name in layout.groups for name in layout.policy.static_groups),
             tuple(schemata.render(tree[name].schemata) for name in (DEFAULT, *layout.foreign) if name in tree),
         )
 
-    def equivalence_class(self, request: ResolvedRequest) -> Hashable | None:
-        """All nodes of one class give this request the same result. None if this node must be planned by itself."""
+    def equivalence_class(self, workloads: Sequence[Workload]) -> Hashable | None:
+        """All nodes of one class give a pod with these the same result. None if this node must be planned by itself."""
         if self._capacity is None:
             return None
-        limit = (self._max_exclusive_ways, self._spare_ways) if request.exclusive_ways else None
-        return self._capacity, request.allocation in self._shareable, limit
+        shareable, limit = [], None
+        for workload in workloads:
+            shareable.append(workload.request.allocation in self._shareable)
+            if workload.request.exclusive_ways:
+                limit = (self._max_exclusive_ways, self._spare_ways)
+        return self._capacity, min(self.layout.free_slots, len(workloads)), limit, *shareable
 
     def with_pod(self, pod: Pod, reservation: str = "") -> Layout:
         """The layout once the pod has come as CANDIDATE, perhaps as an owner of the reservation with that uid."""
@@ -179,28 +142,30 @@ class NodeInfo:
             replace(held, owners=(held.owners - {pod.uid}) | ({CANDIDATE} if held.uid == reservation else set()))
             for held in self.reservations
         ]
-        return self._plan([*self.pods.values(), replace(pod, uid=CANDIDATE)], self.layout, reservations)
+        return self._plan(workloads_of(self.state.policy, replace(pod, uid=CANDIDATE)), self.layout, reservations)
 
     def check_pod(self, pod: Pod, reservation: str = "") -> FitResult:
-        request = self.layout.policy.resolve(pod)
-        if refusal := self._unresolvable(request):
+        """A pod fits only if each of its workloads does."""
+        policy = self.layout.policy
+        if not has_request(pod, policy.config.goresctrl_annotations):  # Only other nodes read its annotations.
+            return FitResult()
+        workloads = workloads_of(policy, replace(pod, uid=CANDIDATE))
+        if refusal := self._unresolvable(workloads):
             return FitResult(refusal)
         after = self.with_pod(pod, reservation)
-        placement = after.placements[CANDIDATE]
-        for note in placement.outcome.notes:
-            if note.reason in _SHORTAGES:
-                return FitResult(_SHORTAGES[note.reason])
-        if placement.waiting and placement.group != DEFAULT:
-            return FitResult(NO_SLOT)
-        if after.max_exclusive_ways_used + after.withheld_ways > _max_exclusive_ways_for(request):
-            return FitResult(_SHORTAGES[Reason.POOL_TOO_SMALL])
-        shares = placement.group == DEFAULT or placement.group in self.layout.groups
-        return self._result(after, request.exclusive_ways, shares)
+        if refusal := next(filter(None, (_shortage(workload, after) for workload in workloads)), None):
+            return FitResult(refusal)
+        groups = {after.placements[workload.id].group for workload in workloads}
+        shares = groups <= {DEFAULT, *self.layout.groups}
+        return self._result(after, sum(workload.request.exclusive_ways for workload in workloads), shares)
 
     def check_template(self, template: Pod) -> FitResult:
-        request = resolve_request(self.layout.policy, template, reserving=True)
-        if refusal := self._unresolvable(request):
+        workloads = resolve_workloads(self.layout.policy, template, reserving=True)
+        if refusal := self._unresolvable(workloads):
             return FitResult(refusal)
+        if len(slot_requests(workloads)) > 1:
+            return FitResult(SEVERAL_SLOTS)
+        request = reserved_request(workloads)
         if self.layout.max_exclusive_ways_used + self.layout.withheld_ways > _max_exclusive_ways_for(request):
             return FitResult(_SHORTAGES[Reason.POOL_TOO_SMALL])
         return self.check_reservation(request.exclusive_ways)
@@ -209,7 +174,7 @@ class NodeInfo:
         if ways > self.layout.free_ways:
             return FitResult(NO_WAYS)
         candidate = Reservation(CANDIDATE, ways)
-        after = self._plan(self.pods.values(), self.layout, [*self.reservations, candidate])
+        after = self._plan((), self.layout, [*self.reservations, candidate])
         if CANDIDATE in after.unmet_reservations:
             return FitResult(NO_SLOT)
         held = after.groups[candidate.group].schemata
@@ -227,21 +192,47 @@ class NodeInfo:
             return FitResult(SHRINKS_POOL)
         return FitResult(None, shares, used / after.policy.machine.max_exclusive)
 
-    def _unresolvable(self, request: ResolvedRequest) -> Refusal | None:
+    def _unresolvable(self, workloads: Sequence[Workload]) -> Refusal | None:
         """What would be wrong even on the empty node."""
         policy = self.layout.policy
         if policy.unavailable:
             return Refusal("the node has no resctrl")
-        if request.rejection:
-            return _explained("the node would reject it", request.rejection)
-        of_ceiling = request.ceiling.unenforced if request.ceiling else ()
-        for note in (*request.resolution.notes(0), *request.notes):
-            if note.reason in _LACKS_HARDWARE and note.state is not State.APPLIED and note not in of_ceiling:
-                return _explained("the node lacks the hardware", note)
-        return TOO_MANY_WAYS if request.exclusive_ways > policy.machine.max_exclusive else None
+        for workload in workloads:
+            request = workload.request
+            for note in filter(None, (request.rejection, *workload.notes)):
+                if note.state is State.REJECTED:
+                    return _explained("the node would reject it", note, workload)
+            of_ceiling = request.ceiling.unenforced if request.ceiling else ()
+            for note in (*request.resolution.notes(0), *request.notes):
+                if note.reason in _LACKS_HARDWARE and note.state is not State.APPLIED and note not in of_ceiling:
+                    return _explained("the node lacks the hardware", note, workload)
+        ways = sum(workload.request.exclusive_ways for workload in workloads)
+        return TOO_MANY_WAYS if ways > policy.machine.max_exclusive else None
 
 
-def _explained(what: str, note: Note) -> Refusal:
+def _workloads_on(state: NodeState, pods: Iterable[Pod]) -> Iterator[Workload]:
+    """A part keeps the id that its agent gave it, which may be after a container that has finished."""
+    holdings: dict[str, dict[str, Holding]] = {}
+    for key in filter(names.container_of, state.layout.placements):
+        holdings.setdefault(names.pod_of(key), {})[key] = Holding()
+    for pod in pods:
+        yield from workloads_of(state.policy, pod, holdings.get(pod.uid, {}))
+
+
+def _shortage(workload: Workload, layout: Layout) -> Refusal | None:
+    placement = layout.placements[workload.id]
+    for note in placement.outcome.notes:
+        if note.reason in _SHORTAGES:
+            return _SHORTAGES[note.reason]
+    if placement.waiting and placement.group != DEFAULT:
+        return NO_SLOT
+    if layout.max_exclusive_ways_used + layout.withheld_ways > _max_exclusive_ways_for(workload.request):
+        return _SHORTAGES[Reason.POOL_TOO_SMALL]
+    return None
+
+
+def _explained(what: str, note: Note, workload: Workload) -> Refusal:
+    note = for_containers(workload.containers, note) if workload.containers else note
     return Refusal(f"{what} ({note.message})")
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from cachelet.errors import InputError
@@ -13,6 +12,7 @@ from cachelet.kube.resctrlnode import KIND, NodeState, read_node
 from cachelet.pod import Pod
 from cachelet.policy.annotations import READ_PREFIXES
 from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.request import without_progress
 
 
 class PodRecord(NamedTuple):
@@ -58,7 +58,7 @@ def bounded_manifest(found: Json, pod: Pod) -> Json:
 
 def read_pod_record(found: Json) -> PodRecord:
     uid, node = found["metadata"]["uid"], found["spec"].get("nodeName", "")
-    pod = replace(to_pod(found, READ_PREFIXES), started=False)  # A pod's progress must not count as a change.
+    pod = without_progress(to_pod(found, READ_PREFIXES))
     # A late reply to a bind leaves the condition on a pod that is bound.
     for condition in () if node else found.get("status", {}).get("conditions") or ():
         waits_on_purpose = condition.get("reason") == "SchedulingGated"

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
-from cachelet.scheduler.node_info import FitResult, amounts, has_request, resolve_request
+from cachelet.scheduler.node_info import FitResult
 from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal, Unschedulable
+from cachelet.scheduler.request import amounts, reserved_request, resolve_workloads
 
 
 def _fit_results(cycle: Cycle) -> Mapping[str, FitResult] | None:
-    """None for a pod that has_request for nothing."""
+    """None for a pod that asks for nothing."""
     reserving = cycle.reservation is not None
-    return cycle.cluster.fit_cache.results(cycle.pod, reserving) if reserving or has_request(cycle.pod) else None
+    asks = reserving or cycle.cluster.has_request(cycle.pod)
+    return cycle.cluster.fit_cache.results(cycle.pod, reserving) if asks else None
 
 
 class CacheCapacity(TakesNoParameters):
@@ -31,7 +33,8 @@ class CacheCapacity(TakesNoParameters):
     def resize(self, cycle: Cycle, node: str, requested: Mapping[str, int]) -> Mapping[str, int]:
         if isinstance(info := cycle.cluster.node_info(node), Refusal):
             raise Unschedulable(info.reason)
-        return amounts(info.layout.policy, resolve_request(info.layout.policy, cycle.pod, reserving=True))
+        policy = info.layout.policy
+        return amounts(policy, reserved_request(resolve_workloads(policy, cycle.pod, reserving=True)))
 
 
 class SharedGroup(TakesNoParameters):

@@ -10,10 +10,12 @@ from cachelet.kube.reservations import CACHE, SLOTS, WAYS, CacheReservation, Pha
 from cachelet.planner.layout import Layout
 from cachelet.policy.fields import Field
 from cachelet.policy.selector import parse_selector
+from cachelet.resctrl import names
 from cachelet.resctrl.tree import DEFAULT
-from cachelet.scheduler.node_info import CANDIDATE, amounts
+from cachelet.scheduler.node_info import CANDIDATE
 from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.refusal import Refusal
+from cachelet.scheduler.request import amounts
 
 _MEASURES = (SLOTS, WAYS, CACHE)
 
@@ -56,11 +58,10 @@ def _agrees(wanted: Json, found: Json, *keys: str) -> bool:
 
 
 def allocated(layout: Layout, owners: Iterable[str]) -> dict[str, int]:
-    """What the groups of these pods take. A group that several share counts once."""
-    found = (layout.placements.get(uid) for uid in owners)
-    requests = {
-        p.group: p.request for p in found if p and p.request and not p.waiting and _costs_a_slot(layout, p.group)
-    }
+    """What the groups of these pods and of their parts take. A group that several share counts once."""
+    uids = set(owners)
+    found = (placement for key, placement in layout.placements.items() if names.pod_of(key) in uids)
+    requests = {p.group: p.request for p in found if p.request and not p.waiting and _costs_a_slot(layout, p.group)}
     each = [amounts(layout.policy, request) for request in requests.values()]
     return {key: sum(group[key] for group in each) for key in _MEASURES}
 

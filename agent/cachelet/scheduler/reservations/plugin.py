@@ -4,10 +4,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from cachelet.kube.reservations import by_age
-from cachelet.policy import annotations
+from cachelet.policy import annotations, container_keys
 from cachelet.policy.fields import Field
 from cachelet.scheduler.context import Context
-from cachelet.scheduler.node_info import has_request
 from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal
@@ -28,7 +27,7 @@ class Reservations(TakesNoParameters):
     def pre_schedule(self, cycle: Cycle) -> None:
         fits: dict[str, owners.Fit] = {}
         cycle.state[_FITS] = fits
-        if cycle.reservation or not has_request(cycle.pod):
+        if cycle.reservation or not cycle.cluster.has_request(cycle.pod):
             return
         known, now = cycle.cluster.reservations.values(), time.time()
         # One that names the pod from an earlier attempt is its only choice, so that it is never charged twice.
@@ -59,7 +58,7 @@ class Reservations(TakesNoParameters):
         if claim := cycle.claims.get(node):
             self._controller.mark_used(claim.uid)
         if cycle.reservation:  # An agent reports a pod's mistakes, but no agent reads a template.
-            for note in annotations.parse(cycle.pod.annotations).notes:
+            for note in annotations.parse(container_keys.split(cycle.pod.annotations).of_pod).notes:
                 self._events.emit(cycle.subject, note.reason.value, note.message, warning=True)
 
     def handle_error(self, failure: Failure) -> bool:

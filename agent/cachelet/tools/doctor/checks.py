@@ -11,7 +11,7 @@ from cachelet.daemon.options import DEFAULT_CGROUP_ROOT, DEFAULT_RESCTRL_ROOT
 from cachelet.outcome import State
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.plan import plan
-from cachelet.policy.config import Config
+from cachelet.policy.config import Config, parse_peer_config
 from cachelet.policy.node import Policy
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import NoResctrl, discover
@@ -66,8 +66,15 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
     configs = runtimes.read_configs(host)
     yield runtimes.nri(host, configs, options.nri_socket, status.sources if status else None)
     yield from runtimes.rdt_config(configs)
+    if _reads_goresctrl(options.config, status):
+        yield from runtimes.goresctrl_pods(configs)
     yield other_tools.koordlet(host, foreign)
     yield from about_daemon
+
+
+def _reads_goresctrl(given: Config | None, status: NodeStatus | None) -> bool:
+    running = parse_peer_config(status.planner.config) if status and status.planner.config else None
+    return any(config.goresctrl_annotations for config in (given, running) if config)
 
 
 def _config(problems: tuple[str, ...]) -> Iterator[Finding]:

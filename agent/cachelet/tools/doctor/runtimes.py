@@ -26,6 +26,9 @@ _TURN_ON = {
     "Version 1.7 has NRI off unless told so.",
     "CRI-O": "In CRI-O's config, set enable_nri = true under [crio.nri], and restart it.",
 }
+_IGNORE_RDT = "ignore_rdt_not_enabled_errors"
+# containerd reads the setting under the plugin's name in the version of its config.
+_CRI_PLUGINS = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 _MAX_FILES = 100
 
 
@@ -142,3 +145,22 @@ def rdt_config(configs: list[RuntimeConfig]) -> Iterator[Finding]:
             yield Finding("runtime-rdt", Level.SKIPPED, f"cannot read {config.unreadable[0]}", remedy)
         else:
             yield Finding("runtime-rdt", Level.OK, f"{config.name} has no RDT config of its own")
+
+
+def goresctrl_pods(configs: list[RuntimeConfig]) -> Iterator[Finding]:
+    """With its own RDT support off, a runtime refuses a container that goresctrl's annotations give a class."""
+    check = "runtime-goresctrl"
+    for config in configs:
+        refuses = f"without an RDT config of its own, {config.name} refuses pods that have goresctrl's annotations"
+        found = (config.settings.get(("plugins", plugin, "containerd", _IGNORE_RDT)) for plugin in _CRI_PLUGINS)
+        if config.name != "containerd":
+            yield Finding(check, Level.PROBLEM, refuses, "Change them to cachelet.io/class and cachelet.io/class.NAME.")
+        elif any(setting and setting[0] is True for setting in found):
+            yield Finding(check, Level.OK, "containerd starts pods that have goresctrl's annotations")
+        elif config.unreadable:
+            remedy = f"Run this check as root, or look for {_IGNORE_RDT} in it yourself."
+            yield Finding(check, Level.SKIPPED, f"cannot read {config.unreadable[0]}", remedy)
+        else:
+            plugin = _CRI_PLUGINS[config.settings.get(("version",), (2,))[0] not in (1, 2)]
+            remedy = f'Set {_IGNORE_RDT} = true under [plugins."{plugin}".containerd] in its config, and restart it.'
+            yield Finding(check, Level.PROBLEM, refuses, remedy)

@@ -8,12 +8,13 @@ from cachelet.errors import InputError
 from cachelet.policy.config import is_class_name
 from cachelet.policy.document import Value
 from cachelet.policy.fields import Field
+from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.policy.request import Key
 from cachelet.resctrl.hardware import UNLIMITED_MIBPS, Bandwidth, Cache, Hardware, Unit, discover, read_optional
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.tools.imports import goresctrl_file, goresctrl_ways
-from cachelet.tools.imports.goresctrl_file import DEFAULT_CLASS, MBPS, PERCENT, UNIFIED, RdtConfig, Section
+from cachelet.tools.imports.goresctrl_file import MBPS, PERCENT, UNIFIED, RdtConfig, Section
 from cachelet.tools.imports.result import Imported, render_config
 
 _EVERYTHING = "100%"
@@ -66,7 +67,10 @@ def convert(text: str, hardware: Hardware | None) -> Imported:
     if not file.classes:
         notes.append("the file has no classes, so the config sets nothing")
     default = classes.pop(DEFAULT_CLASS, None)
-    return render_config(_HEADING, {"classes": classes, "default": default}, notes)
+    denied = {rdt_class.name for rdt_class, _ in file.classes if rdt_class.denied} & classes.keys()
+    rule: Value = {"match": ["*"], "classes": [name for name in classes if name not in denied]}
+    keys: dict[str, Value] = {"classes": classes, "default": default, "goresctrlAnnotations": bool(file.classes)}
+    return render_config(_HEADING, keys | {"namespaces": [rule] if denied else None}, notes)
 
 
 def _all_sections(file: RdtConfig) -> list[Section]:

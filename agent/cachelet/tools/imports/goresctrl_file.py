@@ -5,17 +5,17 @@ Values are read as strictly as goresctrl reads them, because a file that it refu
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from cachelet.policy import document
 from cachelet.policy.fields import Field
+from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import UNLIMITED_MIBPS
 
 T = TypeVar("T")
 
-DEFAULT_CLASS = "system/default"
 UNIFIED = "unified"
 CDP_PARTS = ("code", "data")
 PERCENT, MBPS = "%", "MBps"
@@ -73,6 +73,7 @@ class Section:
     field: Field
     caches: Mapping[str, ById[Shares]]  # by level
     bandwidth: ById[Field] | None  # Each value is a list, from which the mount's unit selects one entry.
+    denied: bool = False  # It is a class that a pod's annotations may not name.
 
     def allocations(self) -> dict[str, ById[Shares] | ById[Field]]:
         return {**self.caches, **({"MB": self.bandwidth} if self.bandwidth else {})}
@@ -144,11 +145,16 @@ def _class(name: str, field: Field, partition: Section, notes: list[str]) -> Sec
     for resource, allocation in rdt_class.allocations().items():
         if resource not in partition.allocations():
             raise allocation.field.error(f"its partition has no {resource} allocation; give the partition one")
-    for key, entry in _keys(kubernetes, "denyPodAnnotation", "denyContainerAnnotation").items():
-        if _flag(entry):
-            remedy = "limit who may name it with `namespaces`" if "Pod" in key else "a class is always the whole pod's"
-            notes.append(f"{entry.path}: not carried over; {remedy}")
-    return rdt_class
+    # The second flag guards an annotation of the CRI container, which cachelet never reads.
+    flags = _keys(kubernetes, "denyPodAnnotation", "denyContainerAnnotation")
+    denied, denied_to_containers = _flag(flags["denyPodAnnotation"]), _flag(flags["denyContainerAnnotation"])
+    if denied and name == DEFAULT_CLASS:
+        notes.append(f"{flags['denyPodAnnotation'].path}: not carried over; naming the default class is as naming none")
+    elif denied and not denied_to_containers:
+        notes.append(
+            f"{field.path}: no pod may use it, as io.kubernetes.cri.rdt-class is not read; allow it in `namespaces`"
+        )
+    return replace(rdt_class, denied=denied)
 
 
 def _section(name: str, field: Field, own_key: str) -> tuple[Section, Field]:

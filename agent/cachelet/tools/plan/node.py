@@ -24,6 +24,7 @@ from cachelet.status.containers import describe_containers, whole_outcome
 from cachelet.status.node import describe_node, planned_schemata
 from cachelet.status.pod import describe_network, describe_placement, with_outcome
 from cachelet.tools.plan.cpu_manager import assume_pinning
+from cachelet.tools.plan.goresctrl import unread_keys
 
 
 def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, warnings: Sequence[str]) -> Plan:
@@ -35,7 +36,7 @@ def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, 
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
     workloads, assumed = assume_pinning(all_workloads(policy, pods), fs.topology(), policy.hardware)
-    layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed]
+    layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed, *unread_keys(pods, config)]
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
     parts: dict[str, list[Workload]] = {pod.uid: [] for pod in pods}
     for workload in workloads:
