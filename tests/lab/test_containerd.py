@@ -134,7 +134,7 @@ def test_on_failure_fail_spares_a_pod_that_has_already_started_a_container(conta
 
 def test_goresctrls_annotations_work_once_containerd_ignores_them(containerd, tmp_path):
     prefix = "rdt.resources.beta.kubernetes.io/"
-    config = "{goresctrlAnnotations: true, classes: {gold: {cache: 8ways}, batch: {cache: 2ways}}}"
+    config = "goresctrlAnnotations: true\nclasses: {gold: {cache: 8ways}, batch: {cache: 2ways}}"
     with Agent(tmp_path, *NO_SWEEP, config=config, nri_socket=NRI_SOCKET) as agent:
         pod = containerd.run_pod("web", {f"{prefix}pod": "gold", f"{prefix}container.envoy": "batch"})
         with pytest.raises(grpc.RpcError, match="RDT"):
