@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -84,6 +85,31 @@ def test_a_busy_pod_shows_and_an_unavailable_counter_leaves_a_gap(tmp_path):
         wait_for("a new reading", lambda: proxy.usage()["reading"] > reading)
         assert totals()["busy"] is None
         assert totals()["batch"] >= after["batch"] > GB / 2
+
+
+def test_a_pod_keeps_the_traffic_of_a_part_that_has_ended(tmp_path):
+    address = free_address()
+    flags = (*NO_SWEEP, *NO_EXECS, "--metrics-address", "{}:{}".format(*address))
+
+    def totals():
+        series = scrape(address)
+        return traffic(series, "pod", "{} default web"), traffic(series, "part", "{} default main web")
+
+    with (
+        Agent(tmp_path, *flags, config="classes: {batch: {cache: 0-30%}}") as agent,
+        agent.client() as proxy,
+        CgroupPod("web", {"cachelet.io/class.main": "batch"}) as web,
+    ):
+        web.start(proxy)
+        web.add_container(proxy, "idle")
+        with spinning(web):
+            proxy.start_container(web.pod, "main", "main")
+            whole, part = wait_for("the traffic", lambda: None not in (now := totals()) and now[1] > GB and now)
+        assert whole >= part
+        proxy.start_container(replace(web.pod, annotations={"cachelet.io/class": "batch"}), "main", "main")
+        wait_for("the part to end", lambda: len(kernel.monitoring_groups()) == 1)
+        after, _ = wait_for("a new reading", lambda: (now := totals())[0] is not None and now[1] is None and now)
+        assert after >= whole
 
 
 def take_rmids(wanted):

@@ -120,6 +120,17 @@ def test_no_pod_that_it_places_lacks_capacity(fleet, extender):
     assert refused, "the workload never filled the fleet"
 
 
+def test_a_pod_waits_until_each_of_its_containers_has_a_slot(fleet, extender):
+    containers = [{"name": name, "image": "unused"} for name in ("app", "log")]
+    fleet.add_pod("running", exclusive(1), **ON_SMALL)
+    fleet.node_of("running")
+    fleet.add_pod("web", exclusive(2) | {"cachelet.io/cache.log": "1ways"}, containers=containers, **ON_SMALL)
+    wait_for_refusal(fleet, "web", NO_SLOT)
+    fleet.delete_pod("running")
+    assert fleet.node_of("web") == "small"
+    wait_until_equal(lambda: sorted(group["exclusiveWays"] for group in fleet.groups("small").values()), [1, 2])
+
+
 def test_each_node_is_dropped_for_its_own_reason(fleet, extender):
     fleet.add_pod("huge", asking(cache="14ways", exclusive="true"))
     fleet.add_pod("typo", asking(bandwidth="30"))
