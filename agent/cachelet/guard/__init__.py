@@ -1,0 +1,1 @@
+"""The guard, which throttles the listed classes only while the memory of a socket is contended."""
