@@ -69,7 +69,7 @@ def convert(text: str, hardware: Hardware | None) -> Imported:
     default = classes.pop(DEFAULT_CLASS, None)
     denied = {rdt_class.name for rdt_class, _ in file.classes if rdt_class.denied} & classes.keys()
     rule: Value = {"match": ["*"], "classes": [name for name in classes if name not in denied]}
-    keys: dict[str, Value | bool] = {"classes": classes, "default": default, "goresctrlAnnotations": bool(file.classes)}
+    keys: dict[str, object] = {"classes": classes, "default": default, "goresctrlAnnotations": bool(file.classes)}
     return render_config(_HEADING, keys | {"namespaces": [rule] if denied else None}, notes)
 
 

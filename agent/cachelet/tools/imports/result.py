@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import yaml
 
 from cachelet.policy.config import API_VERSION, KIND, parse_text
-from cachelet.policy.document import Value
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Imported:
     notes: tuple[str, ...]  # what could not be carried over, or would surprise
 
 
-def render_config(heading: str, keys: Mapping[str, Value | bool], notes: list[str]) -> Imported:
+def render_config(heading: str, keys: Mapping[str, object], notes: list[str]) -> Imported:
     """Raises InputError if the result is beyond a config's limits."""
     document = {"apiVersion": API_VERSION, "kind": KIND, **{key: value for key, value in keys.items() if value}}
     comment = "".join(f"# {line}\n" for line in heading.splitlines())
