@@ -16,6 +16,7 @@ from cachelet.sim.groups import Group
 from cachelet.sim.machine import LOCAL_BYTES, OCCUPANCY, TOTAL_BYTES, Monitoring, Profile
 from cachelet.sim.syntax import SyscallError, c_literal
 from cachelet.sim.threads import Threads
+from cachelet.sim.traffic import Traffic
 
 BYTES_PER_CPU_SECOND = 4e9
 _IDLE_LOAD = 0.0005  # in cores: what a group of sleeping threads counts as
@@ -51,6 +52,7 @@ class Counters:
         self.monitoring = monitoring
         self.all_dirty = False
         self.flags = 0
+        self.traffic: Traffic | None = None
         self._profile, self._threads, self._clock = profile, threads, clock
         self._cache_bytes = profile.l3.size_bytes if profile.l3 else 16 << 20
         self._threshold_limit = monitoring.threshold_limit or self._cache_bytes
@@ -111,14 +113,23 @@ class Counters:
             return f"{self._round_down(sum(reading.occupancy for reading in readings) * share)}\n"
         if not self._meters[group].counted:
             return "Unassigned\n"
-        if not readings and self.monitoring.idle_unavailable:
+        traffic = self._current_traffic(mibps)
+        moved = traffic.moved(group, domain) if traffic else sum(reading.moved for reading in readings)
+        if not readings and not moved and self.monitoring.idle_unavailable:
             return "Unavailable\n"
         share *= {TOTAL_BYTES: 1, LOCAL_BYTES: _LOCAL_SHARE}.get(event, 0)
-        return f"{self._round_down(sum(reading.moved for reading in readings) * share)}\n"
+        return f"{self._round_down(moved * share)}\n"
 
     def read_rate(self, group: Group, index: int, mibps: bool) -> str:
         domain = self.monitoring.domains[index % len(self.monitoring.domains)]
+        if traffic := self._current_traffic(mibps):
+            return f"{round(traffic.rate(group, domain) / 1e6)}\n"
         return f"{round(sum(reading.rate for reading in self._readings(group, domain, mibps)) / 1e6)}\n"
+
+    def _current_traffic(self, mibps: bool) -> Traffic | None:
+        if self.traffic:
+            self.traffic.advance(next(group for group in self._meters if not group.rmid), mibps)
+        return self.traffic
 
     def _readings(self, group: Group, domain: int, mibps: bool) -> list[_Reading]:
         meter, start = self._meters[group.control], self._clock()

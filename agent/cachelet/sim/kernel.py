@@ -5,12 +5,13 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from cachelet.resctrl.port import Event, Membership, Watch
 from cachelet.resctrl.topology import Topology
+from cachelet.sim.contention import Memory
 from cachelet.sim.counters import Counters
 from cachelet.sim.groups import Group
 from cachelet.sim.instance import Instance, Status
@@ -19,6 +20,7 @@ from cachelet.sim.nodes import File, Folder, SimulatedWatch, descend
 from cachelet.sim.procfs import RealThreads
 from cachelet.sim.syntax import SyscallError
 from cachelet.sim.threads import Threads
+from cachelet.sim.traffic import Traffic
 
 PAGE_BYTES = 4096
 _GENERIC_OPTIONS = frozenset({"", "defaults", "rw", "relatime", "noatime", "nosuid", "nodev", "noexec"})
@@ -48,6 +50,7 @@ class SimulatedResctrl:
         self._mutex = self.threads.lock
         self._flock = threading.Lock()
         self._status = Status()
+        self._clock = clock
         self._counters = Counters(profile, profile.monitoring, self.threads, clock) if profile.monitoring else None
         self._watches: list[SimulatedWatch] = []
         self._instance: Instance | None = None
@@ -98,6 +101,14 @@ class SimulatedResctrl:
     def ctr_flags(self, value: int) -> None:
         if self._counters:
             self._counters.flags = value
+
+    def contend(self, memory: Memory, sockets: Iterable[Sequence[int]] = ()) -> Traffic:
+        """Makes the byte counters start again and follow the model. By default each domain is a socket."""
+        if not self._counters:
+            raise ValueError(f"the profile {self.profile.name} has no counters")
+        sockets = list(sockets) or [(domain,) for domain in self._counters.monitoring.domains]
+        self._counters.traffic = Traffic(self.profile, memory, sockets, self.threads, self._clock)
+        return self._counters.traffic
 
     def read(self, path: str) -> str:
         with self._mutex:
