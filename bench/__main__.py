@@ -18,6 +18,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "churn": (),
     "annotations": (),
     "tenants": _ISOLATE,
+    "guard_control": (),
     "extender": (),
     "pending_reservations": (),
 }

@@ -1,4 +1,4 @@
-"""The controller's rules, one period at a time. The socket moves 100 GB/s, so GB/s and percent of it are alike."""
+"""The controller, one period at a time. The socket can move 100 GB/s, and a change aims at 77.5."""
 
 from dataclasses import replace
 
@@ -43,12 +43,12 @@ def run(settings, readings, caps=None):
     [
         (INTEL, reading(80, batch=40), {}),
         (INTEL, reading(90, batch=40, bronze=40), {"batch": 60}),
-        (INTEL, reading(90, batch=5, bronze=40), {"batch": 10, "bronze": 70}),
+        (INTEL, reading(90, batch=4, bronze=40), {"batch": 10, "bronze": 70}),
         (INTEL, reading(90, batch=0.1, bronze=40), {"bronze": 60}),
-        (AMD, reading(90, batch=(20, 20)), {"batch": 13 * 8}),
-        (AMD, reading(90, batch=(38, 2)), {"batch": 24 * 8}),
-        (MBPS, reading(90, batch=40), {"batch": int(26 * GB / 2**20)}),
-        (MPAM, reading(90, batch=40), {"batch": 26}),
+        (AMD, reading(90, batch=(20, 20)), {"batch": 110}),
+        (AMD, reading(90, batch=(38, 2)), {"batch": 204}),
+        (MBPS, reading(90, batch=40), {"batch": int(27.5 * GB / 2**20)}),
+        (MPAM, reading(90, batch=40), {"batch": 27}),
     ],
 )
 def test_the_first_cut_takes_the_excess_from_the_classes_in_order(settings, seen, caps):
@@ -95,7 +95,7 @@ def test_percentages_that_did_nothing_are_skipped_in_the_next_episode():
     over, calm = reading(90, batch=40), reading(20, batch=2)
     history, _ = run(INTEL, [over, over, reading(72, batch=22), calm, calm, over])
     assert (history[0], history[-2]) == ({"batch": 60}, {})
-    assert history[-1]["batch"] <= 30
+    assert history[-1] == {"batch": 40}
 
 
 def test_the_kernels_own_loop_is_given_time():

@@ -22,11 +22,13 @@ from cachelet.guard.values import (
     ThrottledClass,
 )
 
-_AIM = 0.6  # where a change aims, from 0 at `low` to 1 at `high`
+_AIM = 0.75  # where a change aims, from 0 at `low` to 1 at `high`
+_SLIGHTLY_OVER = 1.3  # on the same scale
+_RETRY_BELOW = 0.5  # A failed release is tried again once the load has fallen by this share of the marks' distance.
 _SATURATED = 0.95  # Above this share of the capacity, the counters show less than the pods would move.
 _NO_TRAFFIC = 0.01  # A class below this share of the capacity has nothing to give.
 _NO_EFFECT = 0.25  # A change did nothing if it had less than this share of a proportional effect.
-_SMALLEST_RELEASE = 0.05  # as a share of the cap, where the hardware's step is finer
+_SMALLEST_CHANGE = 0.05  # as a share of the cap, where the hardware's step is finer
 _QUIET_PERIODS = 2  # below `low`, before a release
 _RECURRING_PERIODS = 60  # Contention that returns within this time is expected to return again.
 _PROBE_PERIODS = 180  # between releases that are expected to fail, each of which costs two changes
@@ -74,7 +76,7 @@ def _step_socket(settings: Settings, state: SocketState, reading: SocketReading)
     if settings.bandwidth.per_core and state.age == 1:
         state = _learn(settings, state, reading)
     if load > settings.high:
-        return _throttle(settings, _note_relapse(settings, state), reading)
+        return _throttle(settings, _note_relapse(settings, state, reading), reading)
     if not state.caps and state.age > _PROBE_PERIODS:
         return SocketState(age=state.age)  # What was learned may not hold for the pods that come next.
     return _release(settings, state, reading) if state.quiet >= _QUIET_PERIODS else state
@@ -95,30 +97,34 @@ def _learn(settings: Settings, state: SocketState, reading: SocketReading) -> So
     return replace(state, no_effect=no_effect)
 
 
-def _note_relapse(settings: Settings, state: SocketState) -> SocketState:
+def _note_relapse(settings: Settings, state: SocketState, reading: SocketReading) -> SocketState:
     releases = [change for change in state.changes if change.after > change.before]
     if not releases:
         return state
-    failed = state.age <= settling_periods(settings.bandwidth) + 1
+    at_once = state.age <= settling_periods(settings.bandwidth) + 1
+    # Noise can take a while to show that a release was slightly too much. A large excess is new load instead.
+    slightly = state.age <= _PROBE_PERIODS and reading.total < _between_marks(settings, _SLIGHTLY_OVER)
+    failed = at_once or slightly
     recurring = state.age <= _RECURRING_PERIODS
     return replace(state, failed_release=releases[0].total if failed else None, recurring=recurring)
 
 
 def _throttle(settings: Settings, state: SocketState, reading: SocketReading) -> SocketState:
     saturated = reading.total > _SATURATED * settings.capacity
-    excess = reading.total - (settings.low * settings.capacity if saturated else _aim(settings))
+    excess = reading.total - (settings.low * settings.capacity if saturated else _between_marks(settings, _AIM))
     tolerated = settings.high * settings.capacity - (reading.total - excess)
     cuts = []
     for listed in settings.classes:
         response = _response(settings, state, reading, listed)
-        if _can_give(response):
-            level = min(response.level, response.highest_within(response.traffic - excess))
-            if level < response.level:
-                cuts.append((response, level))
+        level = response.highest_within(response.traffic - excess)
+        # While a cut is still taking effect, noise alone would add a small one in each period.
+        worthwhile = response.settled or level == listed.floor or level < response.level * (1 - _SMALLEST_CHANGE)
+        if _can_give(response) and level < response.level and worthwhile:
+            cuts.append((response, level))
         else:
             level = response.level
         excess -= response.traffic - response.predict(level)
-        if excess <= tolerated:
+        if excess <= tolerated or (_can_give(response) and level > listed.floor):
             break
     return _change(state, reading, cuts)
 
@@ -130,11 +136,11 @@ def _release(settings: Settings, state: SocketState, reading: SocketReading) -> 
     if state.recurring and state.quiet < _RECURRING_PERIODS and not any(map(_has_traffic, capped)):
         return state  # A cap costs an idle class nothing, and is in place when its next burst comes.
     last = capped[-1]
-    next_level = min(last.listed.limit, last.level + max(settings.bandwidth.step, int(last.level * _SMALLEST_RELEASE)))
+    next_level = min(last.listed.limit, last.level + max(settings.bandwidth.step, int(last.level * _SMALLEST_CHANGE)))
     others = reading.total - last.traffic
-    level = max(next_level, last.highest_within(_aim(settings) - others))
-    fits = others + last.predict(level) <= settings.high * settings.capacity
-    margin = (settings.high - settings.low) * settings.capacity
+    level = max(next_level, last.highest_within(_between_marks(settings, _AIM) - others))
+    fits = others + last.predict(level) <= _between_marks(settings, _AIM)
+    margin = _RETRY_BELOW * (settings.high - settings.low) * settings.capacity
     failed_before = state.failed_release is not None and reading.total > state.failed_release - margin
     if (fits and not failed_before) or state.age >= _PROBE_PERIODS:
         return _change(replace(state, failed_release=None), reading, [(last, level)])
@@ -169,8 +175,8 @@ def _response(settings: Settings, state: SocketState, reading: SocketReading, li
     return Response(settings, listed, level, reading.classes.get(name, ()), state.no_effect.get(name), settled)
 
 
-def _aim(settings: Settings) -> float:
-    return (settings.low + _AIM * (settings.high - settings.low)) * settings.capacity
+def _between_marks(settings: Settings, share: float) -> float:
+    return (settings.low + share * (settings.high - settings.low)) * settings.capacity
 
 
 def _has_traffic(response: Response) -> bool:
