@@ -10,6 +10,11 @@ config: |
   apiVersion: cachelet.io/v1alpha1
   kind: AgentConfig
 
+# Before an install or an upgrade, a Job checks the config against the cluster's ResctrlNodes.
+configCheck:
+  enabled: true
+  tolerations: []  # needed only if every node has a taint of yours
+
 mount:
   # Mount resctrl on nodes that have not. Turn it off where the host does, which spares a privileged init container.
   enabled: true

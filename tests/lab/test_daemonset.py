@@ -17,7 +17,7 @@ from tests.network import links
 from tests.support import kernel
 from tests.support.cluster import ADDRESS, GATE, HOME, NODE, STATIC_PODS, Cluster, pod_manifest, write_kubeconfig
 from tests.support.containerd import VERSIONS, Containerd
-from tests.support.helm import CHART, helm
+from tests.support.helm import CHART, HelmError, helm
 from tests.support.logs import show_on_failure
 from tests.support.paths import LAB, ROOT
 from tests.support.waiting import wait_for, wait_until_equal
@@ -25,6 +25,7 @@ from tests.support.waiting import wait_for, wait_until_equal
 pytestmark = pytest.mark.isolated
 
 SYSTEM = "--namespace=cachelet-system"
+AGENTS = "--selector=app.kubernetes.io/component=agent"
 CACHE, BANDWIDTH = "cachelet.io/cache", "cachelet.io/bandwidth"
 ((NETWORK, SLOWER),) = links.limits("5M", "10M").items()
 
@@ -88,13 +89,13 @@ def rolled_out(cluster):
 
 
 def upgrade(cluster, *settings):
-    manifests = helm("template", "cachelet", CHART, SYSTEM, *(f"--set={each}" for each in settings))
+    manifests = helm("template", "cachelet", CHART, SYSTEM, "--no-hooks", *(f"--set={each}" for each in settings))
     cluster.kubectl("apply", "-f", "-", stdin=manifests)
     rolled_out(cluster)
 
 
 def agent_pod(cluster):
-    (found,) = json.loads(cluster.kubectl("get", "pods", SYSTEM, "-o", "json"))["items"]
+    (found,) = json.loads(cluster.kubectl("get", "pods", SYSTEM, AGENTS, "-o", "json"))["items"]
     return found
 
 
@@ -293,16 +294,35 @@ def test_without_nri_placement_is_late_and_a_gate_still_holds(cluster):
     wait_until_equal(kernel.control_groups, set())
 
 
+@pytest.mark.timeout(300)
 def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_path):
     def release(*arguments):
         helm("upgrade", "--install", "cachelet", CHART, SYSTEM, "--reuse-values", *arguments)
         rolled_out(cluster)
 
+    def refusal(text):
+        (refused := tmp_path / "refused.yaml").write_text(text)
+        with pytest.raises(HelmError) as raised:
+            release(f"--set-file=config={refused}")
+        print(raised.value)
+        return str(raised.value)
+
     cluster.kubectl("delete", "--filename", str(ROOT / "deploy/manifests.yaml"), "--cascade=foreground")
     cluster.kubectl("delete", "--filename", str(ROOT / "deploy/crds"))
+    assert "config.yaml:2: error: config: clases: unknown key; did you mean 'classes'?" in refusal("\nclases: {}")
+    assert cluster.kubectl("get", "daemonsets", SYSTEM, "-o", "name") == ""
+    helm("uninstall", "cachelet", SYSTEM)
     release("--set=proxyFolder=/run/hookserver.d")
     agent = agent_pod(cluster)["metadata"]["name"]
     pod = run(cluster, "job", {"cachelet.io/class": "batch", **links.limits("20M", "10M")})
+
+    wait_for("its ResctrlNode", lambda: node_status(cluster))
+    eight_classes = json.dumps({"classes": {f"c{n}": {"cache": f"{n}ways"} for n in range(1, 9)}})
+    assert f"config on {NODE}: its classes and ceilings need 8 control groups" in refusal(eight_classes)
+    assert "c8" not in cluster.kubectl("get", "configmap/cachelet", SYSTEM, "-o", "yaml")
+    (nodes := tmp_path / "nodes.yaml").write_text(cluster.kubectl("get", "resctrlnodes,nodes", "-o", "yaml"))
+    check = [sys.executable, "-m", "cachelet", "check", "--config=-", f"--profile={nodes}"]
+    assert f"config on {NODE}: " in subprocess.run(check, input=eight_classes, capture_output=True, text=True).stdout
 
     (config := tmp_path / "config.yaml").write_text("default: {cache: 0-80%}\nclasses: {batch: {cache: 2ways}}\n")
     release(f"--set-file=config={config}")
@@ -318,3 +338,6 @@ def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_pat
     assert (kernel.groups(), kernel.schemata(kernel.DEFAULT)["L3"][0]) == (set(), 0x7FF)
     assert (shaping(), links.ifbs(), registration.exists()) == ([], [], False)
     assert pod.threads()
+    assert "cachelet" not in cluster.kubectl(
+        "get", "jobs,configmaps,serviceaccounts,clusterroles", SYSTEM, "-o", "name"
+    )

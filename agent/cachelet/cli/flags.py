@@ -14,6 +14,20 @@ SocketOption = Annotated[
     ),
 ]
 ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The agent's config.")]
+ManifestsOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="PATH",
+        readable=False,
+        help="Manifests: a file, a folder, or - for standard input. Repeatable.",
+    ),
+]
+NamespaceOption = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="For manifests that name none.")
+]
+RecursiveOption = Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")]
 ResctrlRootOption = Annotated[Path, typer.Option("--resctrl-root", metavar="DIR", help="Where resctrl is mounted.")]
 CgroupRootOption = Annotated[
     Path, typer.Option("--cgroup-root", metavar="DIR", help="The host's cgroup tree, or a plain folder.")

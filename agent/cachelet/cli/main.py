@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from cachelet.cli import (
+    check,
     cleanup,
     completion,
     debug,
@@ -35,6 +36,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(plan.plan)
+app.command()(check.check)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(explain.explain)

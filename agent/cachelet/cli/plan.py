@@ -6,22 +6,13 @@ from typing import Annotated
 import typer
 
 from cachelet.cli import completion, flags, output
-from cachelet.errors import InputError
+from cachelet.errors import InputError, OperationError
 
 
 def plan(
-    files: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--filename",
-            "-f",
-            metavar="PATH",
-            readable=False,
-            help="Manifests: a file, a folder, or - for standard input. Repeatable.",
-        ),
-    ] = None,
-    profile: Annotated[
-        str | None,
+    files: flags.ManifestsOption = None,
+    profiles: Annotated[
+        list[str] | None,
         typer.Option(
             "--profile",
             metavar="P[:OPTIONS]",
@@ -34,10 +25,8 @@ def plan(
     ] = None,
     config: flags.ConfigOption = None,
     node_label: flags.NodeLabelsOption = None,
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="For manifests that name none.")
-    ] = "default",
-    recursive: Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")] = False,
+    namespace: flags.NamespaceOption = "default",
+    recursive: flags.RecursiveOption = False,
     max_replicas: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="At most this many pods of a workload share the node.")
     ] = None,
@@ -45,7 +34,8 @@ def plan(
 ) -> None:
     """Show what manifests would get on a machine.
 
-    It only reads, and needs no daemon. The exit status is 1 if a pod would be Degraded or Rejected.
+    It only reads, and needs no daemon. The exit status is 1 if an agent would refuse the config, or a pod
+    would be Degraded or Rejected.
 
     \b
     Examples:
@@ -60,9 +50,12 @@ def plan(
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
     from cachelet.tools.plan.manifests import read_manifests
-    from cachelet.tools.plan.node import plan_node
+    from cachelet.tools.plan.node import plan_node, refusal_of
     from cachelet.tools.plan.pods import pods_of
 
+    profile = profiles[0] if profiles else None
+    if profiles and profiles[1:]:
+        raise InputError("plan shows one machine; to try several, give each --profile to `cachelet check`")
     if (profile is None) == (resctrl_root is None):
         raise InputError("name the hardware with either --profile (see `cachelet sim profiles`) or --resctrl-root")
     if config == Path("-") and config in (files or ()):
@@ -81,5 +74,7 @@ def plan(
         plan_view.draw_plan(output.console(), result)
     else:
         output.emit(result, format)
+    if refusal := refusal_of(fs, settings):
+        raise OperationError(f"{config}: an agent would refuse it: {refusal}")
     if any(pod.state in (State.DEGRADED, State.REJECTED) for pod in result.pods.values()):
         raise typer.Exit(1)

@@ -18,10 +18,21 @@ _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _SPACE = re.compile(r"\s*")
 
 
+class Place(NamedTuple):
+    """Enough to find an object's lines later."""
+
+    file: str
+    text: str  # the file's, or one object's in a file of several JSON objects
+    lines_before: int
+    document: int  # counted from 0, without the empty ones
+    path: str = ""  # of an item of a list
+
+
 class Manifest(NamedTuple):
     kind: str
     root: Field
     origin: str  # its file, and its place in a file that has several
+    place: Place
 
 
 @contextmanager
@@ -40,10 +51,10 @@ def read_manifests(paths: Iterable[Path], recursive: bool, warnings: list[str]) 
     for file in files.values():
         name, text = document.name_of(file), document.read_file(file, MAX_FILE_BYTES)
         with errors_from(name):
-            values = _documents(text)
+            values = _documents(name, text)
         empty &= not values
-        for number, value in enumerate(values, 1):
-            found += _flatten_lists(Field(value), f"{name}, document {number}" if len(values) > 1 else name)
+        for number, (value, place) in enumerate(values, 1):
+            found += _flatten_lists(Field(value), place, f"{name}, document {number}" if len(values) > 1 else name)
     if empty:  # Otherwise a failed `helm template |` would look like a plan without problems.
         raise InputError(f"{', '.join(map(document.name_of, files.values()))}: empty; expected Kubernetes objects")
     return found
@@ -69,21 +80,27 @@ def _files(path: Path, recursive: bool, warnings: list[str]) -> list[Path]:
     return found
 
 
-def _documents(text: str) -> list[document.Value]:
+def _documents(name: str, text: str) -> list[tuple[document.Value, Place]]:
     """`jq` and `kubectl --watch` print one JSON object after another, which is not YAML."""
     decoder, pieces, start = json.JSONDecoder(), [], len(text) - len(text.lstrip())
+    lines = text.count("\n", 0, start)
     try:
         while text.startswith("{", start):
             end = decoder.raw_decode(text, start)[1]
-            pieces.append(text[start:end])
+            pieces.append((text[start:end], lines))
             space = _SPACE.match(text, end)
-            start = space.end() if space else end
+            following = space.end() if space else end
+            start, lines = following, lines + text.count("\n", start, following)
     except (ValueError, RecursionError):
         pass
-    return [value for piece in (pieces if start == len(text) else [text]) for value in document.load_all(piece)]
+    return [
+        (value, Place(name, piece, before, number))
+        for piece, before in (pieces if start == len(text) else [(text, 0)])
+        for number, value in enumerate(document.load_all(piece))
+    ]
 
 
-def _flatten_lists(root: Field, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
+def _flatten_lists(root: Field, place: Place, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
     """The items of a PodList, as the API server sends it, have no kind of their own."""
     with errors_from(origin):
         if isinstance(root.value, str):
@@ -98,7 +115,10 @@ def _flatten_lists(root: Field, origin: str, implied_kind: str = "") -> Iterator
                 raise root["kind"].expected("a kind, such as Pod")
             items = root["items"]
     if not isinstance(items.value, list):
-        yield Manifest(kind, root, origin)
+        yield Manifest(kind, root, origin, place)
         return
     for number, item in enumerate(items.value, 1):
-        yield from _flatten_lists(Field(item), f"{origin}, item {number}", re.sub("(?i)list$", "", kind))
+        path = ".".join(filter(None, (place.path, items.path))) + f"[{number - 1}]"
+        yield from _flatten_lists(
+            Field(item), place._replace(path=path), f"{origin}, item {number}", re.sub("(?i)list$", "", kind)
+        )

@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, PlannedPod
+from cachelet.errors import InputError
 from cachelet.network.request import grant, request_of
 from cachelet.outcome import State, combine
 from cachelet.planner.inputs import Inputs
@@ -14,11 +15,13 @@ from cachelet.planner.plan import plan
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
+from cachelet.policy.slot_check import check_slots
 from cachelet.policy.workloads import Workload, all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.topology import Topology
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, read_tree
 from cachelet.status.containers import describe_containers, whole_outcome
 from cachelet.status.node import describe_node, planned_schemata
@@ -35,8 +38,23 @@ def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, 
     tree = _without_our_groups(found, policy)
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
-    workloads, assumed = assume_pinning(all_workloads(policy, pods), fs.topology(), policy.hardware)
-    layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed, *unread_keys(pods, config)]
+    return plan_pods(policy, tree, fs.topology(), pods, simulated, warnings)
+
+
+def refusal_of(fs: Resctrl, config: Config) -> str:
+    """Why an agent on this machine would refuse the config. Empty if it would accept it."""
+    try:
+        check_slots(config, Policy(Config(), discover(fs)))
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def plan_pods(
+    policy: Policy, tree: Tree, topology: Topology, pods: Sequence[Pod], simulated: str, warnings: Sequence[str]
+) -> Plan:
+    workloads, assumed = assume_pinning(all_workloads(policy, pods), topology, policy.hardware)
+    layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed, *unread_keys(pods, policy.config)]
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
     parts: dict[str, list[Workload]] = {pod.uid: [] for pod in pods}
     for workload in workloads:

@@ -48,9 +48,20 @@ def pods_of(objects: Sequence[Manifest], namespace: str, max_replicas: int | Non
     return pods
 
 
+def pod_alone(each: Manifest, namespace: str, warnings: list[str]) -> tuple[Pod, Field] | None:
+    """The object's pod and its template's metadata, also if it has no replicas now or owns other objects."""
+    each = each._replace(kind=_KINDS.get(each.kind.lower(), each.kind))
+    template, found = _template(each), _PodReader([], namespace, warnings, with_priority=False).read(each)
+    if template is None or found is None:
+        return None
+    return replace(found[0], uid=str(uuid.uuid5(uuid.NAMESPACE_URL, found[0].key))), template[0]["metadata"]
+
+
 class _PodReader:
-    def __init__(self, objects: Sequence[Manifest], namespace: str, warnings: list[str]) -> None:
-        self._namespace, self._warnings = namespace, warnings
+    def __init__(
+        self, objects: Sequence[Manifest], namespace: str, warnings: list[str], with_priority: bool = True
+    ) -> None:
+        self._namespace, self._warnings, self._with_priority = namespace, warnings, with_priority
         self._priorities = {"": 0, **_SYSTEM_PRIORITIES}
         self._owners: set[tuple[str, str, str]] = set()
         self._seen: dict[tuple[str, str, str], str] = {}
@@ -102,7 +113,7 @@ class _PodReader:
             annotations=own,
             qos=(qos := qos_of(template["spec"])),
             containers=tuple(_containers(template["spec"], qos)),
-            priority=self._priority(template["spec"]),
+            priority=self._priority(template["spec"]) if self._with_priority else 0,
             created=_creation_time(metadata["creationTimestamp"]) if each.kind == "Pod" else math.inf,
         )
         if misplaced := sorted(annotations.relevant(pod.labels).keys() - own.keys()):
