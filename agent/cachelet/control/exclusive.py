@@ -41,6 +41,11 @@ class ExclusiveDomains:
             current = self._current.get(name, _NOWHERE) - pooled
             self._current[name] = (current - reached) | (self._wanted[name] & reached)
 
+    def is_unfinished(self, name: str) -> bool:
+        """Whether an exclusive group was found without threads and ways, as after a kill just after it was made."""
+        unused = name in self._empty and self._wanted.get(name) == _NOWHERE
+        return unused and self._layout.groups[name].allocation.found
+
     def conflicts(self, name: str, lines: Schemata) -> set[int]:
         """The domains where these lines overlap what another group has now, and one of the two is exclusive."""
         return self._conflicts(name, lines, self._wanted.get(name, _NOWHERE))

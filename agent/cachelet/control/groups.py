@@ -57,7 +57,7 @@ class Groups:
         """Whether pods may move in."""
         if name == DEFAULT:
             return True
-        present = name in self._store.tree and name in self._targets
+        present = name in self._store.tree and name in self._targets and not self._exclusive.is_unfinished(name)
         return present and not self._difference(name) and not self._overlaps(name, self._targets[name])
 
     def is_usable(self, name: str) -> bool:
@@ -66,6 +66,8 @@ class Groups:
             return True
         if name not in self.empty:
             return name in self._store.tree
+        if self._exclusive.is_unfinished(name):
+            return False
         group = self._store.tree.get(name)
         return group is not None and name not in self.backoff.failing() and not self._overlaps(name, group.schemata)
 
