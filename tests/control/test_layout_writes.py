@@ -91,9 +91,9 @@ def test_a_lowered_default_group_does_not_hide_amds_maximum():
     node = SimulatedNode("amd-abmc", start=False)
     node.kernel.write("schemata", schemata.render({"MB": dict.fromkeys(node.tree()[""].schemata["MB"], 100)}))
     node.start()
-    node.run(pod("a", cache="25%"))
+    node.run(pod("a", cache="25%", bandwidth="100%"), pod("b", cache="25%"))
     node.wait()
-    assert node.gets("a") == "L3=f MB=4096"
+    assert (node.gets("a"), node.gets("b")) == ("L3=f MB=4096", "L3=f MB=100")
 
 
 def test_domains_with_gaps_get_exactly_their_own_values_once():
@@ -165,4 +165,4 @@ def test_a_pod_never_passes_through_the_default_group_on_its_way_to_a_class_that
     visited = set()
     node.tap.after = lambda *_: visited.update(group for group, _ in node.where("a"))
     node.configure(config + "classes: {gold: {cache: 2ways}}")
-    assert (node.outcome("a"), "" in visited) == ("Applied", False)
+    assert (node.outcome("a"), "" in visited) == ("Applied OutsideClass", False)

@@ -114,6 +114,7 @@ def test_resctrl_is_mounted_again_with_other_options(before, after, gap, tmp_pat
     node.wait(gap) if gap else None
     node.kernel.mount([after])
     node.wait(5)
-    assert [(node.outcome(uid), node.gets(uid)) for uid in "ab"] == [("Applied", fresh.gets(uid)) for uid in "ab"]
+    outcome = "Applied LeavesSharedLimit" if after == "mba_MBps" else "Applied"  # There the default's limit is shared.
+    assert [(node.outcome(uid), node.gets(uid)) for uid in "ab"] == [(outcome, fresh.gets(uid)) for uid in "ab"]
     node.configure("")
     assert node.values("") == SimulatedNode(f"skx:{after}").values("")

@@ -12,7 +12,7 @@ steps:
   - {start: job-7, annotations: {cachelet.io/bandwidth: 70%}, expect: {state: Applied}}
   - start: job-8
     annotations: {cachelet.io/bandwidth: 80%}
-    expect: {state: Degraded, reason: NoFreeSlot, group: /}
+    expect: {state: Degraded, reason: NoFreeSlot, granted: MB=70}
   - stop: job-1
   - check: job-8
     expect: {state: Applied, granted: MB=80}
