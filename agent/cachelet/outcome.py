@@ -11,6 +11,7 @@ class State(StrEnum):
 
     UNMANAGED = "Unmanaged"
     APPLIED = "Applied"
+    OBSERVED = "Observed"  # Something would apply to it, but the node's mode is Observe.
     DEGRADED = "Degraded"
     REJECTED = "Rejected"
 
@@ -89,6 +90,7 @@ class Outcome:
 
 UNMANAGED = Outcome(State.UNMANAGED)
 APPLIED = Outcome(State.APPLIED)
+OBSERVED = Outcome(State.OBSERVED)
 
 
 def combine(outcomes: Iterable[Outcome]) -> Outcome:

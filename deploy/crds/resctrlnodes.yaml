@@ -68,7 +68,8 @@ spec:
                 properties:
                   available: {type: boolean}
                   message: {description: Why it is not available., type: string}
-              config: {description: 'The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.', type: string}
+              config: {description: 'This node''s AgentConfig as JSON, with its `nodes` entry applied and without `mode`.',
+                type: string}
               configHash: {description: The start of the SHA-256 of the config file that is in force., type: string}
               slots:
                 description: Control groups, besides the default group.
@@ -129,7 +130,7 @@ spec:
                     type: array
                     items: {type: string}
               groups:
-                description: Every control group. The default group is named "/".
+                description: Every control group, under Observe as Enforce would have it. The default group is named "/".
                 type: array
                 items:
                   type: object

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 
 from cachelet.kube.reservations import CacheReservation
 from cachelet.planner.inputs import Inputs
-from cachelet.planner.plan import plan
+from cachelet.planner.observe import plan_in_mode
 from cachelet.policy.config import parse_text
 from cachelet.policy.fields import Field
 from cachelet.policy.node import Policy
@@ -44,7 +44,7 @@ def resctrl_node(name, profile, config="", pods=(), foreign=()):
     hardware, tree = _machine(profile)
     tree = {**tree, **dict.fromkeys(foreign, tree[""])}
     policy = Policy(parse_text(config), hardware)
-    layout = plan(Inputs(policy, all_workloads(policy, pods), tree))
+    layout = plan_in_mode(Inputs(policy, all_workloads(policy, pods), tree))
     return {"metadata": {"name": name}, "status": published_status(layout, tree, time.time())}
 
 

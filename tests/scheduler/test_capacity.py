@@ -197,3 +197,11 @@ def test_a_cached_result_is_what_planning_that_very_node_gives(machine, config, 
             info = scheduler.cluster.node_info(name)
             assert scheduler.cluster.fit_cache.results(pod)[name] == info.check_pod(pod)
             assert scheduler.cluster.fit_cache.results(pod, reserving=True)[name] == info.check_template(pod)
+
+
+def test_no_pod_is_kept_off_an_observing_node(scheduler):
+    scheduler.add_node("observing", "skx-stock", "mode: Observe")
+    scheduler.add_node("enforcing", "skx-stock")
+    for wanted in ({"cache": "25%"}, {"class_": "gold"}):
+        reasons = scheduler.filter(manifest("web", **wanted))
+        assert (reasons["observing"], bool(reasons["enforcing"])) == ("", True)

@@ -20,3 +20,4 @@ class Explanation(Document, frozen=True):
     values: tuple[GrantedValue, ...]
     shares_with: tuple[str, ...]  # the other pods in its group
     problems: tuple[str, ...]
+    would_notes: tuple[ExplainedNote, ...] = ()  # those that an Observed pod would have under Enforce

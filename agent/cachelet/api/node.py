@@ -81,3 +81,4 @@ class NodeLayout(Document, frozen=True, kw_only=True):
     slots: SlotCounts = SlotCounts()
     exclusive_ways: ExclusiveWayCounts = ExclusiveWayCounts()
     problems: tuple[str, ...] = ()
+    would: "NodeLayout | UnsetType" = UNSET  # Under Observe, the node as Enforce would lay it out.

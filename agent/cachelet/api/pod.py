@@ -113,6 +113,7 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     values: tuple[GrantedValue, ...] = ()
     network: PodNetwork | UnsetType = UNSET
     containers: dict[str, ContainerStatus] = {}  # by name. The outcome above covers these too, and the rest does not.
+    would: "Would | UnsetType" = UNSET  # set for an Observed pod
 
     @property
     def parts(self) -> list[Part]:
@@ -125,6 +126,12 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     def groups(self) -> set[str]:
         """Every control group that some of the pod is in."""
         return {self.group, *(container.group for container in self.containers.values())}
+
+
+class Would(PlannedPod, frozen=True, kw_only=True):
+    """What an Observed pod would have under Enforce."""
+
+    limits: Limits = Limits()
 
 
 class PodStatus(PlannedPod, frozen=True, kw_only=True):

@@ -35,12 +35,15 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     problems: Annotated[tuple[str, ...], doc("What is wrong with the node or the config.")] = ()
     resctrl: Availability
     # This is text because the API server sorts an object's keys, and classes get their slots in order.
-    config: Annotated[str, doc("The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.")]
+    config: Annotated[str, doc("This node's AgentConfig as JSON, with its `nodes` entry applied and without `mode`.")]
     config_hash: Annotated[str, doc("The start of the SHA-256 of the config file that is in force.")] = ""
     slots: Annotated[SlotCounts, doc("Control groups, besides the default group.")] = SlotCounts()
     exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
     hardware: HardwareInfo
-    groups: Annotated[tuple[PlannedGroup, ...], doc('Every control group. The default group is named "/".')]
+    groups: Annotated[
+        tuple[PlannedGroup, ...],
+        doc('Every control group, under Observe as Enforce would have it. The default group is named "/".'),
+    ]
 
 
 class AgentVersion(Document, frozen=True):

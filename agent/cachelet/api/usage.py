@@ -5,6 +5,7 @@ A figure that is not known has no key, and is never 0.
 
 from msgspec import UNSET, UnsetType, field
 
+from cachelet.api.config import Mode
 from cachelet.api.document import Document
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import SpelledSchemata
@@ -31,10 +32,18 @@ class Figures(Measured, frozen=True, kw_only=True):
     domains: dict[int, DomainUsage] = {}
 
 
+class WouldUsage(Figures, frozen=True, kw_only=True):
+    """An Observed workload's use, beside the grants that Enforce would give it."""
+
+    group: str
+    above: tuple[str, ...] = ()  # `bandwidth` and `cache`, if it uses more of that on some domain than it would get
+
+
 class PartUsage(Figures, frozen=True, kw_only=True):
     containers: tuple[str, ...]  # Empty means the sandbox and every container that no other part names.
     group: str
     class_name: str = field(name="class")
+    would: WouldUsage | UnsetType = UNSET
 
 
 class PodUsage(Figures, frozen=True, kw_only=True):
@@ -46,6 +55,7 @@ class PodUsage(Figures, frozen=True, kw_only=True):
     limit_holding: bool | UnsetType = UNSET
     # Only for a pod in several groups. Its figures are then the sums of these, and only these have grants.
     parts: tuple[PartUsage, ...] | UnsetType = UNSET
+    would: WouldUsage | UnsetType = UNSET  # A pod with parts has their `above` here, and no grants.
 
 
 class GroupUsage(Figures, frozen=True, kw_only=True):
@@ -55,6 +65,7 @@ class GroupUsage(Figures, frozen=True, kw_only=True):
 
 class Usage(Document, frozen=True, kw_only=True):
     simulated: str = ""
+    mode: str = Mode.ENFORCE.value
     reading: int = 0  # It rises with each reading of the counters.
     seconds: float | None = None  # the time since the reading before, which the rates cover
     hardware: HardwareInfo = HardwareInfo()

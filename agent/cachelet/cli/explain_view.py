@@ -6,7 +6,8 @@ from itertools import chain
 from rich.console import Console
 from rich.text import Text
 
-from cachelet.api.explain import Explanation
+from cachelet.api.explain import ExplainedNote, Explanation
+from cachelet.api.node import NodeLayout
 from cachelet.api.pod import GrantedValue, Part, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
@@ -29,7 +30,7 @@ def draw_explanation(console: Console, explanation: Explanation, status: NodeSta
         table.add_row("Node", printable(f"simulated {status.simulated}"))
     own = _placement(pod, explanation, status), _values(explanation.values, pod.group, status)
     parts = (_part(part, status) for part in pod.parts)
-    for label, text in chain(*own, *parts, _advice(pod, explanation)):
+    for label, text in chain(*own, *parts, _advice(pod, explanation), _would(pod, explanation, status)):
         table.add_row(label, text if isinstance(text, Text) else printable(text))
     console.print(table)
 
@@ -58,7 +59,34 @@ def _why_unmonitored(pod: PodStatus) -> str:
     return pod.unmonitored or ("" if pod.monitoring.monitored else "off")
 
 
-def _part(part: Part, status: NodeStatus) -> Iterator[_Row]:
+def _would(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iterator[_Row]:
+    if not (would := pod.would):
+        return
+    yield _BLANK
+    yield "Mode", "Observe, so cachelet sets no limit. Under Enforce:"
+    yield "State", node_view.state_text(would.state) + (f" ({would.reason})" if would.reason else "")
+    if would.ceiling:
+        yield "Ceiling", f"{', '.join(would.ceiling)} (of its namespace)"
+    yield "Group", would.group
+    if (group := status.groups.get(pod.group)) and group.kind == "foreign":
+        yield "Only if", f"the other tool no longer keeps its threads in {pod.group}"
+    if would.network:
+        yield "Network", ", ".join(wording.network_limits(would))
+    yield from _values(would.values, would.group, status.would or status)
+    for part in would.parts:
+        yield from _part(part, status.would or status)
+    yield from _notes(explanation.would_notes)
+
+
+def _notes(notes: Iterable[ExplainedNote]) -> Iterator[_Row]:
+    for note in notes:
+        yield _BLANK
+        yield "Why", f"{note.reason}: {note.message}"
+        if note.remedy:
+            yield "What to do", note.remedy
+
+
+def _part(part: Part, status: NodeLayout) -> Iterator[_Row]:
     containers, own = part
     yield _BLANK
     yield f"Container{'s' * (len(containers) > 1)}", Text(printable(", ".join(containers)), "bold")
@@ -71,7 +99,7 @@ def _part(part: Part, status: NodeStatus) -> Iterator[_Row]:
     yield from _values(own.values, own.group, status)
 
 
-def _values(values: Iterable[GrantedValue], group_name: str, status: NodeStatus) -> Iterator[_Row]:
+def _values(values: Iterable[GrantedValue], group_name: str, status: NodeLayout) -> Iterator[_Row]:
     hardware, group = status.hardware, status.groups.get(group_name)
     for value in values:
         granted = filter(None, (wording.granted_amount(value, hardware), wording.granted_position(value, hardware)))
@@ -89,11 +117,7 @@ def _values(values: Iterable[GrantedValue], group_name: str, status: NodeStatus)
 
 
 def _advice(pod: PodStatus, explanation: Explanation) -> Iterator[_Row]:
-    for note in explanation.notes:
-        yield _BLANK
-        yield "Why", f"{note.reason}: {note.message}"
-        if note.remedy:
-            yield "What to do", note.remedy
+    yield from _notes(explanation.notes)
     problems = explanation.problems
     if pod.limit_holding is False and not problems:  # A daemon of release 0.1.0 lists the cause only for the node.
         problems = ("its bandwidth limit is not holding; `cachelet status` says why",)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cachelet.api.config import Mode
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import GroupStatus, NodeLayout
 from cachelet.api.pod import PlannedPod
@@ -22,6 +23,7 @@ _Group = GroupStatus | GroupUsage
 
 _STATE_STYLES: dict[str, str] = {
     State.APPLIED: "green",
+    State.OBSERVED: "cyan",
     State.DEGRADED: "yellow",
     State.REJECTED: "red",
     State.UNMANAGED: "dim",
@@ -41,6 +43,10 @@ def summary(node: NodeLayout, simulated: str) -> Table:
         rows.add_row("Capacity", wording.capacity(node))
     else:
         rows.add_row("Node", printable(f"no resctrl: {node.resctrl.message}"))
+    if node.mode == Mode.OBSERVE:
+        rows.add_row("Mode", Text("Observe: no limit is set", _STATE_STYLES[State.OBSERVED]))
+    if node.would and node.resctrl.available:
+        rows.add_row("Enforced", wording.capacity(node.would))
     return rows
 
 
@@ -64,8 +70,11 @@ def draw_problems(console: Console, node_problems: Sequence[str], pods: Mapping[
     """Lists the node's problems, and then those of each Degraded or Rejected pod."""
     sections = [("node", node_problems, "yellow")] if node_problems else []
     for name, pod in pods.items():
-        if pod.state in (State.DEGRADED, State.REJECTED):
+        if pod.state in (State.DEGRADED, State.REJECTED) or (pod.state == State.OBSERVED and pod.notes):
             sections.append((name, [f"{note.reason}: {note.message}" for note in pod.notes], _STATE_STYLES[pod.state]))
+        if (would := pod.would) and would.state in (State.DEGRADED, State.REJECTED):
+            lines = [f"{note.reason}: {note.message}" for note in would.notes]
+            sections.append((f"{name} would be {would.state}", lines, _STATE_STYLES[would.state]))
     if sections:
         console.print()
     for subject, messages, style in sections:

@@ -76,5 +76,5 @@ def plan(
         output.emit(result, format)
     if refusal := refusal_of(fs, settings):
         raise OperationError(f"{config}: an agent would refuse it: {refusal}")
-    if any(pod.state in (State.DEGRADED, State.REJECTED) for pod in result.pods.values()):
+    if any((pod.would or pod).state in (State.DEGRADED, State.REJECTED) for pod in result.pods.values()):
         raise typer.Exit(1)

@@ -18,6 +18,9 @@ from cachelet.tools.plan.pods import REPLICA_MARK
 def draw_plan(console: Console, plan: Plan) -> None:
     console.print(node_view.summary(plan, plan.simulated))
     console.print()
+    if plan.would:
+        console.print("Under Enforce:")
+        plan = replace(plan, groups=plan.would.groups, pods={key: pod.would or pod for key, pod in plan.pods.items()})
     node_view.draw_groups(
         console, plan.hardware, plan.groups, (group for pod in plan.pods.values() for group in pod.groups)
     )

@@ -1,7 +1,9 @@
 """Drawing a daemon's status."""
 
 from rich.console import Console
+from rich.text import Text
 
+from cachelet.api.pod import ContainerStatus, PlannedPod
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
@@ -19,6 +21,10 @@ def draw_status(console: Console, status: NodeStatus, every_pod: bool) -> None:
     if status.groups:
         console.print()
         draw_groups(console, status)
+    if status.would and status.would.groups:
+        console.print("\nUnder Enforce:")
+        would = (group for pod in status.pods.values() for group in (pod.would or pod).groups)
+        node_view.draw_groups(console, status.hardware, status.would.groups, would)
     console.print()
     _draw_pods(console, status, every_pod)
     for line in wording.unmonitored(_unmonitored_pods(status)):
@@ -38,21 +44,29 @@ def _unmonitored_pods(status: NodeStatus) -> dict[str, str]:
     return wanted if status.hardware.rmids else {}
 
 
+def _would(would: PlannedPod | ContainerStatus) -> Text:
+    return node_view.state_text(would.state) + printable(f" {would.granted}".rstrip())
+
+
 def _draw_pods(console: Console, status: NodeStatus, every_pod: bool) -> None:
     shown = {name: pod for name, pod in status.pods.items() if every_pod or pod.state != State.UNMANAGED}
     with_network = any(pod.network for pod in shown.values())
-    table = output.table("POD", "STATE", "GROUP", "THREADS", *["NETWORK"] * with_network)
+    with_would = any(pod.would for pod in shown.values())
+    table = output.table("POD", "STATE", "GROUP", "THREADS", *["NETWORK"] * with_network, *["WOULD"] * with_would)
     for name, pod in shown.items():
         threads = f"{pod.threads.placed}/{pod.threads.total}" if pod.group else "-"
         state = node_view.state_text(pod.state)
         if pod.limit_holding is False:
             state.append("\nlimit not holding", "red")
         limits = ["\n".join(wording.network_limits(pod)) or "-"] * with_network
-        table.add_row(printable(name), state, wording.short_name(pod.group or "-"), threads, *limits)
+        would = [_would(pod.would) if pod.would else "-"] * with_would
+        table.add_row(printable(name), state, wording.short_name(pod.group or "-"), threads, *limits, *would)
         for containers, part in pod.parts:
             threads = f"{part.threads.placed}/{part.threads.total}" if part.threads else "-"
             state = node_view.state_text(part.state)
-            table.add_row(wording.part(containers), state, wording.short_name(part.group), threads)
+            own = pod.would.containers.get(containers[0]) if pod.would else None
+            rest = [*[Text()] * with_network, _would(own)] if own else []
+            table.add_row(wording.part(containers), state, wording.short_name(part.group), threads, *rest)
     if shown:
         console.print(output.no_wrap(table, "STATE", "THREADS", "NETWORK"))
     not_shown = (

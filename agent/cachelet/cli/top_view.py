@@ -1,6 +1,6 @@
 """Drawing a usage document for a terminal of 80 columns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cachelet.api.usage import DomainUsage, Figure, Figures, Measured, PodUsage, Usage
+from cachelet.api.config import Mode
+from cachelet.api.usage import DomainUsage, Figure, Figures, Measured, PartUsage, PodUsage, Usage
 from cachelet.cli import node_view, output, wording
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.text import printable
@@ -20,6 +21,7 @@ from cachelet.tools.top import ranked_pods
 _COLUMNS = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
 _DROP_ORDER = (4, 1, 5, 2)  # A narrow terminal loses these columns, in this order.
 _MIN_NAME_WIDTH = 12
+_ABOVE = "!"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Row(NamedTuple):
     style: str
     figures: Measured
     domains: list[DomainUsage]  # the domains that the figures cover
+    above: tuple[str, ...] = ()  # as in `WouldUsage`
 
 
 def draw_usage(console: Console, usage: Usage, view: View) -> None:
@@ -66,6 +69,8 @@ def summary(usage: Usage) -> Table:
     if usage.node.occupancy_bytes is not UNSET:
         in_use.append(f"{format_bytes(usage.node.occupancy_bytes)} of cache")
     grid.add_row("In use", ", ".join(in_use) or "-")
+    if usage.mode == Mode.OBSERVE:
+        grid.add_row("Mode", Text("Observe: LIMIT and GRANTED are what Enforce would give", "cyan"))
     if usage.simulated:
         grid.add_row("Figures", Text(printable(f"simulated ({usage.simulated}), not measured"), "yellow"))
     return grid
@@ -75,12 +80,17 @@ def rows(usage: Usage, view: View) -> list[Row]:
     found = []
     for name, pod in view.pods(usage).items():
         style = "bold red" if pod.limit_holding is False else "dim" if pod.unmonitored else ""
-        found.append(Row(printable(name), style, pod, [*pod.domains.values()]))
-        found += _domain_rows(pod) if view.domains and not pod.parts else ()
+        found.append(_row(printable(name), style, pod))
+        found += _domain_rows(pod.would or pod) if view.domains and not pod.parts else ()
         for part in pod.parts or ():
-            found.append(Row(wording.part(part.containers), "", part, [*part.domains.values()]))
-            found += _domain_rows(part, indent=4) if view.domains else ()
+            found.append(_row(wording.part(part.containers), "", part))
+            found += _domain_rows(part.would or part, indent=4) if view.domains else ()
     return found
+
+
+def _row(name: str, style: str, usage: PodUsage | PartUsage) -> Row:
+    above = usage.would.above if usage.would else ()
+    return Row(name, "bold yellow" if above else style, usage, [*(usage.would or usage).domains.values()], above)
 
 
 def table(shown: list[Row], view: View, width: int, wrap: bool = True) -> Table | Text:
@@ -116,10 +126,21 @@ def notes(usage: Usage, view: View) -> list[Text]:
 
 def legend(usage: Usage, view: View) -> list[Text]:
     pods = [each for pod in view.pods(usage).values() for each in pod.parts or [pod] if len(each.domains) > 1]
-    by_kind = (values for pod in pods for values in zip(*map(_grants, pod.domains.values()), strict=True))
+    shown = ((pod.would or pod).domains.values() for pod in pods)
+    by_kind = (values for domains in shown for values in zip(*map(_grants, domains), strict=True))
     differ = any(len(_known(values)) > 1 for values in by_kind)
     text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
-    return [Text(text, "dim")] if pods else []
+    return [Text(line, "dim") for line in (*[text] * bool(pods), *_would_legend(view.pods(usage).values()))]
+
+
+def _would_legend(pods: Iterable[PodUsage]) -> Iterator[str]:
+    would = [each.would for pod in pods for each in pod.parts or [pod] if each.would]
+    if any("bandwidth" in each.above for each in would):
+        yield f"{_ABOVE} at BANDWIDTH: above the limit that it would have or share, so Enforce will slow it."
+    if any("cache" in each.above for each in would):
+        yield f"{_ABOVE} at CACHE: it holds more than it would get. It may run as fast with less."
+    if any(d.granted_percent and not d.granted_bytes_per_second for each in would for d in each.domains.values()):
+        yield "Set bandwidthCapacity to have limits in percent compared with the traffic."
 
 
 def _domain_rows(pod: Figures, indent: int = 2) -> list[Row]:
@@ -143,11 +164,12 @@ def _shortened(name: str, width: int) -> str:
 def _cells(row: Row) -> list[Text]:
     rate_limit = _smallest((each.granted_bytes_per_second for each in row.domains), format_rate)
     percent_limit = _smallest((each.granted_percent for each in row.domains), "{}%".format)
+    bandwidth, cache = (f"{_ABOVE} " * (resource in row.above) for resource in ("bandwidth", "cache"))
     return [
-        Text("-" if row.figures.bytes_per_second is UNSET else format_rate(row.figures.bytes_per_second)),
+        Text("-" if row.figures.bytes_per_second is UNSET else bandwidth + format_rate(row.figures.bytes_per_second)),
         Text(rate_limit or percent_limit or "-"),
         _fullest((each.bytes_per_second, each.granted_bytes_per_second) for each in row.domains),
-        Text("-" if row.figures.occupancy_bytes is UNSET else format_bytes(row.figures.occupancy_bytes)),
+        Text("-" if row.figures.occupancy_bytes is UNSET else cache + format_bytes(row.figures.occupancy_bytes)),
         Text(_smallest((each.granted_cache_bytes for each in row.domains), format_bytes) or "-"),
         _fullest((each.occupancy_bytes, each.granted_cache_bytes) for each in row.domains),
     ]

@@ -4,11 +4,11 @@ A pod with parts is several workloads. Each is assigned by itself, and `uid` the
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cachelet.control import threads
+from cachelet.control import observed, threads
 from cachelet.control.cgroups import Cgroups, threads_of
 from cachelet.control.division import Share, share_of
 from cachelet.control.groups import Groups
@@ -30,7 +30,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """The groups that we have put a pod in, which may not yet be those that the layout has for it."""
+    """The groups that we have put a pod in, which may not yet be those that the layout has for it.
+
+    Only under Observe can `group` be another tool's.
+    """
 
     group: str = DEFAULT
     monitor: str = ""
@@ -67,6 +70,11 @@ class TaskAssigner:
         self._layout = layout
         for uid in layout.placements.keys() - self.assignments.keys():
             self.assignments[uid] = Assignment(self._group_before(uid, previous))
+        if layout.observing != previous.observing:  # Every pod's threads are looked at again.
+            self.assignments = {uid: replace(each, threads=None) for uid, each in self.assignments.items()}
+        for uid, each in self.assignments.items():
+            if not layout.observing and names.is_foreign(each.group):
+                self.assignments[uid] = Assignment(cgroup=each.cgroup)
         self._parts = {}
         for key in filter(names.container_of, layout.placements):
             self._parts.setdefault(names.pod_of(key), []).append(key)
@@ -109,7 +117,9 @@ class TaskAssigner:
         assignment, placement, tree = self.assignments[uid], self._layout.placements[uid], self._store.tree
         if assignment.threads is None or assignment.problem:
             return True
-        if assignment.group != placement.group or assignment.group not in tree:
+        if assignment.group not in tree or not (
+            assignment.group == placement.group or names.is_foreign(assignment.group)
+        ):
             return True
         if assignment.monitor:
             return not placement.monitored or assignment.monitor not in tree[assignment.group].monitors
@@ -160,7 +170,6 @@ class TaskAssigner:
 
     def _move(self, uid: str, control: str, pids: Sequence[int], backing_off: bool) -> Assignment:
         self._groups.empty.discard(control)
-        monitor, unmonitored = self._move_monitor(uid, control, backing_off)
         pod_uid = names.pod_of(uid)
         folder, pod, unlocated = self.assignments[uid].cgroup, self._pods.get(pod_uid), False
 
@@ -174,7 +183,11 @@ class TaskAssigner:
                 return tids
             return tids.union(*(threads_of(pid) for pid in pids if pid not in tids))
 
-        counts = threads.place(self._store, Membership(control, monitor), list_threads)
+        if self._layout.observing:
+            control, monitor, unmonitored, counts = self._observe(uid, list_threads, backing_off)
+        else:
+            monitor, unmonitored = self._move_monitor(uid, control, backing_off)
+            counts = threads.place(self._store, Membership(control, monitor), list_threads)
         return Assignment(
             control,
             monitor,
@@ -184,6 +197,24 @@ class TaskAssigner:
             monitor_generation=self.assignments[uid].monitor_generation,
             unlocated=unlocated,
         )
+
+    def _observe(
+        self, uid: str, list_threads: Callable[[], set[int]], backing_off: bool
+    ) -> tuple[str, str, str, ThreadCounts]:
+        """Returns the control group that has its threads, the results of `_move_monitor`, and the counts."""
+        monitor, unmonitored = "", ""
+
+        def monitor_under(control: str) -> str:
+            nonlocal monitor, unmonitored
+            monitor, unmonitored = self._move_monitor(uid, control, backing_off)
+            return monitor
+
+        if any(map(names.is_ours, self._store.parents_of(names.monitor_for(uid)))):
+            monitor_under(DEFAULT)  # A rename lifts its limits in one write, and keeps its counters.
+        name = names.monitor_for(uid)
+        before = next((Membership(each, name) for each in self._store.parents_of(name)), Membership(DEFAULT, ""))
+        control, counts = observed.follow(self._store, before, list_threads, monitor_under)
+        return control, monitor if control in self._store.tree else "", unmonitored, counts
 
     def _share(self, uid: str, folder: str) -> Share | None:
         """A workload's threads in its pod's folder; None if the folder is gone."""
@@ -203,7 +234,8 @@ class TaskAssigner:
         for parent in self._store.parents_of(monitor):
             if parent == control:
                 continue
-            if monitor not in self._store.tree[control].monitors and not names.is_foreign(parent):
+            # A rename takes the threads along, so none may go into or out of another tool's group.
+            if monitor not in self._store.tree[control].monitors and not any(map(names.is_foreign, (parent, control))):
                 try:
                     self._store.reparent(monitor, parent, control)
                     self.assignments[uid] = replace(self.assignments[uid], group=control)  # whatever fails next
@@ -222,7 +254,7 @@ class TaskAssigner:
             self._store.make(control, monitor)
         except OSError as error:
             return "", f"cannot make its monitoring group: {self._store.explain(error)}"
-        self._counts.repairs["group"] += bool(before.monitor and before.group == control)
+        self._counts.repairs["group"] += bool(before.monitor and before.group == control and not self._layout.observing)
         self.assignments[uid] = replace(before, monitor_generation=self._counts.writes)
         return monitor, ""
 
@@ -233,7 +265,11 @@ class TaskAssigner:
         for control, group in tree.items():
             for monitor in filter(names.is_ours, group.monitors):
                 placement = placements.get(names.uid_in(monitor))
-                if not placement or not placement.monitored or names.is_foreign(control):
+                if (
+                    not placement
+                    or not placement.monitored
+                    or (names.is_foreign(control) and not self._layout.observing)
+                ):
                     jobs.append(partial(self._remove_orphan, control, monitor))
         errors = []
         for job in jobs:
@@ -260,7 +296,7 @@ class TaskAssigner:
         return len(unknown)
 
     def _release(self, assignment: Assignment) -> None:
-        if assignment.cgroup and assignment.group != DEFAULT and (tids := self._cgroups.threads(assignment.cgroup)):
+        if assignment.cgroup and names.is_ours(assignment.group) and (tids := self._cgroups.threads(assignment.cgroup)):
             self._move_to_default(tids & read_tasks(self._store.fs, assignment.group))
 
     def _remove_orphan(self, control: str, monitor: str) -> None:

@@ -41,7 +41,9 @@ class DefaultGroupBackup:
 
 
 def _earlier_lines(tree: Tree, policy: Policy) -> Schemata:
-    if not any(names.is_ours(name) or any(map(names.is_ours, group.monitors)) for name, group in tree.items()):
+    # Under Observe we make monitoring groups too, so they do not show that a line was ours.
+    monitors = () if policy.config.observing else (name for group in tree.values() for name in group.monitors)
+    if not any(map(names.is_ours, (*tree, *monitors))):
         return {}
     hardware, current = policy.hardware, tree[DEFAULT].schemata
     lines: dict[str, dict[int, int]] = {}

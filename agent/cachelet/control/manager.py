@@ -16,13 +16,13 @@ from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount
 from cachelet.control.pod_workloads import changes_plan, current_workloads, plannable, with_finished_containers
-from cachelet.control.state import NodeState, PodState
+from cachelet.control.state import NodeState, PodState, would_get
 from cachelet.control.store import LOCKED, Locked, Store
 from cachelet.files import describe, is_shortage
 from cachelet.outcome import UNMANAGED
 from cachelet.planner.inputs import Inputs, Unconfirmed
 from cachelet.planner.layout import Layout, Placement, adopt
-from cachelet.planner.plan import plan
+from cachelet.planner.observe import plan_in_mode
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
@@ -275,7 +275,7 @@ class Manager:
             inputs = Inputs(policy, workloads, mount.store.tree, previous, self._unconfirmed, backup, spec.reservations)
         else:
             inputs = Inputs(policy, workloads, {}, previous)
-        self.layout = plan(inputs)
+        self.layout = plan_in_mode(inputs)
         self._unplanned.clear()
         return previous
 
@@ -419,4 +419,5 @@ class Manager:
             planning_error=self._error if uid in self._unplanned else "",
             unreadable=self._unreadable,
             parts=parts,
+            would=would_get(self.layout, workload_id, self.mount.store.tree if self.mount else {}),
         )

@@ -51,6 +51,8 @@ class Mount:
 
     def apply(self, layout: Layout, previous: Layout, leave_default: bool) -> None:
         """Bring the control groups to a layout. Pods are moved only where they are in the way of that."""
+        if layout.observing and not layout.policy.config.mode_pending:
+            leave_default = False  # Whichever entry of `nodes` applies, it has no limit for the default group.
         self.assigner.set_layout(layout, previous)
         with self.store.batch():
             self.assigner.absorb_ended_parts()

@@ -47,6 +47,7 @@ def current_workloads(policy: Policy, pod: Pod, layout: Layout) -> tuple[Workloa
     """The pod's workloads, given what `layout` has for it so far."""
     if not has_container_keys(pod.annotations):
         return workloads_of(policy, pod)
+    layout = layout.would or layout
     ids = (key for key in layout.placements if names.pod_of(key) == pod.uid)
     return workloads_of(policy, pod, {key: _holding(layout, key) for key in ids})
 

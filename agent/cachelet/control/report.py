@@ -1,6 +1,8 @@
 """The control manager's state, as the resctrl hook's part of the status."""
 
+import dataclasses
 import json
+from collections.abc import Callable
 
 from msgspec.structs import asdict, replace
 
@@ -17,6 +19,7 @@ from cachelet.status.limits import pod_limits
 from cachelet.status.node import describe_node, describe_planned_groups
 from cachelet.status.pod import describe_placement, with_outcome
 from cachelet.status.report import Report
+from cachelet.status.would import would_limits
 
 _NO_CGROUP = Note(Reason.NO_CGROUP, "its cgroup was not found, so its threads cannot be followed; check --cgroup-root")
 _NO_CONTAINER_CGROUP = Note(Reason.NO_CGROUP, "no cgroup is named after its id, so it may be in the pod's group")
@@ -24,27 +27,36 @@ _NO_CONTAINER_CGROUP = Note(Reason.NO_CGROUP, "no cgroup is named after its id, 
 
 def node_report(state: NodeState, exec_events: str) -> NodeStatus:
     layout, config = state.layout, state.layout.policy.config
+    # An older scheduler takes a node whose config has an unknown key for one without an agent.
+    settings = {key: value for key, value in config.document.items() if key != "mode"}
     return NodeStatus(
         **asdict(replace(describe_node(layout, state.schemata), problems=state.problems)),
         rmids=RmidCounts(layout.policy.hardware.rmids, state.free_rmids),
         held={uid: HeldPod(label(assignment.group)) for uid, assignment in state.held.items()},
         exec_events=exec_events,
         planner=PlannerState(
-            config=json.dumps(config.document, separators=(",", ":")),
+            config=json.dumps(settings, separators=(",", ":")),
             classes=tuple(config.classes),
-            groups=describe_planned_groups(layout, state.schemata),
+            groups=describe_planned_groups(layout.would or layout, state.schemata),
             confirmed=not state.config_pending,
         ),
     )
 
 
 def pod_report(state: PodState) -> Report:
+    if state.would is None:
+        return _whole_pod(state, _workload_report)
+    observed, would = _whole_pod(state, _observed_report), _whole_pod(state, _would_report)
+    return dataclasses.replace(observed, objection="", would=would)
+
+
+def _whole_pod(state: PodState, report_of: Callable[[PodState], Report]) -> Report:
     """The pod's outcome is the worst of its workloads'. `threads` counts the whole pod's."""
-    own = _workload_report(state)
+    own = report_of(state)
     if not state.parts:
         return own
     assert own.resctrl
-    parts = [(workload, _workload_report(part)) for part in state.parts if (workload := part.placement.workload)]
+    parts = [(workload, report_of(part)) for part in state.parts if (workload := part.placement.workload)]
     containers: dict[str, ContainerStatus] = {}
     outcomes = []
     for workload, report in parts:
@@ -97,6 +109,27 @@ def _workload_report(state: PodState) -> Report:
         objection=_objection(state),
         resctrl=status,
     )
+
+
+def _observed_report(state: PodState) -> Report:
+    """None of its settings is applied. A fault is told, but leaves the pod Observed, and so in service."""
+    placement = state.placement
+    report = _workload_report(dataclasses.replace(state, placement=dataclasses.replace(placement, workload=None)))
+    assert report.resctrl
+    notes = (note._replace(state=State.OBSERVED) for note in report.outcome.notes)
+    return Report(
+        outcome=placement.outcome if placement.outcome == UNMANAGED else placement.outcome.noting(notes),
+        pod=state.pod,
+        resctrl=replace(report.resctrl, class_name=placement.request.class_name if placement.request else ""),
+    )
+
+
+def _would_report(state: PodState) -> Report:
+    assert state.would
+    placement, lines = state.would
+    planned = describe_placement(placement, placement.group, lines, state.policy.machine)
+    status = PodStatus(**asdict(planned), limits=would_limits(lines, state.policy))
+    return Report(placement.outcome, granted=schemata.summarize(lines), resctrl=status)
 
 
 def _outcome(state: PodState, threads: ThreadCounts) -> Outcome:

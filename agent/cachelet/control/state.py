@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachelet.control.assigner import Assignment
 from cachelet.planner.layout import Layout, Placement
 from cachelet.pod import Pod
 from cachelet.policy.node import Policy
 from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.tree import DEFAULT, Tree
+
+
+class WouldGet(NamedTuple):
+    placement: Placement
+    schemata: Schemata
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +29,7 @@ class PodState:
     planning_error: str = ""  # set if the placement predates the pod's last change, because planning failed
     unreadable: str = ""  # why resctrl cannot be read now, so that nobody knows what is in force
     parts: tuple["PodState", ...] = ()  # the same for each other workload of the pod
+    would: WouldGet | None = None  # Under Observe, what Enforce would give it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +40,12 @@ class NodeState:
     problems: tuple[str, ...]
     free_rmids: int
     config_pending: bool
+
+
+def would_get(layout: Layout, workload_id: str, tree: Tree) -> WouldGet | None:
+    if (would := layout.would) is None or workload_id not in would.placements:
+        return None
+    if group := would.group_of(workload_id):
+        return WouldGet(would.placements[workload_id], group.schemata)
+    found = tree[DEFAULT].schemata if DEFAULT in tree else {}
+    return WouldGet(would.placements[workload_id], {**found, **would.default})

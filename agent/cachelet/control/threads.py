@@ -10,8 +10,8 @@ from cachelet.resctrl.port import Membership
 from cachelet.resctrl.tree import DEFAULT, read_tasks
 
 # Reading a `tasks` file walks every thread of the machine. It costs as much as asking about this many one by one.
-_FEW = 40
-_MAX_ROUNDS = 8
+FEW = 40
+MAX_ROUNDS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ def place(store: Store, target: Membership, list_threads: Callable[[], set[int]]
     left: dict[int, Membership] = {}
     dead: set[int] = set()
     moved, changing = 0, False
-    for round_number in range(_MAX_ROUNDS):
+    for round_number in range(MAX_ROUNDS):
         threads = list_threads()
         new, seen = threads - seen, seen | threads
         changing = changing or bool(round_number and new)
@@ -82,7 +82,7 @@ def _misplaced(store: Store, target: Membership, tids: set[int]) -> Iterator[tup
     """The threads that are not in `target`, by their groups. The key None has those that have exited."""
     unknown = set(tids)
     found: dict[Membership | None, list[int]] = {}
-    for tid in sorted(tids) if len(tids) <= _FEW else ():
+    for tid in sorted(tids) if len(tids) <= FEW else ():
         try:
             if (where := store.fs.membership(tid)) is None:
                 break

@@ -1,6 +1,7 @@
 """The network hook: which pods' links to look at, and when."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ from cachelet.network.discovery import marked_tags
 from cachelet.network.history import PodHistory
 from cachelet.network.request import HOOK, Grant, NetworkRequest, request_of
 from cachelet.network.rtnetlink import Channel
-from cachelet.outcome import UNMANAGED, Note, Reason, State
+from cachelet.outcome import OBSERVED, UNMANAGED, Note, Reason, State
+from cachelet.planner.observe import MODE_PENDING
 from cachelet.pod import Pod
 from cachelet.policy import annotations, network
 from cachelet.policy.config import Config
@@ -71,6 +73,9 @@ class NetworkHook:
         before, self._node = self._node, replace(update, pods={}, pids={})
         self._reconfigured |= (before.config, before.config_pending) != (update.config, update.config_pending)
         self._reconfigured |= before.complete != update.complete
+        if self._reconfigured and self._lifts_all and self._marked:
+            with suppress(OSError):  # Each pod's own turn removes what is left, and reports a failure.
+                self._open_shaper().lift_all()
         for uid, pod in update.pods.items():
             if pod:
                 self._record(pod, uid in update.urgent)
@@ -108,6 +113,10 @@ class NetworkHook:
     @property
     def _enabled(self) -> bool:
         return self.name not in self._node.config.disabled_hooks
+
+    @property
+    def _lifts_all(self) -> bool:
+        return self._node.config.observing and not self._node.config.mode_pending
 
     def _open_channel(self) -> Channel:
         self._channel = self._channel or Channel()
@@ -163,11 +172,16 @@ class NetworkHook:
     def _process_pod(self, uid: str) -> None:
         if (entry := self._entries.get(uid)) is None:
             return
+        config = self._node.config
+        # Limits that an earlier agent set stay until the mode is known.
+        observing = config.observing and not (config.mode_pending and entry.tag in self._marked)
         try:
-            report, retry = self._enforce(entry, self._grant(entry))
+            grant = self._grant(entry)
+            report, retry = (self._observe(entry, grant), False) if observing else self._enforce(entry, grant)
         except Exception as error:  # Without a report from this hook, the pod would have no status at all.
             failure, before = _explain(error), self._status.report(self.name, uid)
-            outcome = UNMANAGED.noting(filter(None, (entry.request.rejection, failure)))
+            notes = (failure._replace(state=State.OBSERVED),) if observing else (entry.request.rejection, failure)
+            outcome = UNMANAGED.noting(filter(None, notes))
             self._publish(entry, Report(outcome, network=before.network if before else None))
             if isinstance(error, OSError):
                 raise Retry(f"{entry.pod.key}: {failure.message}") from error
@@ -201,6 +215,15 @@ class NetworkHook:
         )
         return report, result.retry
 
+    def _observe(self, entry: _Entry, grant: Grant) -> Report:
+        if entry.tag in self._marked:
+            self._release(entry.tag, entry.pod.uid)
+        if grant.outcome == UNMANAGED:
+            return Report(UNMANAGED)
+        network = describe_network(grant.limits) if grant.limits else None
+        outcome = OBSERVED.noting([MODE_PENDING] if self._node.config.mode_pending else [])
+        return Report(outcome, would=Report(grant.outcome, granted=str(grant.limits), network=network))
+
     def _release(self, tag: str, uid: str) -> None:
         self._open_shaper().release(tag, uid)
         self._marked.discard(tag)
@@ -211,7 +234,7 @@ class NetworkHook:
 
     def _remove_leftover(self, tag: str) -> None:
         """Until every pod is known, only a device whose pod's link has gone is surely left over."""
-        turned_off = not self._enabled and not self._node.config_pending
+        turned_off = self._lifts_all or (not self._enabled and not self._node.config_pending)
         try:
             if tag in self._ending or self._node.complete or turned_off or not self._open_shaper().has_links(tag):
                 self._release(tag, self._ending.get(tag, ""))

@@ -11,6 +11,7 @@ from cachelet.kube.pods import CONDITION, ApiPod, Condition
 from cachelet.kube.write_queue import WriteQueue
 from cachelet.outcome import Reason, State
 from cachelet.status.store import NODE, StatusStore
+from cachelet.status.would import summarize_would
 
 UNMANAGED = Condition(True, State.UNMANAGED.value, "Nothing applies to this pod")
 PLACING = Condition(False, "Placing", "Not all of its threads are in its group yet")
@@ -30,6 +31,11 @@ def wanted(status: PodStatus, current: Condition | None, gated: bool, starting: 
         return current
     if status.state == State.UNMANAGED:
         return UNMANAGED if current or gated else None
+    if status.state == State.OBSERVED:
+        sentences = ("The node only observes", status.message, summarize_would(status.would) if status.would else "")
+        return Condition(True, State.OBSERVED.value, cut(". ".join(filter(None, sentences))))
+    if current and current.reason == State.OBSERVED and status.reason != Reason.EDIT_REJECTED:
+        current = PLACING  # It was true for any annotations, so it does not show that they were ever valid.
     granted = f"{_GRANTED}{status.granted}"
     if status.in_force and not (gated and (starting or status.overdue)):
         return Condition(True, status.reason or status.state, cut(". ".join(filter(None, (granted, status.message)))))

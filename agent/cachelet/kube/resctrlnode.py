@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from cachelet.api.config import Mode
 from cachelet.api.document import from_json
 from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
 from cachelet.api.node import PlannedGroup, SpelledSchemata
@@ -41,6 +42,7 @@ class NodeState:
     expires: float  # The agent counts as gone at this many seconds since the epoch. It is 0 if the agent has stopped.
     # The L3 domains of each pinned workload whose containers have all started, by its id.
     pinned: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    observing: bool = False  # It sets no limit. The rest says how it would be laid out under Enforce.
 
     def alive(self, now: float) -> bool:
         return now < self.expires
@@ -91,7 +93,8 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
     expires = parse_time(agent.heartbeat_time) + agent.heartbeat_seconds * _MISSED_HEARTBEATS
     settled = (group for group in status.groups if not group.may_widen)
     pinned = {uid: frozenset(g.exclusive_domains) for g in settled if g.exclusive_domains for uid in g.pods}
-    return NodeState(name, policy, tree, layout, 0.0 if agent.state == STOPPED else expires, pinned)
+    expires = 0.0 if agent.state == STOPPED else expires
+    return NodeState(name, policy, tree, layout, expires, pinned, observing=status.mode == Mode.OBSERVE)
 
 
 def _with_exclusive_ways(group: Group, published: PlannedGroup) -> Group:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from prometheus_client import Histogram
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from cachelet.api.config import Mode
 from cachelet.api.status import NodeStatus
 from cachelet.outcome import State
 
@@ -44,6 +45,7 @@ def agent_metrics(status: NodeStatus) -> Iterator[Metric]:
     counters = status.counters
     for name, meaning, value in (
         ("config_accepted", "0 if the config file is refused.", not status.config.error),
+        ("observing", "1 if the mode is Observe, and no limit is set.", status.mode == Mode.OBSERVE),
         ("resctrl_available", "1 if resctrl is mounted and usable.", status.resctrl.available),
         ("slots", "Control groups that the hardware has, besides the default group.", status.slots.total),
         ("slots_free", "Control groups that can still be made.", status.slots.free),
@@ -63,6 +65,8 @@ def agent_metrics(status: NodeStatus) -> Iterator[Metric]:
     states = Counter(pod.state for pod in status.pods.values())
     sources = {name: source.connected for name, source in status.sources.items()}
     yield _by(GaugeMetricFamily, "pods", "Pods by outcome.", "state", {state: states[state] for state in State})
+    would = Counter(pod.would.state for pod in status.pods.values() if pod.would)
+    yield _by(GaugeMetricFamily, "pods_would", "Observed pods by their outcome under Enforce.", "state", would)
     yield _by(GaugeMetricFamily, "source_connected", "1 while this source of pods is connected.", "source", sources)
     yield _by(CounterMetricFamily, "repairs", "Drift that was put right.", "kind", asdict(counters.repairs))
 

@@ -1,18 +1,20 @@
 """The usage document: the node's status, joined with one reading of the counters."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from cachelet.api.node import Limits
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import NodeStatus
-from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PartUsage, PodUsage, Usage
+from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PartUsage, PodUsage, Usage, WouldUsage
 from cachelet.monitor.counters import Quantity
 from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.meter import Use
 from cachelet.monitor.reader import Reading
+from cachelet.monitor.would import WouldGet, compare
 from cachelet.planner.monitors import NO_MONITORING
 from cachelet.status.store import MONITOR
 
@@ -26,7 +28,7 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
     """`reading` is None if the kernel did not answer in time."""
     problems = (*_why_unmeasured(status, reading), *status.problems_by_part.get(MONITOR, ()))
     reading = reading or Reading()
-    seconds = reading.seconds
+    seconds, would = reading.seconds, compare(status, reading)
     pods = {
         key: PodUsage(
             uid=pod.uid,
@@ -35,7 +37,8 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
             state=pod.state,
             unmonitored=pod.unmonitored,
             limit_holding=pod.limit_holding,
-            parts=_parts(pod, reading) if pod.containers else UNSET,
+            parts=_parts(pod, reading, would) if pod.containers else UNSET,
+            would=_pod_would(pod, reading, would),
             **_figures(reading.pods.get(pod.uid), seconds, _NO_LIMITS if pod.containers else pod.limits),
         )
         for key, pod in yield_gil(status.pods.items())
@@ -46,6 +49,7 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
     }
     return Usage(
         simulated=status.simulated,
+        mode=status.mode,
         reading=reading.number,
         seconds=seconds,
         hardware=status.hardware,
@@ -58,12 +62,27 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
     )
 
 
-def _parts(pod: PodStatus, reading: Reading) -> tuple[PartUsage, ...]:
+def _pod_would(pod: PodStatus, reading: Reading, would: Mapping[str, WouldGet]) -> WouldUsage | UnsetType:
+    if not (pod.would and pod.containers):
+        return _would(pod.uid, reading, would)
+    above = {resource for each in pod.workloads if each.id in would for resource in would[each.id].above}
+    return WouldUsage(group=pod.would.group, above=tuple(sorted(above)))
+
+
+def _would(workload_id: str, reading: Reading, would: Mapping[str, WouldGet]) -> WouldUsage | UnsetType:
+    if workload_id not in would:
+        return UNSET
+    group, limits, above = would[workload_id]
+    return WouldUsage(group=group, above=above, **_figures(reading.workloads.get(workload_id), reading.seconds, limits))
+
+
+def _parts(pod: PodStatus, reading: Reading, would: Mapping[str, WouldGet]) -> tuple[PartUsage, ...]:
     return tuple(
         PartUsage(
             containers=each.containers,
             group=each.group,
             class_name=each.class_name,
+            would=_would(each.id, reading, would),
             **_figures(reading.workloads.get(each.id), reading.seconds, each.limits),
         )
         for each in pod.workloads

@@ -51,6 +51,7 @@ def usage_metrics(status: NodeStatus, reading: Reading | None) -> Iterator[Metri
             yield _family(f"{scope}_{name}", meaning.format(f"the {scope}"), rows, quantity in CUMULATIVE)
     yield from _grants("pod", [(labels, pod.limits) for labels, pod in pods])
     yield from _grants("part", [(labels, each.limits) for labels, each in parts])
+    yield from _would_grants([(labels, pod.would.limits) for labels, pod in pods if pod.would])
     yield from _about_pods(pods)
     yield _family("container_info", "The part, class and control group of a container in a part.", _containers(parts))
     yield GaugeMetricFamily(
@@ -81,6 +82,12 @@ def _grants(scope: str, subjects: Sequence[tuple[Labels, Limits]]) -> Iterator[M
         f"The {scope}'s bandwidth limit, on hardware that throttles by percent.",
         granted(lambda limits: {domain: percent / 100 for domain, percent in limits.percent.items()}),
     )
+
+
+def _would_grants(pods: Sequence[tuple[Labels, Limits]]) -> Iterator[Metric]:
+    for family in _grants("pod_would", pods) if pods else ():
+        family.documentation = f"What {family.name.replace('_would', '')} would be under Enforce."
+        yield family
 
 
 def _containers(parts: Sequence[tuple[Labels, MeasuredWorkload]]) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cachelet.control.cgroups import Cgroups
@@ -56,6 +57,13 @@ class PodShaper:
         self._watch.forget(uid)
         self._bypasses.pop(uid, None)
         self._shaper.remove(tag)
+
+    def lift_all(self) -> None:
+        """Removes every token bucket of ours. It takes far longer to remove the ifb devices, which limit nothing."""
+        for (link, _), qdisc in self._netlink.qdiscs().items():
+            if qdisc.bucket:
+                with suppress(OSError):  # Its link may have gone, and the others must not wait for this one.
+                    self._netlink.delete_bucket(link)
 
     def apply(self, pod: Pod, limits: Limits) -> Result:
         """Writes what differs from `limits`, and watches the pod's links from then on. Raises OSError."""

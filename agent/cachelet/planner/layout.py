@@ -63,6 +63,11 @@ class Layout:
     problems: tuple[str, ...] = ()  # They concern the node or the config, not one pod.
     withheld_ways: int = 0  # Ways that are reserved, but that the reservation's owners do not use.
     unmet_reservations: frozenset[str] = frozenset()  # The uids of those that there is no room for.
+    would: "Layout | None" = None  # Under Observe, the layout that Enforce would have. This one then has no groups.
+
+    @property
+    def observing(self) -> bool:
+        return self.would is not None
 
     @cached_property
     def exclusive_ways(self) -> WaysByDomain:
@@ -112,9 +117,9 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
             groups[name] = Group(name, dict(found.schemata), allocation, *_found_exclusive(name, tree, policy.hardware))
             if owner := names.owner_of(name):
                 placements.setdefault(owner, Placement(name, HELD, applied=True))
-        if not names.is_foreign(name):
+        if policy.config.observing or not names.is_foreign(name):
             for monitor in filter(names.is_ours, found.monitors):
-                placements[names.uid_in(monitor)] = Placement(name, HELD, monitored=True, applied=name != DEFAULT)
+                placements[names.uid_in(monitor)] = Placement(name, HELD, monitored=True, applied=names.is_ours(name))
     return Layout(policy, groups, placements)
 
 

@@ -17,11 +17,7 @@ NO_MONITORING = "this node has no resctrl monitoring"
 
 def rmids_for_pods(hardware: Hardware, tree: Tree) -> int:
     """Two RMIDs are set aside for each slot: one for its group, and one for the last, which may still be in limbo."""
-    foreign = sum(
-        names.is_foreign(name) or names.is_foreign(monitor)
-        for name, group in tree.items()
-        for monitor in group.monitors
-    )
+    foreign = sum(names.is_foreign(monitor) for group in tree.values() for monitor in group.monitors)
     return max(0, hardware.rmids - 1 - 2 * hardware.slots - foreign)
 
 

@@ -62,6 +62,7 @@ class Config:
     namespaces: tuple[NamespaceRule, ...] = ()
     monitoring: Monitoring = Monitoring.ALL
     mode: Mode = Mode.ENFORCE
+    mode_pending: bool = False  # The mode depends on labels that are not known yet: neither set nor lift a limit.
     fail: bool = False  # Containers may be refused, which they never are under Observe.
     goresctrl_annotations: bool = False
     disabled_hooks: frozenset[str] = frozenset()
@@ -87,6 +88,13 @@ class Config:
 
     def for_node(self, labels: Mapping[str, str]) -> "Config":
         return next((config for selector, config in self.nodes if selector.matches(labels)), replace(self, nodes=()))
+
+    def for_labels(self, labels: Mapping[str, str] | None) -> "Config":
+        """As `for_node`, but None stands for labels that are not known yet. A node that may observe then does."""
+        config = self.for_node(labels or {})
+        if labels is None and any(other.mode is not self.mode for _, other in self.nodes):
+            return replace(config, mode=Mode.OBSERVE, mode_pending=True, fail=False)
+        return config
 
     def rule_for(self, namespace: str) -> NamespaceRule:
         matching = (rule for rule in self.namespaces if any(fnmatchcase(namespace, glob) for glob in rule.patterns))

@@ -51,7 +51,7 @@ class LiveConfig:
             self._note_read_error(error)
             self._restore(self._last, str(error))
         self._check_against_last()
-        self.config = self._file.whole.for_node(labels or {})
+        self.config = self._file.whole.for_labels(labels)
         self.generation = 1
         self._publish()
 
@@ -137,7 +137,7 @@ class LiveConfig:
 
     def _apply(self) -> None:
         self._check_against_last()
-        config = self._file.whole.for_node(self._labels or {})
+        config = self._file.whole.for_labels(self._labels)
         if config != self.config:
             self.config = config
             self.generation += 1

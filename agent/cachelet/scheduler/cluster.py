@@ -46,6 +46,7 @@ class Cluster:
         self.pods: dict[str, PodRecord] = {}  # all that have not finished, by uid
         self.assumed: dict[str, AssumedPod] = {}  # by uid
         self.reservations: dict[str, CacheReservation] = {}  # by uid
+        self.observing: set[str] = set()  # the nodes whose agent last reported the mode Observe
         self.fit_cache = FitCache(self.node_info)
         self._node_handlers: list[_KeyHandler] = [self.fit_cache.invalidate]
         self._pod_handlers: list[_PodHandler] = []
@@ -125,6 +126,7 @@ class Cluster:
         before = self.agents.get(name)
         _store(self.agents, name, record)
         self._reading_goresctrl.discard(name)
+        (self.observing.add if record and record.state and record.state.observing else self.observing.discard)(name)
         if record and record.state:
             self.fit_cache.add_config(record.state.policy.config)
             if record.state.policy.config.goresctrl_annotations:

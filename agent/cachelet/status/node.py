@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from cachelet.api.config import Mode
 from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
 from cachelet.api.node import (
     Availability,
@@ -30,7 +32,7 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
     policy, hardware = layout.policy, layout.policy.hardware
     classes = {name: Kind.CLASS.named(name) for name in policy.config.classes}
     return NodeLayout(
-        mode=policy.config.mode.value,
+        mode=(Mode.OBSERVE if layout.observing else Mode.ENFORCE).value,
         resctrl=Availability(not policy.unavailable, policy.unavailable),
         hardware=describe_hardware(hardware),
         groups={
@@ -46,6 +48,7 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
             {domain: DomainWayCounts(used) for domain, used in layout.exclusive_ways.items()},
         ),
         problems=layout.problems,
+        would=describe_node(layout.would, planned_schemata(layout.would, groups)) if layout.would else UNSET,
     )
 
 

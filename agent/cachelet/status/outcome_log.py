@@ -4,6 +4,7 @@ import logging
 
 from cachelet.outcome import State
 from cachelet.status.store import StatusStore
+from cachelet.status.would import summarize_would
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ class OutcomeLog:
         elif pod and (before or pod.state != State.UNMANAGED):
             why = f" ({pod.reason}): {pod.message}" if pod.reason else ""
             granted = f" [{pod.granted}]" if pod.granted else ""
+            why += f". {summarize_would(pod.would)}" if pod.would else ""
             if before != (line := (pod.key, f"{pod.state}{why}{granted}")):
                 self._logged[uid] = line
                 level = logging.WARNING if pod.state in (State.DEGRADED, State.REJECTED) else logging.INFO

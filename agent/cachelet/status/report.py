@@ -16,3 +16,4 @@ class Report:
     objection: str = ""  # why a new pod's container is refused under `onFailure: Fail`
     resctrl: PodStatus | None = None  # the fields of the pod's status that the resctrl hook knows
     network: PodNetwork | None = None
+    would: "Report | None" = None  # Under Observe, the report that Enforce would give.

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from cachelet.api.config import Mode
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import (
     ConfigStatus,
@@ -24,6 +25,7 @@ from cachelet.pod import Pod, Source
 from cachelet.status.counts import Counts
 from cachelet.status.pod import with_outcome
 from cachelet.status.report import Report
+from cachelet.status.would import merge_would
 
 NODE = ""
 """What a listener is given, in place of a pod's uid, when something about the node has changed."""
@@ -210,7 +212,8 @@ class StatusStore:
         for hook in self._reports:
             report = self.report(hook, pod.uid)
             if failure := self._failures[hook].get(pod.uid):
-                outcome = UNMANAGED.noting([Note(Reason.INTERNAL_ERROR, failure)])
+                state = State.OBSERVED if self._resctrl.mode == Mode.OBSERVE else State.DEGRADED
+                outcome = UNMANAGED.noting([Note(Reason.INTERNAL_ERROR, failure, state)])
                 report = Report(outcome, pod=pod, resctrl=report.resctrl if report else None)
             if report is None:
                 return None
@@ -228,6 +231,7 @@ class StatusStore:
             overdue=pod.uid in self._overdue,
             limit_holding=UNSET if limit_problem is None else not limit_problem,
             problems=(limit_problem,) if limit_problem else (),
+            would=merge_would(reports) if any(report.would for report in managed) else UNSET,
         )
         granted = " ".join(report.granted for report in managed if report.granted)
         return with_outcome(status, combine(report.outcome for report in reports), granted)

@@ -4,6 +4,7 @@ from typing import Any
 
 from cachelet.api.document import to_json
 from cachelet.api.explain import ExplainedNote, Explanation
+from cachelet.api.pod import PlannedPod
 from cachelet.api.status import NodeStatus
 from cachelet.errors import InputError, OperationError
 from cachelet.policy.document import nearest, quote
@@ -37,12 +38,17 @@ def explain_pod(status: NodeStatus, key: str) -> Explanation:
     schemata = status.groups[pod.group].schemata if pod.group in status.groups else {}
     return Explanation(
         pod=key,
-        notes=tuple(ExplainedNote(note.reason, note.message, REMEDIES.get(note.reason, "")) for note in pod.notes),
+        notes=_with_remedies(pod),
         schemata=schemata,
         values=pod.values or tuple(older_daemon.granted_values(pod, schemata, status.hardware)),
         shares_with=tuple(others) if pod.group else (),
         problems=pod.problems,
+        would_notes=_with_remedies(pod.would) if pod.would else (),
     )
+
+
+def _with_remedies(pod: PlannedPod) -> tuple[ExplainedNote, ...]:
+    return tuple(ExplainedNote(note.reason, note.message, REMEDIES.get(note.reason, "")) for note in pod.notes)
 
 
 def with_pod_entry(explanation: Explanation, reply: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,8 @@ class CacheCapacity(TakesNoParameters):
     def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
         if (results := _fit_results(cycle)) is None:
             return {}
+        if not cycle.reservation and (observing := cycle.cluster.observing):  # Those have nothing to run out of.
+            nodes = [node for node in nodes if node not in observing]
         if len(nodes) == 1 and not cycle.reservation:  # A bind or a preemption does not rely on the cache.
             info, claim = cycle.cluster.node_info(nodes[0], cycle.evicted), cycle.claims.get(nodes[0])
             reservation = claim.uid if claim else ""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
+from cachelet.api.node import NodeLayout
 from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, PlannedPod
 from cachelet.errors import InputError
@@ -22,10 +23,11 @@ from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.topology import Topology
-from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, read_tree
+from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, label, read_tree
 from cachelet.status.containers import describe_containers, whole_outcome
 from cachelet.status.node import describe_node, planned_schemata
 from cachelet.status.pod import describe_network, describe_placement, with_outcome
+from cachelet.status.would import as_would
 from cachelet.tools.plan.cpu_manager import assume_pinning
 from cachelet.tools.plan.goresctrl import unread_keys
 
@@ -38,7 +40,8 @@ def plan_node(fs: Resctrl, config: Config, pods: Sequence[Pod], simulated: str, 
     tree = _without_our_groups(found, policy)
     if ours := len(found) - len(tree):
         warnings = [*warnings, f"planned as if the node had no other pods: cachelet's {ours} groups are left out"]
-    return plan_pods(policy, tree, fs.topology(), pods, simulated, warnings)
+    enforced = plan_pods(policy, tree, fs.topology(), pods, simulated, warnings)
+    return _under_observe(enforced, policy, tree) if config.observing else enforced
 
 
 def refusal_of(fs: Resctrl, config: Config) -> str:
@@ -53,6 +56,7 @@ def refusal_of(fs: Resctrl, config: Config) -> str:
 def plan_pods(
     policy: Policy, tree: Tree, topology: Topology, pods: Sequence[Pod], simulated: str, warnings: Sequence[str]
 ) -> Plan:
+    """Plans as under Enforce, whatever the mode is."""
     workloads, assumed = assume_pinning(all_workloads(policy, pods), topology, policy.hardware)
     layout, warnings = plan(Inputs(policy, workloads, tree)), [*warnings, *assumed, *unread_keys(pods, policy.config)]
     groups = planned_schemata(layout, {name: group.schemata for name, group in tree.items()})
@@ -62,6 +66,23 @@ def plan_pods(
             parts[workload.pod.uid].append(workload)
     planned = {pod.key: _describe_pod(pod, parts[pod.uid], layout, groups) for pod in pods}
     return Plan(**asdict(describe_node(layout, groups)), simulated=simulated, pods=planned, warnings=tuple(warnings))
+
+
+def _under_observe(enforced: Plan, policy: Policy, tree: Tree) -> Plan:
+    empty = Layout(policy, foreign=tuple(filter(names.is_foreign, tree)), problems=enforced.problems)
+    node = describe_node(empty, {name: group.schemata for name, group in tree.items()})
+    would = NodeLayout(**{name: getattr(enforced, name) for name in NodeLayout.__struct_fields__})
+    pods = {key: _observed(pod) for key, pod in enforced.pods.items()}
+    return replace(enforced, **asdict(replace(node, mode=policy.config.mode.value, would=would)), pods=pods)
+
+
+def _observed(pod: PlannedPod) -> PlannedPod:
+    if pod.state == State.UNMANAGED:
+        return pod
+    would = as_would(pod)
+    return PlannedPod(
+        uid=pod.uid, state=State.OBSERVED.value, group=label(DEFAULT), class_name=pod.class_name, would=would
+    )
 
 
 def _describe_pod(pod: Pod, parts: Sequence[Workload], layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:

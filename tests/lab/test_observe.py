@@ -1,0 +1,59 @@
+"""The mode Observe on the real kernel: resctrl under real containerd, and this kernel's qdiscs."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.network.host_network import HostNetwork, running
+from tests.network.links import host, shaping
+from tests.support import kernel
+from tests.support.agent import Agent
+from tests.support.containerd import NRI_SOCKET
+from tests.support.waiting import wait_until_equal
+
+ENFORCE = "default: {bandwidth: 50%}\nclasses: {batch: {cache: 0-30%}}\n"
+
+
+@pytest.mark.vm("skx")
+def test_the_switch_and_another_tools_group(containerd, fresh_resctrl, tmp_path):
+    untouched = kernel.schemata(kernel.DEFAULT)
+    with Agent(tmp_path, config=ENFORCE, nri_socket=NRI_SOCKET) as agent:
+        pod = containerd.run_pod("job", {"cachelet.io/class": "batch"})
+
+        def wait_until_in(group):
+            expected = {(group, f"cachelet-{pod.uid}")}
+            wait_until_equal(lambda: kernel.memberships(pod.cgroup_parent), expected)
+
+        wait_until_in("cachelet-class-batch")
+        agent.reload(f"{ENFORCE}mode: Observe")
+        wait_until_in(kernel.DEFAULT)
+        wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT), untouched)
+        assert kernel.schemata("cachelet-class-batch") is None
+
+        (kernel.RESCTRL / "BE").mkdir()
+        for thread in kernel.threads(pod.cgroup_parent):
+            kernel.write("BE/tasks", thread)
+        wait_until_in("BE")
+        (kernel.RESCTRL / "BE").rmdir()
+        wait_until_in(kernel.DEFAULT)
+
+        agent.reload(ENFORCE)
+        wait_until_in("cachelet-class-batch")
+        assert kernel.schemata(kernel.DEFAULT) != untouched
+
+
+@pytest.mark.isolated
+def test_network_limits_are_lifted_and_restored():
+    with ExitStack() as stack:
+        node = HostNetwork(stack)
+        agent, pod = node.agent(), running(node.pod("web"))
+        bare = host()
+        agent.tell(pod)
+        assert shaping("web") == (20, 10)
+        agent.tell(config="mode: Observe")
+        assert (host(), agent.outcome(pod)) == (bare, ("Observed", ""))
+        assert agent.report(pod).would.granted == "ingress=20Mbit/s egress=10Mbit/s"
+        agent.tell(config="mode: Enforce")
+        assert shaping("web") == (20, 10)
+        node.agent("mode: Observe", complete=False).settle()
+        assert host() == bare
