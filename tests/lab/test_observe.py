@@ -55,5 +55,5 @@ def test_network_limits_are_lifted_and_restored():
         assert agent.report(pod).would.granted == "ingress=20Mbit/s egress=10Mbit/s"
         agent.tell(config="mode: Enforce")
         assert shaping("web") == (20, 10)
-        node.agent("mode: Observe", complete=False).settle()
+        node.agent("mode: Observe", complete=False).tell()
         assert host() == bare
