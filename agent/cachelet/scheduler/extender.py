@@ -18,7 +18,6 @@ from cachelet.service.http import Verb
 from cachelet.service.recent import Recent
 
 _CYCLES_BYTES = 64 << 20
-_BYTES_PER_JSON_BYTE = 6  # what a manifest takes as Python objects
 _MAX_INTERNED_NAMES = 50_000
 
 
@@ -45,7 +44,7 @@ class Extender:
     def filter(self, data: bytes) -> bytes:
         request = self._read_candidates(data)
         cycle = self._new_cycle(request.pod, request.manifest)
-        size = _BYTES_PER_JSON_BYTE * len(protocol.encode(request.manifest))
+        size = protocol.estimated_bytes(request.manifest)
         try:
             self._check_active()
             with self._cluster.lock:

@@ -18,6 +18,7 @@ from cachelet.scheduler.refusal import Refusal
 M = TypeVar("M", bound=api.Message)
 
 REASON_PREFIX = "cachelet: "
+_BYTES_PER_JSON_BYTE = 6
 """Starts every reason of ours, and so tells in a pod's condition who kept it Pending."""
 
 _MAX_REASON = 400
@@ -109,6 +110,11 @@ def filter_reply(request: Candidates, left: Sequence[str], refusals: Mapping[str
 def priority_reply(nodes: Sequence[str], means: Mapping[str, float]) -> list[api.HostPriority]:
     """Scores are rounded down, as kube-scheduler discards a reply that has a fraction in it."""
     return [api.HostPriority(node, int(_MAX_SCORE * means.get(node, 0.0) + 1e-9)) for node in nodes]
+
+
+def estimated_bytes(manifest: Json) -> int:
+    """The memory that a manifest takes as Python objects."""
+    return _BYTES_PER_JSON_BYTE * len(encode(manifest))
 
 
 def encode(reply: object) -> bytes:
