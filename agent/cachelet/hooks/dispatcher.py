@@ -135,9 +135,9 @@ class Dispatcher:
             return None
         on_time = self._apply_now("create", source, pod, ())
         known = self.pod(pod.uid)
-        if not (may_refuse and on_time and known and not known.started):
+        if not may_refuse or not on_time or (known or pod).started:
             return None
-        if not (objection := self._status.objection(pod.uid)):
+        if not (objection := self._status.objection(pod.uid) if known else self._registry.why_ignored(pod)):
             return None
         with self._lock:
             self._status.counts.refusals += 1

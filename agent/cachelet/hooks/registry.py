@@ -57,6 +57,12 @@ class Registry:
             self._entries[uid] = _Entry(time.time())
             self._doubt(uid)
 
+    def why_ignored(self, pod: Pod) -> str:
+        """Why a pod that was just reported has no record, if it has annotations that we read."""
+        if self._full and pod.uid not in self._entries and any(key.startswith(self._reads) for key in pod.annotations):
+            return f"its annotations cannot be applied, as the agent has reached its limit of {MAX_RUNTIME_PODS} pods"
+        return ""
+
     def has_unreported(self) -> bool:
         return any(entry.merged is None for entry in self._entries.values())
 
