@@ -191,3 +191,20 @@ def test_a_plan_without_the_backup_of_the_default_group_gives_the_same_masks(mas
     tree = {name: ControlGroup(group.schemata) for name, group in node.tree.items()}
     foreseen = plan(replace(node.inputs(), tree=tree, default_backup={}))
     assert foreseen.group_of("a").schemata["L3"] == node.tree[""].schemata["L3"]
+
+
+def test_a_pod_that_is_edited_to_ask_for_less_and_finds_no_slot_stays_in_its_group():
+    node = full(pod("a", bandwidth="50%")).run(pod("b", bandwidth="50%"), pod("b", bandwidth="20%"))
+    assert (node.gets("b"), node.outcome("b")) == ("L3=7ff MB=50", "Degraded NoFreeSlot")
+    node.restart()
+    assert node.gets("b") == "L3=7ff MB=50"
+    assert node.run(pod("b", cache="2ways")).gets("b") == "L3=7ff MB=100"
+
+
+def test_a_pod_whose_own_bandwidth_limit_a_newcomer_divides_is_warned():
+    node = full(pod("vip", bandwidth="20%", priority=1), profile="amd").run(pod("new", bandwidth="20%"))
+    for _ in ("as planned", "after a restart"):
+        assert (node.outcome("vip"), node.outcome("new")) == ("Applied SharedBandwidth", "Degraded SharedBandwidth")
+        node.restart()
+    node.end("new")
+    assert node.outcome("vip") == "Applied"

@@ -52,16 +52,19 @@ class Placer:
         used = {placement.group for placement in known.values()}
         groups = waiting_groups(self.layout, self.previous, self.slots, self.default_schemata, used)
         for workload, placement in planned:
-            final = self._wait(workload, placement, groups) if placement.waiting else placement
+            of_pod = placements.get(workload.pod.uid) if workload.containers else None
+            final = self._wait(workload, placement, groups, of_pod) if placement.waiting else placement
             placements[workload.id] = self._advance(workload, final)
         return placements
 
-    def _wait(self, workload: Workload, placement: Placement, groups: WaitingGroups) -> Placement:
+    def _wait(
+        self, workload: Workload, placement: Placement, groups: WaitingGroups, of_pod: Placement | None
+    ) -> Placement:
         """Moves a workload from its fallback group to a tighter one if it can, and tells it where it waits."""
         shortage = next((note for note in placement.outcome.notes if note.reason in _DENIALS), None)
         if shortage is None:  # It has what it asked for, in an equal group.
             return placement
-        group, as_found = groups.choose(workload, placement.group)
+        group, as_found = groups.choose(workload, placement.group, of_pod)
         where = self._where_it_waits(workload.request, group)
         if as_found:
             where += ", where the agent found it; it moves to a tighter group when its request changes"

@@ -21,7 +21,7 @@ from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
 from cachelet.planner.monitors import choose_monitored
 from cachelet.planner.placements import Placer
-from cachelet.planner.shared_limits import warn_of_raised_totals
+from cachelet.planner.shared_limits import warn_of_divided_limits, warn_of_raised_totals
 from cachelet.planner.slots import assign_slots
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
@@ -65,7 +65,8 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
     for workload in workloads:
         if workload.notes and workload.id not in slots.held:
             placements[workload.id] = _noting(placements[workload.id], workload, previous.placements.get(workload.id))
-    return warn_of_raised_totals(replace(layout, placements=placements), default_schemata), slots.kept
+    layout = warn_of_divided_limits(replace(layout, placements=placements))
+    return warn_of_raised_totals(layout, default_schemata), slots.kept
 
 
 def _noting(placement: Placement, workload: Workload, before: Placement | None) -> Placement:

@@ -1,4 +1,4 @@
-"""Where a limit meters a whole group, a workload that leaves the group has its own limit on top of the group's."""
+"""Warnings for machines where a limit meters a whole group, so that who is in a group changes what each pod gets."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from cachelet.outcome import Note, Reason, State
 from cachelet.planner.layout import Layout, Placement
+from cachelet.resctrl import names
+from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, label
 
@@ -29,6 +31,20 @@ def warn_of_raised_totals(layout: Layout, default_schemata: Schemata) -> Layout:
         if (origin in in_use or len(leavers) > 1) and _exceeds(schemata, groups, origin):
             placements |= {key: replace(p, outcome=p.outcome.noting([_note(origin)])) for key, p in leavers.items()}
     return replace(layout, placements=placements)
+
+
+def warn_of_divided_limits(layout: Layout) -> Layout:
+    """Warns each workload whose own group has taken in an equal one. It stays Applied, so its gate stays open."""
+    joined = {placement.group for placement in layout.placements.values() if placement.waiting}
+    owners = {owner: name for name in joined if names.kind_of(name) is Kind.POD and (owner := names.owner_of(name))}
+    problem = "for lack of a slot, another pod or container now divides its bandwidth limit with it"
+    note = Note(Reason.SHARED_BANDWIDTH, problem, State.APPLIED)
+    warned = {
+        owner: replace(placement, outcome=placement.outcome.noting([note]))
+        for owner, name in owners.items()
+        if (placement := layout.placements.get(owner)) and placement.group == name
+    }
+    return replace(layout, placements={**layout.placements, **warned}) if warned else layout
 
 
 def _exceeds(schemata: Mapping[str, Schemata], groups: set[str], origin: str) -> bool:

@@ -30,8 +30,11 @@ class WaitingGroups:
     free_to_join: tuple[str, ...]  # One more workload costs their members nothing.
     free_to_stay: Set[str]  # The same, if held workloads are taken to be waiting too.
 
-    def choose(self, workload: Workload, fallback_group: str) -> tuple[str, bool]:
-        """The group, and whether the workload stays out of a tighter one because the agent found it so."""
+    def choose(self, workload: Workload, fallback_group: str, of_pod: Placement | None) -> tuple[str, bool]:
+        """The group, and whether the workload stays out of a tighter one because the agent found it so.
+
+        For a part, `of_pod` is the placement of its pod's own workload.
+        """
         request, before = workload.request, self.previous.placements.get(workload.id)
         limits = self._limits(request, fallback_group)
 
@@ -46,10 +49,19 @@ class WaitingGroups:
             return fallback_group, False
         nearest = max(filter(fits, self.free_to_join), key=lambda n: _share(self.schemata[n], limits), default=None)
         if nearest is None:
-            return fallback_group, False
-        if (unedited or before is None) and self._was_found_in(fallback_group, workload, before, nearest):
+            # Where it was before it asked for less is still closer to its request than the fallback group is.
+            had = [before.group] if before and before.group in self.free_to_stay else []
+            had += [of_pod.group] if of_pod else []
+            closer = (name for name in filter(request.may_use, had) if self._lies_between(limits, name, fallback_group))
+            return next(closer, fallback_group), False
+        may_predate_waiting = of_pod is None and (unedited or before is None)  # No earlier release had parts.
+        if may_predate_waiting and self._was_found_in(fallback_group, workload, before, nearest):
             return fallback_group, True
         return nearest, False
+
+    def _lies_between(self, limits: Schemata, name: str, fallback_group: str) -> bool:
+        lines, widest = self.schemata[name], self.schemata[fallback_group]
+        return lines != widest and is_within(limits, lines) and is_within(lines, widest)
 
     def _limits(self, request: ResolvedRequest, fallback_group: str) -> Schemata:
         """Exclusive ways are asked for as protection, so a workload that waits for them is not cut to their number."""
