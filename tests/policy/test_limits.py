@@ -3,18 +3,23 @@
 import gc
 import json
 import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 
 from cachelet.hooks.registry import Registry
 from cachelet.kube.pods import to_pod
+from cachelet.kube.reservations import CacheReservation
 from cachelet.network.request import request_of
 from cachelet.pod import Pod, Source
 from cachelet.policy.config import parse_text
 from cachelet.policy.node import Policy
 from cachelet.policy.request import Setting
 from cachelet.resctrl.hardware import discover
-from cachelet.scheduler.records import read_pod_record
+from cachelet.scheduler.dispatch import ErrorDispatcher
+from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
+from cachelet.scheduler.records import read_pod_record, subject_of
+from cachelet.scheduler.reservations.placement import schedule_reservation
 from cachelet.sim.spec import simulate
 from tests.scheduler.offline import OfflineScheduler, manifest
 from tests.support.hooks import RunningHooks
@@ -182,3 +187,47 @@ def test_requests_that_are_spelled_differently_are_compared_in_full_only_once(mo
     assert one == same != other
     monkeypatch.setattr(Setting, "__eq__", lambda *_: pytest.fail("the settings were compared again"))
     assert one == same != other
+
+
+@pytest.mark.parametrize(("count", "reason"), [(512, ""), (513, "limit of 512 containers")])
+def test_the_limit_on_containers_counts_every_kind(count, reason):
+    found = manifest("web", cache="1way")
+    found["spec"]["containers"] = [{"name": f"c{number}"} for number in range(count - 2)]
+    found["spec"] |= {"initContainers": [{"name": "init"}], "ephemeralContainers": [{"name": "debug"}]}
+    scheduler = OfflineScheduler()
+    scheduler.add_node("a", "skx")
+    refusal = scheduler.filter(found)["a"]
+    assert (reason in refusal, bool(refusal)) == (True, bool(reason))
+    assert len(to_pod(found).containers) <= 512
+
+
+@pytest.mark.parametrize(
+    ("annotations", "limit"),
+    [
+        (keys(321), "limit of 320 annotations"),
+        ({CACHE: "1way"} | keys(2, "5" * 30_000), "limit of 48 KiB"),
+        ({f"{CACHE}.c{number}": f"{number + 1}Ki" for number in range(17)}, "limit of 16 different"),
+    ],
+)
+def test_a_reservations_template_has_the_limits_of_a_pod(annotations, limit):
+    scheduler = OfflineScheduler()
+    scheduler.add_node("a", "skx")
+    reservation = CacheReservation("r", "r", spec={"template": {"metadata": {"annotations": annotations}}})
+    assert limit in schedule_reservation(scheduler.engine, scheduler.cluster, reservation).message
+
+
+def test_failures_that_wait_for_a_slow_handler_do_not_fill_the_scheduler():
+    scheduler, emitted = OfflineScheduler(), []
+    events = SimpleNamespace(emit=lambda subject, *_, **__: emitted.append(subject.name))
+    errors = ErrorDispatcher(scheduler.engine, events, lambda kind: None)  # Nothing is handled until it is started.
+
+    def fail(number):
+        found = manifest(f"web-{number}", annotations={"example.com/large": f"{number:0250000}"})
+        errors.report(Failure(FailureKind.BIND, Cycle(to_pod(found), found, subject_of(found), scheduler.cluster), ""))
+
+    assert retained_mib(fail, 150) < 20
+    errors.start()
+    wait_for("an event for each", lambda: len(emitted) == 150)
+    errors.stop()
+    fail(150)
+    assert len(emitted) == 150, "a failure skipped the handlers, although the backlog is empty"

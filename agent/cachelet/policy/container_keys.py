@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cachelet.policy import goresctrl, koordinator
+from cachelet.policy import goresctrl, koordinator, limits
 from cachelet.policy.annotations import BANDWIDTH, CACHE, CLASS, EXCLUSIVE
 
 _KEYS = (CLASS, CACHE, BANDWIDTH, EXCLUSIVE)
@@ -23,6 +23,19 @@ class SplitAnnotations(NamedTuple):
         afresh = CLASS in own or goresctrl.CONTAINER in own
         dropped = (*_KEYS, koordinator.ANNOTATION, goresctrl.POD) if afresh else ()
         return {key: value for key, value in self.of_pod.items() if key not in dropped} | own
+
+    def over_limit(self) -> str:
+        """The limit that these keys are past, or an empty text."""
+        different = {frozenset(own.items()): name for name, own in self.by_container.items()}.values()
+        if len(different) > limits.MAX_CONTAINER_REQUESTS:
+            return f"its containers have more than the limit of {limits.MAX_CONTAINER_REQUESTS} different sets of keys"
+        inherited = (self.effective(name).get(koordinator.ANNOTATION, "") for name in different)
+        if sum(map(limits.byte_size, inherited)) > limits.MAX_INHERITED_BYTES:
+            return (
+                f"{koordinator.ANNOTATION} counts once for each different set of container keys, and is then larger "
+                f"than the limit of {limits.MAX_INHERITED_BYTES // 1024} KiB"
+            )
+        return ""
 
 
 def has_container_keys(annotations: Mapping[str, str]) -> bool:

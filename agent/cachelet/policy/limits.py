@@ -24,6 +24,10 @@ MAX_TOTAL_BYTES = 48 * 1024
 MAX_KEYS = 320  # This leaves room for five keys on each of 63 containers.
 MAX_CONTAINERS = 512
 
+# container_keys.py checks these, as each different set of a container's keys is parsed and planned like a pod.
+MAX_CONTAINER_REQUESTS = 16  # A node has 3 to 15 slots.
+MAX_INHERITED_BYTES = 8 * 1024
+
 MAX_DOMAINS = 64  # The largest machines have 32 L3 domains.
 MAX_LINES = 1024
 MAX_VALUES = 1024  # MAX_DOMAINS entries for both cache and bandwidth are about 800.

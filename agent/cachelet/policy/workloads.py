@@ -36,9 +36,11 @@ class Holding(NamedTuple):
 
 def workloads_of(policy: Policy, pod: Pod, holdings: Mapping[str, Holding] = {}) -> tuple[Workload, ...]:
     """The pod's own workload, whose id is its uid, and then its parts. `holdings` has its workloads so far, by id."""
-    if not container_keys.has_container_keys(pod.annotations):
+    if not may_have_parts(pod):
         return (Workload(pod.uid, pod, policy.resolve(pod)),)
     keys = container_keys.split(pod.annotations, policy.config.goresctrl_annotations)
+    if over_limit := pod.over_limit or keys.over_limit():
+        return _rejected(pod, policy.resolve(replace(pod, annotations={}, over_limit=over_limit)), holdings)
     own = policy.resolve(replace(pod, annotations=keys.of_pod))
     known = [container.name for container in pod.containers]
     unknown = sorted(keys.by_container.keys() - known) if pod.lists_all_containers else []
@@ -61,6 +63,11 @@ def workloads_of(policy: Policy, pod: Pod, holdings: Mapping[str, Holding] = {})
     return (Workload(pod.uid, pod, own, notes=(*rejections, *cut, *misspelt)[:_MAX_NOTES]), *parts)
 
 
+def may_have_parts(pod: Pod) -> bool:
+    """An edit past a limit drops the pod's container keys, but the parts that it had stay."""
+    return bool(pod.over_limit) or container_keys.has_container_keys(pod.annotations)
+
+
 def all_workloads(policy: Policy, pods: Iterable[Pod]) -> tuple[Workload, ...]:
     return tuple(workload for pod in pods for workload in workloads_of(policy, pod))
 
@@ -69,6 +76,17 @@ def for_containers(containers: Iterable[str], note: Note) -> Note:
     """The note as the whole pod's outcome has it."""
     listed = sorted(containers)
     return note._replace(message=f"container{'s' * (len(listed) > 1)} {', '.join(listed)}: {note.message}")
+
+
+def _rejected(pod: Pod, request: ResolvedRequest, holdings: Mapping[str, Holding]) -> tuple[Workload, ...]:
+    """The workloads of a pod that is past a limit. Each part stays until its containers have finished."""
+    finished = {container.name for container in pod.containers if container.finished}
+    parts = (
+        Workload(key, pod, request, (held.containers or frozenset({names.container_of(key)})) - finished)
+        for key, held in holdings.items()
+        if key != pod.uid
+    )
+    return (Workload(pod.uid, pod, request), *(part for part in parts if part.containers))
 
 
 def _needs_group(pod: Pod, name: str, holdings: Mapping[str, Holding]) -> bool:
