@@ -43,7 +43,7 @@ def test_what_is_within_the_limits_is_let_in(keys):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("excess", [different_sizes(17)], ids=["requests"])
+@pytest.mark.parametrize("excess", [{"x": "5" * 40_000}, different_sizes(17)], ids=["size", "requests"])
 def test_an_edit_past_a_limit_leaves_every_container_where_it_is(excess, restart):
     keys = {"bandwidth.envoy": "10%", "cache.db": "2ways", "exclusive.db": "true"}
     node = NodeWithContainers().create(keys, ("app", "envoy", "db"))

@@ -6,9 +6,8 @@ from dataclasses import replace
 from cachelet.control.cgroups import Cgroups
 from cachelet.planner.layout import Layout
 from cachelet.pod import Container, Pod
-from cachelet.policy.container_keys import has_container_keys
 from cachelet.policy.node import Policy
-from cachelet.policy.workloads import Holding, Workload, workloads_of
+from cachelet.policy.workloads import Holding, Workload, may_have_parts, workloads_of
 from cachelet.resctrl import names
 from cachelet.resctrl.schemata import BANDWIDTH
 
@@ -16,7 +15,7 @@ from cachelet.resctrl.schemata import BANDWIDTH
 def changes_plan(before: Pod | None, pod: Pod | None) -> bool:
     if pod is None or before is None or pod.request_part() != before.request_part():
         return True
-    return has_container_keys(pod.annotations) and _progress(pod) != _progress(before)
+    return may_have_parts(pod) and _progress(pod) != _progress(before)
 
 
 def with_finished_containers(cgroups: Cgroups, before: Pod | None, pod: Pod) -> Pod:
@@ -25,7 +24,7 @@ def with_finished_containers(cgroups: Cgroups, before: Pod | None, pod: Pod) -> 
     But kubelet runs them in turn. So a container that has ended by the time a new one is created counts as finished,
     until it runs again. `before` is this function's last result.
     """
-    if before is None or pod.lists_all_containers or not has_container_keys(pod.annotations):
+    if before is None or pod.lists_all_containers or not may_have_parts(pod):
         return pod
     known = {container.name: container for container in before.containers}
     is_new = any(container.name not in known for container in pod.containers)
@@ -45,7 +44,7 @@ def with_finished_containers(cgroups: Cgroups, before: Pod | None, pod: Pod) -> 
 
 def current_workloads(policy: Policy, pod: Pod, layout: Layout) -> tuple[Workload, ...]:
     """The pod's workloads, given what `layout` has for it so far."""
-    if not has_container_keys(pod.annotations):
+    if not may_have_parts(pod):
         return workloads_of(policy, pod)
     layout = layout.would or layout
     ids = (key for key in layout.placements if names.pod_of(key) == pod.uid)
