@@ -73,3 +73,34 @@ def test_a_released_profile_has_no_topology():
 def test_another_value_is_rejected():
     plan = json.loads(run_plan(example(replicas=1, domains="pined"), "-o", "json").stdout)
     assert "cachelet.io/domains: 'pined' is unknown; did you mean 'pinned'" in plan["pods"]["default/db"]["message"]
+
+
+def with_keys(keys, init_cpu=None):
+    """One pod of the example, with these keys in place of its size."""
+    deployment = json.loads(example(replicas=1))
+    template = deployment["spec"]["template"]
+    template["metadata"]["annotations"] = {f"cachelet.io/{k}": v for k, v in {"domains": "pinned", **keys}.items()}
+    if init_cpu:
+        limits = {"cpu": init_cpu, "memory": "1Gi"}
+        template["spec"]["initContainers"] = [{"name": "warm", "image": "postgres", "resources": {"limits": limits}}]
+    return json.dumps(deployment)
+
+
+def test_an_init_container_is_pinned_too_and_the_assumption_names_it():
+    result = run_plan(with_keys({"cache.warm": "2ways", "exclusive.warm": "true"}, init_cpu=2), "-o", "json")
+    assert used(json.loads(result.stdout)) == [2, 0, 0, 0, 0, 0, 0, 0]
+    assert "default/db (warm) on 0" in " ".join(result.stderr.split())
+
+
+def test_an_init_container_neither_widens_its_pods_domains_nor_keeps_its_cpus():
+    result = run_plan(with_keys({"cache": "2ways", "exclusive": "true"}, init_cpu=12), "-o", "json")
+    assert used(json.loads(result.stdout)) == [2, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_sandbox_that_is_alone_in_the_pods_group_reserves_nothing():
+    result = run_plan(with_keys({"cache": "1ways", "exclusive": "true", "cache.db": "2ways"}), "-o", "json")
+    assert used(json.loads(result.stdout)) == [2, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_pods_row_names_the_domain_of_its_exclusive_ways():
+    assert "L3 @1 8Mi" in run_plan(example(replicas=2)).stdout

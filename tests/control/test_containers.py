@@ -223,3 +223,47 @@ def test_nothing_is_left_of_a_pod_with_parts(node):
     node.end("web")
     assert node.own_groups() == []
     assert not any(group.monitors for group in node.tree().values())
+
+
+def exclusive_keys(**ways):
+    sizes = {f"cache.{name}": f"{count}ways" for name, count in ways.items()}
+    return sizes | {f"exclusive.{name}": "true" for name in ways}
+
+
+def test_under_a_ceiling_the_parts_add_up_and_one_that_has_ways_keeps_them(node):
+    node.create(exclusive_keys(envoy=3), namespace="tenant")
+    node.edit(exclusive_keys(app=2, envoy=3))
+    assert (node.own_groups(), node.outcome("web")) == (["cachelet-exclusive-web@envoy"], "Degraded Ceiling")
+
+
+def test_ways_that_are_kept_after_a_rejected_edit_count_towards_the_ceiling(node):
+    node.create(exclusive_keys(envoy=3), namespace="tenant")
+    node.edit(exclusive_keys(app=2, envoy=3) | {"cache.envoy": "x"})
+    assert node.own_groups() == ["cachelet-exclusive-web@envoy"]
+
+
+def test_a_containers_class_replaces_koordinators_annotation_too(node):
+    node.create({"koordinator": '{"llc": {"schemata": {"range": [0, 50]}}}', "class.envoy": "batch"})
+    assert (node.gets("web/app"), node.group_of("web/envoy")) == ("L3=3f MB=100", BATCH)
+
+
+def test_an_empty_class_counts_as_absent(node):
+    node.create({"cache": "1ways", "class.envoy": " "})
+    assert (node.gets("web/envoy"), node.outcome("web")) == ("L3=1 MB=100", "Applied")
+
+
+@pytest.mark.parametrize("name", ["Envoy", "a/b", "a@b", "", "x" * 64])
+def test_a_name_that_no_container_can_have_gets_no_group(node, name):
+    node.create({f"cache.{name}": "1ways"}, ["app"], spec=False)
+    assert (node.own_groups(), node.outcome("web")) == ([], "Degraded UnknownField")
+
+
+def test_with_a_runtime_alone_a_container_has_not_finished_while_it_runs_or_once_it_runs_again(node):
+    node.create({"cache.envoy": "1ways"}, ["envoy", "app"], spec=False)
+    assert node.gets("web/envoy") == "L3=1 MB=100"
+    node.exit("envoy")
+    node.start_container("debug")
+    assert node.own_groups() == []
+    node.spawn("again")
+    node.change("envoy", ids=("again",))
+    assert node.gets("web/again") == "L3=1 MB=100"

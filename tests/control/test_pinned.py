@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cachelet.control.cpusets import read_cpuset
+from cachelet.planner.reservation import Reservation
 from cachelet.pod import Container, ContainerKind
 from cachelet.resctrl.tree import read_tasks
 from cachelet.sim.profiles import load_profile
@@ -56,6 +57,9 @@ class PinningNode(SimulatedNode):
 
     def l3(self, uid):
         return list(self.tree()[self.group_of(uid)].schemata["L3"].values())
+
+    def default_l3(self):
+        return list(self.tree()[""].schemata["L3"].values())
 
     def alone_in(self, uid):
         """The (domain, way) pairs that only this pod's group can fill."""
@@ -242,4 +246,87 @@ def test_a_container_with_its_own_exclusive_ways_follows_its_own_cpuset(node):
     keys = {"cachelet.io/cache.app": "2ways", "cachelet.io/exclusive.app": "true"}
     containers = tuple(Container(name, (f"a-{name}",), ContainerKind.APP) for name in ("app", "proxy"))
     node.run(replace(pod("a", annotations=keys, domains="pinned"), containers=containers, started=True))
-    assert list(node.tree()[""].schemata["L3"].values()) == [FULL, FULL, 0xFFFC, FULL]
+    assert node.default_l3() == [FULL, FULL, 0xFFFC, FULL]
+
+
+def start_containers(node, keys, *started):
+    """The pod `a`, with the containers `proxy` and `app`."""
+    containers = (Container(n, (f"a-{n}",) if n in started else (), ContainerKind.APP) for n in ("proxy", "app"))
+    node.run(replace(pod("a", domains="pinned", **keys), containers=tuple(containers), started=True))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"cache.app": "2ways", "exclusive.app": "true"},
+        {"cache": "2ways", "exclusive": "true", "exclusive.proxy": "false"},
+    ],
+)
+def test_a_sidecar_of_another_group_that_starts_first_makes_the_app_reserve_nothing_yet(node, keys):
+    node.run_pinned("first", 4, "0")
+    node.pin("a", "0-3", "proxy")
+    start_containers(node, keys, "proxy")
+    assert node.outcome("a") == "Applied NotPinned"
+    node.end("first")
+    assert node.default_l3() == [FULL] * 4
+    node.pin("a", "2")
+    start_containers(node, keys, "proxy", "app")
+    assert node.default_l3() == [FULL, FULL, 0xFFFC, FULL]
+
+
+def test_a_sandbox_that_is_alone_in_the_pods_group_reserves_nothing(node):
+    node.pin("a", "0-3", "proxy")
+    node.pin("a", "2")
+    keys = {"cache": "1ways", "exclusive": "true", "cache.app": "2ways", "exclusive.proxy": "false"}
+    start_containers(node, keys, "proxy", "app")
+    assert node.default_l3() == [FULL, FULL, 0xFFFC, FULL]
+    node.tap.operations.clear()
+    node.restart()
+    assert node.tap.operations == []
+
+
+def test_a_running_pod_whose_cgroups_are_not_found_reserves_everywhere(node):
+    start_containers(node, {"cache": "2ways", "exclusive": "true"}, "proxy", "app")
+    assert (node.outcome("a"), node.l3("a")) == ("Applied NotPinned", [0x3] * 4)
+
+
+@pytest.mark.parametrize("kind", [ContainerKind.INIT, None], ids=["with the API server", "with a runtime alone"])
+def test_an_init_container_that_has_ended_leaves_its_domain(node, tmp_path, kind):
+    asked = replace(pod("a", cache="2ways", exclusive="true", domains="pinned"), started=True)
+    init = Container("init", ("a-init",), kind)
+    node.pin("a", "0", "init")
+    node.run(replace(asked, containers=(init,)))
+    shutil.rmtree(tmp_path / "a-init")
+    node.pin("a", "1")
+    app = Container("app", ("a-app",), kind and ContainerKind.APP)
+    node.run(replace(asked, containers=(replace(init, finished=bool(kind)), app)))
+    assert node.domains_of("a") == {1}
+
+
+def test_a_pinned_sidecar_of_another_group_does_not_widen_the_pods_ways(node):
+    node.pin("a", "0", "proxy")
+    node.pin("a", "2")
+    start_containers(node, {"cache": "2ways", "exclusive": "true", "exclusive.proxy": "false"}, "proxy", "app")
+    assert node.default_l3() == [FULL, FULL, 0xFFFC, FULL]
+
+
+def test_a_topology_that_cannot_be_read_for_a_moment_changes_nothing(node, monkeypatch):
+    node.run_pinned("a", 2, "1")
+    node.tap.operations.clear()
+    monkeypatch.setattr(node.kernel, "topology", dict)
+    node.wait(1.1)
+    assert node.tap.operations == []
+
+
+def test_a_reservations_owner_keeps_the_ways_on_every_domain_until_its_pinned_container_starts(node):
+    keys = {"cache.app": "4ways", "exclusive.app": "true"}
+    node.reserve(Reservation("r", ways=4))
+    node.reserve(Reservation("r", ways=4, owners=frozenset({"a"})))
+    node.pin("a", "0-3", "proxy")
+    start_containers(node, keys, "proxy")
+    node.reserve(Reservation("r", ways=4, owners=frozenset({"a"}), spent=True))
+    node.run_pinned("rival", 4, "2")
+    node.pin("a", "2")
+    start_containers(node, keys, "proxy", "app")
+    assert (node.outcome("a"), node.outcome("rival")) == ("Applied", "Degraded NoFreeWays")
+    assert node.default_l3() == [FULL, FULL, 0xFFF0, FULL]

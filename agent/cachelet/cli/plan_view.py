@@ -66,7 +66,12 @@ def _asked_and_granted(pod: PlannedPod | ContainerStatus, plan: Plan) -> Iterato
 
 
 def _is_general(value: GrantedValue, pod: PlannedPod | ContainerStatus) -> bool:
-    """As in a config, a setting for all domains is shown without them, and only its exceptions name theirs."""
+    """As in a config, a setting for all domains is shown without them, and only its exceptions name theirs.
+
+    Exclusive ways always name their domains, as a pinned pod's size holds only there.
+    """
+    if pod.exclusive_ways and value.asked and value.resource.startswith("L3"):
+        return False
     setting = (value.origin, value.asked)
     rows = sum(other.resource == value.resource and (other.origin, other.asked) == setting for other in pod.values)
     return rows == 1 and all(each.domain is None for each in pod.asked if (each.origin, each.value) == setting)

@@ -74,7 +74,10 @@ class Cpusets:
 
         expected = {each.name for each in followed.pod.containers if each.kind and not each.finished}
         cpusets = [followed.cpusets.get(name) for name in expected | followed.cpusets.keys() if is_own(name)]
-        return pinning.pin(replace(workload, pod=followed.pod), cpusets, self._topology, hardware)
+        # A container of another workload may start long before this one's first, as a sidecar does.
+        only_others_run = bool(followed.cpusets) and not any(cpusets)
+        pod = replace(followed.pod, started=False) if only_others_run else followed.pod
+        return pinning.pin(replace(workload, pod=pod), cpusets, self._topology, hardware)
 
     def _poll(self) -> None:
         self._loop.later("cpusets", INTERVAL, self._poll)

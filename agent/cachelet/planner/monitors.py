@@ -32,9 +32,7 @@ def choose_monitored(
     if mode is Monitoring.NONE:
         return {}
     held = {workload_id for workload_id, placement in placements.items() if placement.phase is Phase.HELD}
-    # A pod's figures are the sums of its workloads', so one that is managed makes them all count as such.
-    managed = {names.pod_of(key) for key, p in placements.items() if p.outcome.state is not State.UNMANAGED}
-    unmanaged = {workload_id for workload_id in placements if names.pod_of(workload_id) not in managed}
+    unmanaged = _unmanaged(placements)
     had_one = {workload_id for workload_id, placement in previous.placements.items() if placement.monitored}
     left_out = held if mode is Monitoring.ALL else held | unmanaged
     queue = [workload_id for workload_id in placements if workload_id not in left_out]
@@ -42,3 +40,12 @@ def choose_monitored(
     free = rmids_for_pods(policy.hardware, tree) - len(held & had_one)
     shortage = NO_RMID if policy.hardware.rmids else NO_MONITORING
     return {workload_id: "" if index < free else shortage for index, workload_id in enumerate(queue)}
+
+
+def _unmanaged(placements: Mapping[str, Placement]) -> set[str]:
+    """A pod's figures are the sums of its workloads', so one that is managed makes them all count as such."""
+    unmanaged = {key for key, placement in placements.items() if placement.outcome.state is State.UNMANAGED}
+    if not names.has_part(placements):
+        return unmanaged
+    managed_pods = set(map(names.pod_of, placements.keys() - unmanaged))
+    return {key for key in unmanaged if names.pod_of(key) not in managed_pods}

@@ -3,6 +3,7 @@
 Running nodes hold these names across upgrades: they are a stored format.
 """
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 PREFIX = "cachelet-"
@@ -46,6 +47,10 @@ def part_id(uid: str, container: str) -> str:
 
 def pod_of(workload_id: str) -> str:
     return workload_id.partition(_PART)[0]
+
+
+def has_part(workload_ids: Iterable[str]) -> bool:
+    return _PART in "".join(workload_ids)
 
 
 def container_of(workload_id: str) -> str:

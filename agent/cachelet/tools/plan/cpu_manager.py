@@ -1,6 +1,7 @@
 """Which CPUs kubelet might give the containers of a plan. Only a running node knows, so this is an assumption."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 
@@ -12,6 +13,7 @@ from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.topology import Topology, spell_ids
 
 _MAX_LISTED = 16
+_UNPINNED = Cpuset(frozenset())
 
 
 def assume_pinning(
@@ -25,12 +27,13 @@ def assume_pinning(
     result, assumed = [], []
     for workload in workloads:
         if workload.request.pinned:
-            uid, pod = workload.pod.uid, replace(workload.pod, started=True)
-            names = workload.containers or [name for name in cpusets[uid] if (uid, name) not in in_parts]
-            own = [cpusets[uid].get(name, Cpuset(frozenset())) for name in names] or [Cpuset(frozenset())]
-            pinned = pin(replace(workload, pod=pod), own, topology, hardware)
+            pod = workload.pod
+            own = [cpusets[pod.uid].get(name, _UNPINNED) for name in _deciding_containers(workload, in_parts)]
+            own = own if pod.containers else [_UNPINNED]
+            pinned = pin(replace(workload, pod=replace(pod, started=bool(own))), own, topology, hardware)
             domains = pinned.request.exclusive_domains
-            assumed.append(f"{pod.key} on {spell_ids(domains) if domains else 'all'}")
+            part = f" ({', '.join(sorted(workload.containers))})" if workload.containers else ""
+            assumed.append(f"{pod.key}{part} on {'all' if domains is None else spell_ids(domains) or 'none'}")
             result.append(pinned)
         else:
             result.append(workload)
@@ -43,17 +46,26 @@ def assume_pinning(
     return tuple(result), [f"{DOMAINS}: {assumption}. L3 domains: {listed}"]
 
 
+def _deciding_containers(workload: Workload, in_parts: Set[tuple[str, str]]) -> list[str]:
+    """A plan shows running pods, so init containers decide only for a part that has no other containers."""
+    pod = workload.pod
+    own = workload.containers or {each.name for each in pod.containers if (pod.uid, each.name) not in in_parts}
+    lasting = [each.name for each in pod.containers if each.name in own and each.kind is not ContainerKind.INIT]
+    return lasting or list(workload.containers)
+
+
 def _assign_cpus(pods: Iterable[Pod], topology: Topology) -> dict[str, dict[str, Cpuset]]:
     """As the static policy with `prefer-align-cpus-by-uncorecache`, on a node that reserves no CPUs.
 
-    The result is by uid and container. Init containers are left out, as later containers reuse their CPUs.
+    The result is by uid and container. An init container's CPUs stay free, as later containers reuse them.
     """
     free = {domain: sorted(cpus) for domain, cpus in topology.items()}
     assigned: dict[str, dict[str, Cpuset]] = {}
     for pod in pods:
         assigned[pod.uid] = {}
         for container in pod.containers:
-            if container.kind is not ContainerKind.INIT and (cpus := _take(free, container.dedicated_cpus)):
+            source = deepcopy(free) if container.kind is ContainerKind.INIT else free
+            if cpus := _take(source, container.dedicated_cpus):
                 assigned[pod.uid][container.name] = Cpuset(cpus, dedicated=True)
     return assigned
 
