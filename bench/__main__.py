@@ -19,6 +19,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "annotations": (),
     "tenants": _ISOLATE,
     "guard_control": (),
+    "guard_cpu": (),
     "extender": (),
     "pending_reservations": (),
 }

@@ -28,6 +28,7 @@ spec:
     - {name: Heartbeat, type: date, jsonPath: .status.agent.heartbeatTime}
     - {name: Mode, type: string, jsonPath: .status.mode}
     - {name: Config, type: string, jsonPath: .status.configHash}
+    - {name: Guard, type: string, jsonPath: .status.guard.phase, priority: 1}
     - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
     - {name: Bandwidth, type: string, jsonPath: .status.hardware.bandwidth.unit, priority: 1}
     - {name: Problem, type: string, jsonPath: '.status.problems[0]', priority: 1}
@@ -93,6 +94,13 @@ spec:
                       type: object
                       properties:
                         used: {type: integer}
+              guard:
+                description: Absent unless the node has a guard.
+                type: object
+                properties:
+                  mode: {description: 'Enforce, or Observe, under which the guard only reports.', type: string}
+                  phase: {description: 'Idle, Throttling, AtFloors or Holding. Brief changes are left out.', type: string,
+                    default: Idle}
               hardware:
                 type: object
                 properties:

@@ -29,6 +29,7 @@ RULES, ALERT_TESTS = CHART / "monitoring/rules.yaml", ROOT / "tests/monitor/aler
 AGENT, PROMETHEUS = ("127.0.0.1", 9464), ("127.0.0.1", 9090)  # in a network namespace of our own
 # The capacity is far too low, so the hog's 10% come to far more than it asked for.
 CONFIG = "classes: {batch: {cache: 0-30%}}\nbandwidthCapacity: 10MB/s"
+CONFIG += "\nguard: {capacity: 900GB/s, throttle: [{class: batch}]}"
 HOG = {"cachelet.io/class": "batch", "cachelet.io/bandwidth": "1MB/s"}
 
 
@@ -169,6 +170,14 @@ def test_every_rule_reads_series_that_exist(query):
     selectors = set(re.findall(r"(?:cachelet_\w+|up)(?:{.*?})?", " ".join(rule["query"] for rule in group["rules"])))
     assert len(selectors) >= len(group["rules"])
     wait_until_equal(lambda: [selector for selector in selectors if not query(selector)], [])
+
+
+def test_an_episode_of_the_guard_is_in_the_nodes_events(node):
+    config = node.agent.config.path
+    config.write_text(CONFIG.replace("900GB/s", "1kB/s"))
+    wait_for("its start", lambda: ("Warning", "MemoryContended") in node.cluster.events("n1"))
+    config.write_text(CONFIG)
+    wait_for("its end", lambda: ("Normal", "MemoryContentionEnded") in node.cluster.events("n1"))
 
 
 def test_a_deleted_pods_series_end(node, query):

@@ -194,3 +194,18 @@ tests:
             exp_annotations:
               summary: The use of some pods is not known.
               description: "Unmonitored pods on a: 3. `cachelet top` says why."
+
+  - name: the guard is at its floors, or only throttles
+    interval: 1m
+    input_series:
+      - {series: 'cachelet_guard_phase{instance="a", mode="Enforce", phase="AtFloors"}', values: 1x20}
+      - {series: 'cachelet_guard_phase{instance="b", mode="Enforce", phase="AtFloors"}', values: 0x20}
+      - {series: 'cachelet_guard_phase{instance="b", mode="Enforce", phase="Throttling"}', values: 1x20}
+    alert_rule_test:
+      - alertname: CacheletGuardIneffective
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, mode: Enforce, phase: AtFloors}
+            exp_annotations:
+              summary: The guard cannot keep a socket's memory traffic down.
+              description: The guard on a is AtFloors. `cachelet status` says why.

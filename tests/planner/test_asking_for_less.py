@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from cachelet.planner.inputs import Cap, Unconfirmed
+from cachelet.planner.inputs import Unconfirmed
+from cachelet.planner.layout import Cap
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from cachelet.resctrl.tree import ControlGroup

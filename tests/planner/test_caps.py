@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachelet.planner.inputs import Cap
+from cachelet.planner.layout import Cap
 from tests.support.node import pod
 from tests.support.planning import PlannedNode
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachelet.planner.inputs import Cap
+from cachelet.planner.layout import Cap
 from cachelet.planner.plan import plan
 from cachelet.planner.reservation import Reservation
 from tests.support import oracles

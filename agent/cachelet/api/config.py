@@ -8,7 +8,7 @@ its value empty. They may write a choice in any letter case, and a list of one p
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from cachelet.api.document import Document
 from cachelet.api.schema import doc, form, rules
@@ -103,6 +103,22 @@ class NamespaceEntry(Document, frozen=True):
     exclusive: Annotated[bool, doc("Whether its pods may have exclusive ways.")] = False
 
 
+class GuardedClass(Document, frozen=True):
+    class_name: Annotated[ClassReference, doc("The class.")] = field(name="class")
+    floor: Annotated[BandwidthAmount | None, doc("It is never throttled below this. The least, if absent.")] = None
+
+
+class Guard(Document, frozen=True):
+    capacity: Annotated[str, form("rate"), doc("The memory bandwidth of one socket, as cachelet verify measures it.")]
+    throttle: Annotated[
+        tuple[GuardedClass, ...], doc("Throttled first to last, and released last to first."), rules(minItems=1)
+    ]
+    high: Annotated[Annotated[str, form("percent")] | None, doc("Throttle above this. 80% by default.")] = None
+    low: Annotated[Annotated[str, form("percent")] | None, doc("Release below this. 70% by default.")] = None
+    protect: Annotated[tuple[ClassReference, ...], doc("Act only on sockets where these classes run.")] = ()
+    mode: Annotated[Mode, doc("Observe only reports what the guard would do.")] = Mode.ENFORCE
+
+
 class HookSwitches(Document, frozen=True):
     """Each hook that can be switched off has a field here, with the hook's name."""
 
@@ -167,6 +183,7 @@ class Settings(Document, frozen=True):
     goresctrl_annotations: Annotated[
         bool, doc("Whether rdt.resources.beta.kubernetes.io/pod and /container.NAME are read as the names of classes.")
     ] = False
+    guard: Annotated[Guard | None, doc("Throttles some classes while a socket's memory is contended.")] = None
     hooks: Annotated[HookSwitches | None, doc("Switches for the optional hooks.")] = None
 
 

@@ -2,7 +2,10 @@
 
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from cachelet.api.document import Document
+from cachelet.api.guard import GuardSummary
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import Availability, ExclusiveWayCounts, PlannedGroup, SlotCounts
 from cachelet.api.schema import DATE_TIME, doc, one_of
@@ -39,6 +42,7 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     config_hash: Annotated[str, doc("The start of the SHA-256 of the config file that is in force.")] = ""
     slots: Annotated[SlotCounts, doc("Control groups, besides the default group.")] = SlotCounts()
     exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
+    guard: Annotated[GuardSummary, doc("Absent unless the node has a guard.")] | UnsetType = UNSET
     hardware: HardwareInfo
     groups: Annotated[
         tuple[PlannedGroup, ...],

@@ -3,6 +3,7 @@
 from msgspec import UNSET, UnsetType
 
 from cachelet.api.document import Document
+from cachelet.api.guard import GuardStatus
 from cachelet.api.node import NodeLayout, PlannedGroup
 from cachelet.api.pod import PodStatus
 
@@ -83,6 +84,7 @@ class NodeStatus(NodeLayout, frozen=True, kw_only=True):
     exec_events: str = "none"
     network: NetworkStatus = NetworkStatus()
     kubernetes: KubernetesStatus | UnsetType = UNSET
+    guard: GuardStatus | UnsetType = UNSET
     planner: PlannerState = PlannerState()
     problems_by_part: dict[str, tuple[str, ...]] = {}  # the lines of `problems`, by the part of the agent that has them
     held: dict[str, HeldPod] = {}  # by uid

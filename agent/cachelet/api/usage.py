@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType, field
 
 from cachelet.api.config import Mode
 from cachelet.api.document import Document
+from cachelet.api.guard import GuardStatus
 from cachelet.api.hardware import HardwareInfo
 from cachelet.api.node import SpelledSchemata
 from cachelet.api.status import HeldPod
@@ -74,4 +75,5 @@ class Usage(Document, frozen=True, kw_only=True):
     groups: dict[str, GroupUsage] = {}
     pods: dict[str, PodUsage] = {}
     held: dict[str, HeldPod] = {}  # as in the status
+    guard: GuardStatus | UnsetType = UNSET
     problems: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
 from cachelet.resctrl.names import Kind
+from cachelet.status.guard import describe_guard
 from cachelet.text import printable
 
 _Row = tuple[str, str | Text]
@@ -38,6 +39,8 @@ def draw_explanation(console: Console, explanation: Explanation, status: NodeSta
 def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iterator[_Row]:
     if pod.class_name:
         yield "Class", pod.class_name
+    if status.guard and any(each.class_name in status.guard.classes for each in pod.workloads):
+        yield "Guard", "; ".join(describe_guard(status.guard))
     if pod.ceiling:
         yield "Ceiling", f"{', '.join(pod.ceiling)} (of its namespace)"
     if group := status.groups.get(pod.group):

@@ -7,6 +7,7 @@ from cachelet.api.pod import ContainerStatus, PlannedPod
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
+from cachelet.status.guard import describe_guard
 from cachelet.text import printable
 
 
@@ -17,6 +18,8 @@ def draw_status(console: Console, status: NodeStatus, every_pod: bool) -> None:
         summary.add_row(name.upper(), printable(f"{connection}: {source.detail}"))
     if not status.network.enabled:
         summary.add_row("Network", "limits are turned off in the config")
+    if status.guard:
+        summary.add_row("Guard", "\n".join(map(printable, describe_guard(status.guard))))
     console.print(summary)
     if status.groups:
         console.print()

@@ -14,6 +14,7 @@ from cachelet.api.config import Mode
 from cachelet.api.usage import DomainUsage, Figure, Figures, Measured, PartUsage, PodUsage, Usage
 from cachelet.cli import node_view, output, wording
 from cachelet.policy.units import format_bytes, format_rate
+from cachelet.status.guard import describe_guard
 from cachelet.text import printable
 from cachelet.tools.top import ranked_pods
 
@@ -71,6 +72,8 @@ def summary(usage: Usage) -> Table:
     grid.add_row("In use", ", ".join(in_use) or "-")
     if usage.mode == Mode.OBSERVE:
         grid.add_row("Mode", Text("Observe: LIMIT and GRANTED are what Enforce would give", "cyan"))
+    if usage.guard:
+        grid.add_row("Guard", "\n".join(map(printable, describe_guard(usage.guard))))
     if usage.simulated:
         grid.add_row("Figures", Text(printable(f"simulated ({usage.simulated}), not measured"), "yellow"))
     return grid

@@ -21,7 +21,7 @@ from cachelet.control.store import LOCKED, Locked, Store
 from cachelet.files import describe, is_shortage
 from cachelet.outcome import UNMANAGED
 from cachelet.planner.inputs import Inputs, Unconfirmed
-from cachelet.planner.layout import Layout, Placement, adopt
+from cachelet.planner.layout import Cap, Layout, Placement, adopt
 from cachelet.planner.observe import plan_in_mode
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
@@ -95,6 +95,7 @@ class Manager:
         self._policy = Policy(self._spec.config, Hardware(), "resctrl has not been looked at yet")
         self._workloads: dict[str, tuple[Workload, ...]] = {}  # by uid, for this policy
         self._unconfirmed = Unconfirmed()
+        self._caps: tuple[Cap, ...] = ()
         self.layout = Layout(self._policy)
         # What the kernel made of the plan.
         self.mount: Mount | None = None
@@ -125,6 +126,12 @@ class Manager:
             self._unmount()
         self._must_read_tree = True
         self._queue.process_now(NODE)
+
+    def set_caps(self, caps: tuple[Cap, ...]) -> None:
+        if caps != self._caps:
+            self._caps = caps
+            self._queue.add(NODE)
+            self._queue.process_now(NODE)
 
     def check_soon(self, uids: Iterable[str], repair: RepairKind | None = None) -> None:
         """Have pods' threads looked at in the background. A part's id stands for its pod."""
@@ -272,10 +279,12 @@ class Manager:
             self._unconfirmed = mount.recovered.confirm(self._pods, spec.complete, spec.config_pending)
             workloads = plannable(workloads, self._unconfirmed.pods)
             backup = self._backup.usable_on(policy.hardware)
-            inputs = Inputs(policy, workloads, mount.store.tree, previous, self._unconfirmed, backup, spec.reservations)
+            tree, caps = mount.store.tree, tuple(cap for cap in self._caps if cap.class_name in policy.guarded)
+            inputs = Inputs(policy, workloads, tree, previous, self._unconfirmed, backup, spec.reservations, caps)
         else:
             inputs = Inputs(policy, workloads, {}, previous)
         self.layout = plan_in_mode(inputs)
+        self._caps = self.layout.caps
         self._unplanned.clear()
         return previous
 

@@ -14,6 +14,7 @@ from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
 from cachelet.daemon import socket_repair
 from cachelet.daemon.options import Options, persistent_twin
+from cachelet.guard.service import Guard
 from cachelet.hooks.adapter import HookAdapter
 from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.hooks.interface import Hook
@@ -74,7 +75,8 @@ class Agent:
         self.store = store = StatusStore(hook_names, _identity(options))
         # The writers.
         self._added_hooks = [HookAdapter(EventLoop(), store, hook) for hook in hooks]
-        all_hooks = [*_builtin_hooks(options, store, fs, self._cgroups), *self._added_hooks]
+        resctrl = _resctrl_hook(options, store, fs, self._cgroups)
+        all_hooks: list[BuiltinHook] = [resctrl, NetworkHook(EventLoop(), store, self._cgroups), *self._added_hooks]
         durations = HookDurations()
         self.dispatcher = Dispatcher(
             all_hooks,
@@ -90,6 +92,7 @@ class Agent:
         self._sampler = Sampler(fs, store)
         self._metrics = Collector(store, self._sampler, durations)
         # The sources.
+        self._guard = Guard(resctrl.loop, resctrl.manager, fs, store, self._sampler)
         labels = None if options.kubernetes else options.node_labels
         self.config = LiveConfig(
             options.config,
@@ -148,6 +151,7 @@ class Agent:
             self._kubernetes.start(running)
         self.config.save()
         dispatcher.configure(self.config.config, self.config.pending)
+        running.callback(self._guard.stop)
         start(dispatcher)
         start(self._sampler)
         proxy_hooks = ProxyHooks(Reporter(Source.GRPC, dispatcher))
@@ -195,14 +199,11 @@ class Agent:
             systemd.notify("WATCHDOG=1")
 
 
-def _builtin_hooks(options: Options, status: StatusStore, fs: Resctrl, cgroups: Cgroups) -> list[BuiltinHook]:
+def _resctrl_hook(options: Options, status: StatusStore, fs: Resctrl, cgroups: Cgroups) -> ResctrlHook:
     # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
     backup = DefaultGroupBackup(None if options.simulate else options.socket)
     explain = partial(explain_absence, options.resctrl_root)
-    return [
-        ResctrlHook(EventLoop(), status, fs, cgroups, backup, ExecEvents(options.exec_events), explain),
-        NetworkHook(EventLoop(), status, cgroups),
-    ]
+    return ResctrlHook(EventLoop(), status, fs, cgroups, backup, ExecEvents(options.exec_events), explain)
 
 
 def _check_at_start(fs: Resctrl, config: Config, last: Config) -> None:

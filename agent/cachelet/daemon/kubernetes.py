@@ -10,6 +10,7 @@ from cachelet.hooks.dispatcher import Dispatcher
 from cachelet.kube.api import Api
 from cachelet.kube.conditions import Conditions
 from cachelet.kube.events import Events
+from cachelet.kube.guard_events import GuardEvents
 from cachelet.kube.node_reservations import NodeReservations
 from cachelet.kube.own_node import Node, OwnNode
 from cachelet.kube.publisher import Publisher
@@ -35,6 +36,7 @@ class Kubernetes:
         self._options, self._loop, self._config = options, loop, config
         self._api, name = (api := Api(options.kubeconfig)), options.kubernetes_node
         self._events = Events(api, "cachelet", name, problem_of("events"))
+        GuardEvents(name, status, self._events)
         self._conditions = Conditions(api, status, self._events)
         self._pods = pods = PodSource(api, name, dispatcher, status, self._conditions.object_changed, loop)
         self._publisher = Publisher(api, name, status, lambda: not (pods.missing() or dispatcher.stuck()))

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from cachelet.api.document import to_json
+from cachelet.api.guard import GuardSummary
 from cachelet.api.resctrlnode import RUNNING, STOPPED, AgentInfo, ResctrlNodeStatus
 from cachelet.api.status import NodeStatus
 from cachelet.kube.api import TIMEOUT, Api, ApiError, Patch, format_time, path_of
@@ -36,6 +38,7 @@ def resctrl_node_status(status: NodeStatus) -> ResctrlNodeStatus:
         config_hash=status.config.hash,
         slots=status.slots,
         exclusive_ways=status.exclusive_ways,
+        guard=GuardSummary(status.guard.mode, status.guard.phase) if status.guard else UNSET,
         hardware=status.hardware,
         groups=status.planner.groups,
     )

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.metrics_core import Metric
 
 from cachelet.monitor.agent_metrics import HookDurations, agent_metrics
+from cachelet.monitor.guard_metrics import guard_metrics
 from cachelet.monitor.sampler import Sampler
 from cachelet.monitor.usage_metrics import usage_metrics
 from cachelet.status.store import StatusStore
@@ -22,4 +23,6 @@ class Collector:
         reading, status = self._sampler.reading(), self._status.node()
         yield from usage_metrics(status, reading)
         yield from agent_metrics(status)
+        if status.guard:
+            yield from guard_metrics(status.guard)
         yield from self._durations.collect()

@@ -50,6 +50,7 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
     return Usage(
         simulated=status.simulated,
         mode=status.mode,
+        guard=status.guard,
         reading=reading.number,
         seconds=seconds,
         hardware=status.hardware,

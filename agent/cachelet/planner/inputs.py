@@ -1,9 +1,8 @@
 """Everything that a plan depends on, as one frozen value."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cachelet.planner.layout import Layout
+from cachelet.planner.layout import Cap, Layout
 from cachelet.planner.reservation import Reservation
 from cachelet.policy.node import Policy
 from cachelet.policy.workloads import Workload
@@ -18,14 +17,6 @@ class Unconfirmed:
     pods: frozenset[str] = frozenset()  # By workload id.
     groups: frozenset[str] = frozenset()
     config: bool = False  # Which of the config's `nodes` entries applies is not known yet.
-
-
-@dataclass(frozen=True)
-class Cap:
-    """A bandwidth ceiling that is set at run time for the groups of one class."""
-
-    class_name: str
-    bandwidth: Mapping[int, int]  # By domain, in the kernel's unit. A domain that is left out has no cap.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,14 @@ Domains = frozenset[int] | None
 
 
 @dataclass(frozen=True)
+class Cap:
+    """A bandwidth ceiling that is set at run time for the groups of one class."""
+
+    class_name: str
+    bandwidth: Mapping[int, int]  # By domain, in the kernel's unit. A domain that is left out has no cap.
+
+
+@dataclass(frozen=True)
 class Group:
     name: str
     schemata: Schemata
@@ -61,6 +69,7 @@ class Layout:
     default: Schemata = field(default_factory=dict)  # Only those lines of the default group that we write.
     foreign: tuple[str, ...] = ()  # Other tools' groups.
     problems: tuple[str, ...] = ()  # They concern the node or the config, not one pod.
+    caps: tuple[Cap, ...] = ()  # Those of the inputs, and those that were found in the groups after a start.
     withheld_ways: int = 0  # Ways that are reserved, but that the reservation's owners do not use.
     unmet_reservations: frozenset[str] = frozenset()  # The uids of those that there is no room for.
     would: "Layout | None" = None  # Under Observe, the layout that Enforce would have. This one then has no groups.

@@ -135,7 +135,9 @@ class Placer:
         if request.ceiling:
             candidates += [request.ceiling.group, *static_groups]
         planned = (name for name in candidates if name in self.layout.groups and name in static_groups)
-        return (name for name in planned if self._is_within_ceiling(name, request))
+        within = (name for name in planned if self._is_within_ceiling(name, request))
+        # A group that the guard throttles as another class comes last, but is still better than no ceiling.
+        return iter(sorted(within, key=lambda name: static_groups[name].guarded not in ("", request.class_name)))
 
     def _is_within_ceiling(self, name: str, request: ResolvedRequest) -> bool:
         layout = self.layout
@@ -159,7 +161,7 @@ class Placer:
             problem = f"shares one bandwidth limit with the pods of {equal}, as {capacity.why_no_slot()}"
             return equal, [Note(Reason.SHARED_BANDWIDTH, problem)] if request.private else []
         schemata = request.allocation.at(self.layout.exclusive_ways, policy.hardware)
-        if not request.private and schemata == self.default_schemata:
+        if not request.private and not request.allocation.guarded and schemata == self.default_schemata:
             return DEFAULT, []
         reserved = mention([held for held in self.slots.awaiting_owners if held.group in capacity.grants], "a group")
         return fallback_group, [Note(denied, capacity.why_no_slot() + reserved)]

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from cachelet.outcome import State
 from cachelet.planner import ways
-from cachelet.planner.caps import apply_caps, without_caps
+from cachelet.planner.caps import apply_caps, found_caps, without_caps
 from cachelet.planner.default_limits import default_limits, inherit_limits
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
@@ -36,7 +36,7 @@ def plan(inputs: Inputs) -> Layout:
     if any(layout.placements[workload_id].group != previous.placements[workload_id].group for workload_id in kept):
         # A group was kept for a workload that then had to leave it. Planning again frees its slot.
         layout, _ = _plan_from(layout, inputs)
-    return apply_caps(layout, inputs.caps)
+    return apply_caps(layout, (*inputs.caps, *found_caps(layout, previous)))
 
 
 def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:

@@ -11,12 +11,13 @@ from cachelet.outcome import Reason
 from cachelet.planner.capacity import Capacity
 from cachelet.planner.layout import Domains, Group, Layout
 from cachelet.planner.reservation import Reservation
-from cachelet.policy.allocation import Allocation
+from cachelet.policy.allocation import Allocation, is_within
 from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
+from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import Tree
 
 
@@ -81,7 +82,7 @@ def _with_shared_pool(policy: Policy, asked: ResolvedRequest) -> Allocation:
     """On the domains where a group has no exclusive ways, it has as much of the shared pool as its ceiling allows."""
     pool = asked.ceiling.bound if asked.ceiling else policy.shared_pool
     others = {name: line for name, line in asked.allocation.nominal.items() if not name.startswith("L3")}
-    return Allocation(tuple({**lines, **others} for lines in pool.by_exclusive_ways))
+    return Allocation(tuple({**lines, **others} for lines in pool.by_exclusive_ways), guarded=asked.allocation.guarded)
 
 
 def join_granted_group(request: GroupRequest, capacity: Capacity, previous: Layout, hardware: Hardware) -> bool:
@@ -153,6 +154,11 @@ def _claim_shared(request: GroupRequest, candidates: Iterable[Group], unclaimed:
 
 def _matches(group: Group, request: GroupRequest, previous: Layout, hardware: Hardware) -> bool:
     """Whether a group of the previous layout has the request's allocation. Of a found one, only the masks are known."""
-    if group.allocation.found:
-        return group.schemata == request.allocation.at(previous.exclusive_ways, hardware)
-    return group.allocation == request.allocation
+    if not group.allocation.found:
+        return group.allocation == request.allocation
+    if previous.policy.guarded and group.name not in request.previous_groups:
+        return False  # It may only look equal because it is capped.
+    wanted = request.allocation.at(previous.exclusive_ways, hardware)
+    if request.allocation.guarded and is_within(group.schemata, wanted):
+        return {**group.schemata, BANDWIDTH: {}} == {**wanted, BANDWIDTH: {}}
+    return group.schemata == wanted

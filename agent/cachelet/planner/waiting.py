@@ -38,8 +38,11 @@ class WaitingGroups:
         request, before = workload.request, self.previous.placements.get(workload.id)
         limits = self._limits(request, fallback_group)
 
+        def is_allowed(name: str) -> bool:
+            return request.may_use(name) and self._guarded_alike(name, request)
+
         def fits(name: str) -> bool:
-            return request.may_use(name) and is_within(self.schemata[name], limits)
+            return is_allowed(name) and is_within(self.schemata[name], limits)
 
         # A nearer group that comes later is not worth a move. After a start, the previous request is not known.
         unedited = before is not None and (before.request is None or before.request.allocation == request.allocation)
@@ -52,7 +55,7 @@ class WaitingGroups:
             # Where it was before it asked for less is still closer to its request than the fallback group is.
             had = [before.group] if before and before.group in self.free_to_stay else []
             had += [of_pod.group] if of_pod else []
-            closer = (name for name in filter(request.may_use, had) if self._lies_between(limits, name, fallback_group))
+            closer = (name for name in filter(is_allowed, had) if self._lies_between(limits, name, fallback_group))
             return next(closer, fallback_group), False
         may_predate_waiting = of_pod is None and (unedited or before is None)  # No earlier release had parts.
         if may_predate_waiting and self._was_found_in(fallback_group, workload, before, nearest):
@@ -62,6 +65,12 @@ class WaitingGroups:
     def _lies_between(self, limits: Schemata, name: str, fallback_group: str) -> bool:
         lines, widest = self.schemata[name], self.schemata[fallback_group]
         return lines != widest and is_within(limits, lines) and is_within(lines, widest)
+
+    def _guarded_alike(self, name: str, request: ResolvedRequest) -> bool:
+        """Waiting must neither take a workload out of the guard's reach, nor bring one of another class into it."""
+        if (group := self.layout.groups.get(name)) is None:
+            return not request.allocation.guarded
+        return group.allocation.found or group.allocation.guarded == request.allocation.guarded
 
     def _limits(self, request: ResolvedRequest, fallback_group: str) -> Schemata:
         """Exclusive ways are asked for as protection, so a workload that waits for them is not cut to their number."""

@@ -27,6 +27,7 @@ class Allocation:
     by_exclusive_ways: tuple[Schemata, ...]
     sized: frozenset[Cell] = frozenset()  # The L3 masks that were asked for as a size, not as a range or a mask.
     found: bool = False  # It was read from a group, so its request is unknown.
+    guarded: str = ""  # The guard throttles it as this class, so it shares a group with no other.
 
     @property
     def nominal(self) -> Schemata:
@@ -49,9 +50,13 @@ class Allocation:
 
     @cached_property
     def _values(self) -> Hashable:
-        return self.sized, tuple(
-            tuple((name, *sorted(line.items())) for name, line in sorted(schemata.items()))
-            for schemata in self.by_exclusive_ways
+        return (
+            self.sized,
+            self.guarded,
+            tuple(
+                tuple((name, *sorted(line.items())) for name, line in sorted(schemata.items()))
+                for schemata in self.by_exclusive_ways
+            ),
         )
 
     @cached_property

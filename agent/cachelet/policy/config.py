@@ -24,6 +24,7 @@ from cachelet.errors import InputError
 from cachelet.policy import document, units
 from cachelet.policy.document import Value
 from cachelet.policy.fields import Field, FieldError
+from cachelet.policy.guard import GuardConfig, parse_guard
 from cachelet.policy.network import NO_LIMITS, Limits, parse_limits
 from cachelet.policy.request import Key, Request, Setting
 from cachelet.policy.selector import Selector, parse_selector
@@ -65,6 +66,7 @@ class Config:
     mode_pending: bool = False  # The mode depends on labels that are not known yet: neither set nor lift a limit.
     fail: bool = False  # Containers may be refused, which they never are under Observe.
     goresctrl_annotations: bool = False
+    guard: GuardConfig | None = None  # There is none under Observe, where no class has a group to measure.
     disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict)  # These are the settings as typed, without `nodes`.
@@ -155,9 +157,17 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
     monitoring, on_failure = fields["monitoring"], fields["onFailure"]
     hooks, goresctrl = fields["hooks"].entries(), fields["goresctrlAnnotations"]
     mode = fields["mode"].member_of(Mode) if fields["mode"] else Mode.ENFORCE
+    networks = base.networks if "classes" in same else _networks(fields["classes"])
+
+    def class_with_group(entry: Field) -> str:
+        if not classes[name := _known_class(entry, classes)] and name in networks:
+            raise entry.error(f"{document.quote(name)} has only network limits, and so no control group")
+        return name
+
+    guard = parse_guard(fields["guard"], class_with_group) if fields["guard"] else None
     return Config(
         classes=classes,
-        networks=base.networks if "classes" in same else _networks(fields["classes"]),
+        networks=networks,
         qos={name: _known_class(entry, classes) for name, entry in fields["qos"].entries().items() if entry},
         default=base.default if "default" in same else _allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
@@ -168,6 +178,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         mode=mode,
         fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL and mode is Mode.ENFORCE,
         goresctrl_annotations=bool(goresctrl) and goresctrl.boolean(),
+        guard=guard if mode is Mode.ENFORCE else None,
         disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )

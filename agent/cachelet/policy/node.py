@@ -11,7 +11,8 @@ from cachelet.policy import annotations, convert, koordinator, units
 from cachelet.policy.allocation import Allocation, is_within
 from cachelet.policy.cache import RequestCache
 from cachelet.policy.classes import CheckedRequest, check_request, has_group
-from cachelet.policy.config import Config, NamespaceRule
+from cachelet.policy.config import Config, Mode, NamespaceRule
+from cachelet.policy.guard import floors_on
 from cachelet.policy.request import Key, Request, override
 from cachelet.policy.rounding import Machine, Resolution, round_request
 from cachelet.policy.sizes import SizeRule
@@ -94,6 +95,9 @@ class Policy:
         self.config, self.hardware, self.unavailable = config, hardware, unavailable
         self.problems: list[str] = []  # The config asks for these things, and this node cannot do them.
         self.machine = Machine(hardware, config.bandwidth_capacity, self._max_exclusive())
+        self.guard_floors = self._guard_floors()  # It is empty unless there is a guard that can work here.
+        enforced = config.guard and config.guard.mode is Mode.ENFORCE
+        self.guarded = frozenset(self.guard_floors if enforced else ())  # These classes may be capped.
         self.default = self._round_config(config.default)
         self.static_groups: dict[str, Allocation] = {}  # They get their slots in this order.
         self._ceilings = {rule: self._add_ceiling(rule) for rule in config.namespaces if rule.ceiling}
@@ -101,7 +105,7 @@ class Policy:
         self.static_groups = dict(sorted(self.static_groups.items(), key=lambda item: _size(item[1])))
         for name, request in config.classes.items():
             if has_group(config, name):
-                self.static_groups[Kind.CLASS.named(name)] = self._round_config(request).allocation
+                self.static_groups[Kind.CLASS.named(name)] = self._marked(self._round_config(request), name).allocation
         self._resolved: RequestCache[ResolvedRequest] = RequestCache()
 
     @cached_property
@@ -132,6 +136,19 @@ class Policy:
         below_devices = masks.lowest(cache.shareable) if cache.shareable not in (0, cache.full) else cache.ways
         return min((mask or 0).bit_count(), below_devices, cache.ways - cache.min_ways)
 
+    def _guard_floors(self) -> dict[str, int]:
+        if not self.config.guard:
+            return {}
+        floors, problem = floors_on(self.config.guard, self.hardware, self.config.bandwidth_capacity)
+        if problem:
+            self.problems.append(f"guard: it is off, as {problem}")
+        return floors
+
+    def _marked(self, resolution: Resolution, class_name: str) -> Resolution:
+        if class_name not in self.guarded:
+            return resolution
+        return replace(resolution, allocation=replace(resolution.allocation, guarded=class_name))
+
     def _round_config(self, request: Request) -> Resolution:
         resolution = round_request(request, self.machine)
         self.problems += [note.message for note in resolution.notes(0)]
@@ -161,7 +178,7 @@ class Policy:
         resolution = round_request(settings, self.machine, bound, checked.inherited, sizes)
         request = ResolvedRequest(
             checked.settings,
-            resolution,
+            self._marked(resolution, checked.class_name),
             rule,
             ceiling,
             checked.class_name,
@@ -193,9 +210,9 @@ class Policy:
     def _static_group(self, checked: CheckedRequest, request: ResolvedRequest) -> str | None:
         """The group for a pod that overrides nothing, unless it needs another one."""
         unannotated = request.ceiling.group if request.ceiling else DEFAULT
-        if checked.parsed.koordinator:
+        if checked.parsed.koordinator and not request.allocation.guarded:
             return unannotated if request.resolution.effective.isdisjoint(checked.parsed.koordinator) else None
-        if not checked.from_class and not request.ceiling:
+        if not checked.from_class and not request.ceiling and not request.allocation.guarded:
             return DEFAULT
         candidates = (Kind.CLASS.named(checked.class_name), unannotated) if checked.from_class else (unannotated,)
         return next((name for name in candidates if self.static_groups.get(name) == request.allocation), None)
@@ -206,6 +223,7 @@ class Policy:
             whole_l3 = {cache.name: dict.fromkeys(cache.domains, cache.full) for cache in self.hardware.level("L3")}
             bound = Allocation(({**ceiling.bound.nominal, **whole_l3},))
         resolution = round_request(settings, replace(self.machine, max_exclusive=0), bound, inherited)
+        resolution = self._marked(resolution, request.class_name)
         ways = max(self._l3_ways(resolution.allocation))
         if ceiling and ways > (allowed := ceiling.max_exclusive_ways):
             problem = f"{annotations.EXCLUSIVE}: {ways} ways are cut to the {allowed} of the namespace's ceiling"

@@ -71,6 +71,9 @@ class Resctrl(Protocol):
     def topology(self) -> Topology:
         """Reads the CPUs of each L3 domain from sysfs."""
 
+    def sockets(self) -> dict[int, int]:
+        """Reads the socket of each L3 domain from sysfs. It is empty if that is not known."""
+
     def membership(self, tid: int) -> Membership | None:
         """Reads /proc/TID/cpu_resctrl_groups, if there is one. Raises ProcessLookupError if the thread has gone."""
 

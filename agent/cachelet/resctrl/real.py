@@ -12,7 +12,7 @@ from inotify_simple import INotify, flags
 
 from cachelet.files import read_text
 from cachelet.resctrl.port import TOPOLOGY_ATTRIBUTE, Change, Event, Membership, Watch
-from cachelet.resctrl.sysfs import read_topology
+from cachelet.resctrl.sysfs import read_sockets, read_topology
 from cachelet.resctrl.topology import Topology, parse_topology
 
 _EVENTS = {
@@ -68,6 +68,9 @@ class RealResctrl:
         root = os.path.realpath(self.root)
         mounts = [mount for mount in psutil.disk_partitions(all=True) if mount.mountpoint == root]
         return frozenset(mounts[-1].opts.split(",")) if mounts and mounts[-1].fstype == "resctrl" else None
+
+    def sockets(self) -> dict[int, int]:
+        return read_sockets() if self.is_kernel_mount() else {}
 
     def topology(self) -> Topology:
         if self._has_sysfs is None:  # A copied tree is of another machine than the one that sysfs describes.

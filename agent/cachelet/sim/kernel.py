@@ -227,6 +227,10 @@ class SimulatedResctrl:
         with self._mutex:
             return frozenset({"rw", "relatime", *self._instance.options} if self._instance else ())
 
+    def sockets(self) -> dict[int, int]:
+        traffic = self._counters.traffic if self._counters else None
+        return {domain: n for n, domains in enumerate(traffic.sockets if traffic else ()) for domain in domains}
+
     def topology(self) -> Topology:
         return dict(self.profile.l3.cpus) if self.profile.l3 else {}
 

@@ -26,7 +26,7 @@ class Traffic:
         clock: Callable[[], float],
     ) -> None:
         self.memory = memory
-        self._profile, self._sockets, self._threads, self._clock = profile, list(sockets), threads, clock
+        self._profile, self.sockets, self._threads, self._clock = profile, list(sockets), threads, clock
         self._demands: dict[int, Mapping[int, float]] = {}
         self._moved: dict[_Key, float] = defaultdict(float)
         self._rates: dict[_Key, float] = {}
@@ -54,7 +54,7 @@ class Traffic:
             return
         offered = self._offered(default, mibps)
         self._rates = {}
-        for domains in self._sockets:
+        for domains in self.sockets:
             keys = [key for key in offered if key[1] in domains]
             self._rates.update(zip(keys, self.memory.served([offered[key] for key in keys]), strict=True))
         for key, rate in self._rates.items():

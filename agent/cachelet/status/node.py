@@ -63,9 +63,10 @@ def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tu
     """Our groups as they are planned, and the others as they are found.
 
     Pods in the default group are left out, so that ordinary pods come and go without a write to the ResctrlNode.
+    The guard's caps are left out for the same reason.
     """
     groups = {name: lines for name, lines in found.items() if not names.is_ours(name)}
-    groups |= {name: group.schemata for name, group in layout.groups.items()}
+    groups |= {name: group.uncapped or group.schemata for name, group in layout.groups.items()}
     members: dict[tuple[str, bool], list[str]] = defaultdict(list)
     for uid, placement in layout.placements.items():
         if placement.group != DEFAULT or placement.waiting:

@@ -12,6 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from cachelet.api.config import Mode
+from cachelet.api.guard import GuardStatus
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import (
     ConfigStatus,
@@ -75,6 +76,7 @@ class StatusStore:
         self._resctrl, self._network, self._config = NodeStatus(), NetworkStatus(), ConfigStatus()
         self._sources: dict[str, SourceStatus] = {}
         self._complete = False
+        self.guard: GuardStatus | None = None
         self._problems: dict[str, tuple[str, ...]] = {}
 
     def subscribe(self, listener: Callable[[str], object]) -> None:
@@ -120,6 +122,7 @@ class StatusStore:
                 config=self._config,
                 counters=self.counts.snapshot(),
                 network=self._network,
+                guard=self.guard or UNSET,
                 problems=tuple(line for lines in problems.values() for line in lines),
                 problems_by_part=problems,
                 pods=pods,
@@ -172,6 +175,13 @@ class StatusStore:
         with self._lock:
             if part != self._resctrl:
                 self._resctrl = part
+                self._notify(NODE)
+
+    def set_guard(self, guard: GuardStatus | None) -> None:
+        """Its figures change every second, so listeners hear only of a new mode or phase."""
+        with self._lock:
+            before, self.guard = self.guard, guard
+            if not (before and guard) or (before.mode, before.phase) != (guard.mode, guard.phase):
                 self._notify(NODE)
 
     def set_network(self, network: NetworkStatus) -> None:

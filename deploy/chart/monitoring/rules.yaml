@@ -106,3 +106,11 @@ groups:
         annotations:
           summary: The use of some pods is not known.
           description: "Unmonitored pods on {{ $labels.instance }}: {{ $value }}. `cachelet top` says why."
+
+      - alert: CacheletGuardIneffective
+        expr: cachelet_guard_phase{mode="Enforce", phase=~"AtFloors|Holding"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The guard cannot keep a socket's memory traffic down.
+          description: The guard on {{ $labels.instance }} is {{ $labels.phase }}. `cachelet status` says why.

@@ -8,8 +8,8 @@ from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.mount import explain_absence
 from cachelet.resctrl.port import DEFAULT_ROOT
 from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.sysfs import read_cpus
 from cachelet.tools.verify import verdict, workers
-from cachelet.tools.verify.cpus import read_cpus
 from cachelet.tools.verify.scratch import scratch_group
 from cachelet.tools.verify.trials import Progress, Trials
 from cachelet.tools.verify.workloads import find_workloads

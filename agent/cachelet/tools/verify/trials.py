@@ -12,9 +12,9 @@ from cachelet.monitor.counters import Channel, Quantity, Values, find_files, is_
 from cachelet.resctrl.hardware import Unit, discover
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
+from cachelet.resctrl.sysfs import Cpu
 from cachelet.resctrl.tree import read_tasks, read_tree
 from cachelet.tools.verify import limits, scratch, workers
-from cachelet.tools.verify.cpus import Cpu
 from cachelet.tools.verify.samples import (
     UNLIMITED,
     BandwidthSample,

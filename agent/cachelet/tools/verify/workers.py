@@ -15,7 +15,7 @@ import psutil
 
 from cachelet.errors import OperationError
 from cachelet.policy.units import format_bytes
-from cachelet.tools.verify.cpus import Cpu
+from cachelet.resctrl.sysfs import Cpu
 
 _SCRIPT = Path(__file__).with_name("worker_main.py")
 _CACHE_MULTIPLE = 4  # Buffers are this many times the L3, so that the copies reach memory.
