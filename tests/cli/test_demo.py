@@ -56,7 +56,7 @@ def test_the_demo_shows_every_step_without_root_and_leaves_nothing(scratch):
     text, errors = process.communicate()
     assert (process.returncode, errors) == (0, "")
     assert max(map(len, text.splitlines())) <= 80
-    _, sharing, exclusive, throttling, mistake, drift, stopping = re.split(r"\n\d\. ", text)
+    _, sharing, exclusive, throttling, mistake, drift, guard, stopping = re.split(r"\n\d\. ", text)
 
     assert re.search(r"cachelet-shared-1 +2 +····███████ ", sharing)
     assert re.search(r"\n/ +0 +···████████ ", exclusive)
@@ -71,6 +71,13 @@ def test_the_demo_shows_every_step_without_root_and_leaves_nothing(scratch):
     assert "Rejected" in mistake
     right, broken, repaired = re.findall(r"\n(?:before|broken|repaired) +(.*)", drift)
     assert right == repaired != broken
+
+    calm, flooded, throttled, ended = map(float, re.findall(r"socket 0: ([\d.]+)GB/s", guard))
+    assert ended < throttled < 80 < flooded
+    assert calm < throttled
+    own, _, capped, released = re.findall(r"batch has (.*)", guard)
+    assert own == released != capped
+
     assert re.findall(r"\n(\S+) +0 +(\S+)", stopping) == [("/", "█" * 11), ("cachelet-class-batch", "████·······")]
     assert (list(scratch.iterdir()), processes_in(scratch)) == ([], [])
 

@@ -4,6 +4,7 @@ from rich.console import Console
 
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, status_view, top_view, wording
+from cachelet.status.guard import describe_guard
 from cachelet.tools import demo
 
 _MOMENT_STYLES = {"before": "none", "broken": "red", "repaired": "green"}
@@ -40,6 +41,9 @@ def draw_observation(console: Console, observation: demo.Observation) -> None:
             if moment == "before":
                 console.print()
             console.print(f"{moment:<10}limits {limits}, pid {pid} in {group}", style=_MOMENT_STYLES[moment])
+        case demo.GuardState(moment, guard, limits):
+            console.print(f"\n{moment:<12}{describe_guard(guard)[0]}")
+            console.print(f"{'':<12}batch has {limits}", style="dim")
 
 
 def draw_conclusion(console: Console) -> None:

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
+from cachelet.api.guard import GuardStatus, SocketStatus
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.api.usage import Usage
@@ -10,6 +13,7 @@ from cachelet.errors import OperationError
 from cachelet.policy import annotations, koordinator
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import group_names, label, path_of, read_group
+from cachelet.sim.contention import Memory
 from cachelet.tools import top
 from cachelet.tools.debug.daemon import SimulatedDaemon
 from cachelet.tools.debug.pods import PodSpec
@@ -20,6 +24,9 @@ CONFIG = """
 classes:
   batch: {cache: 0-30%, bandwidth: 30%}
 exclusive: {max: 50%}
+guard:
+  capacity: 100GB/s
+  throttle: [{class: batch, floor: 10%}]
 """
 _MEASURED_SECONDS = 1.0
 _LOCK_TIMEOUT = 60.0
@@ -56,7 +63,15 @@ class KernelState(NamedTuple):
     group: str
 
 
-Observation = StartedPods | Groups | Problems | Measured | Annotated | KernelState
+class GuardState(NamedTuple):
+    """What the guard says of the first socket, and the limits that the kernel has for the class batch."""
+
+    moment: Literal["calm", "hog starts", "throttled", "hog ends"]
+    guard: GuardStatus
+    limits: str
+
+
+Observation = StartedPods | Groups | Problems | Measured | Annotated | KernelState | GuardState
 
 
 def _share_a_group(daemon: SimulatedDaemon) -> Iterator[Observation]:
@@ -112,6 +127,30 @@ def _cause_drift(daemon: SimulatedDaemon) -> Iterator[Observation]:
     yield KernelState("repaired", *read_state())
 
 
+def _contend_for_memory(daemon: SimulatedDaemon) -> Iterator[Observation]:
+    runtime, traffic = daemon.runtime, daemon.kernel.contend(Memory(capacity=100e9))
+
+    def once(what: str, condition: Callable[[SocketStatus, float], object]) -> tuple[GuardStatus, str]:
+        def reached(status: NodeStatus) -> bool:
+            socket = status.guard.sockets.get(0) if status.guard else None
+            return bool(socket and socket.bytes_per_second and condition(socket, socket.bytes_per_second))
+
+        status = _wait_for(daemon, what, reached)
+        assert status.guard
+        guard = replace(status.guard, sockets={0: replace(status.guard.sockets[0], groups={})})
+        return guard, schemata.summarize(read_group(daemon.kernel, status.classes["batch"]).schemata)
+
+    traffic.set_demand(runtime.find("shop/db").pid, {0: 40e9})
+    yield GuardState("calm", *once("the database's traffic", lambda _, rate: rate > 38e9))
+    hog = PodSpec("jobs/reindex", {annotations.CLASS: "batch"})
+    runtime.start(hog)
+    traffic.set_demand(runtime.find(hog.key).pid, {0: 170e9})
+    yield GuardState("hog starts", *once("the guard to throttle", lambda socket, _: socket.caps))
+    yield GuardState("throttled", *once("the traffic to fall", lambda _, rate: rate < 80e9))
+    runtime.stop(runtime.find(hog.key))
+    yield GuardState("hog ends", *once("the guard to release", lambda socket, _: not socket.caps))
+
+
 def _stop_all_pods(daemon: SimulatedDaemon) -> Iterator[Observation]:
     for pod in daemon.runtime.pods().values():
         daemon.runtime.stop(pod)
@@ -140,5 +179,6 @@ STEPS: dict[str, Callable[[SimulatedDaemon], Iterator[Observation]]] = {
     "Who is using the memory bandwidth? One annotation throttles it.": _throttle_the_busiest_pod,
     "A mistake is reported, and the pod still starts.": _misspell_a_class,
     "Someone lifts a group's limits and pulls a process out. The daemon notices.": _cause_drift,
+    "A batch job floods one socket's memory. The guard throttles it meanwhile.": _contend_for_memory,
     "The pods stop. Their groups go, and the ways come back.": _stop_all_pods,
 }
