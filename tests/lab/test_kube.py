@@ -179,6 +179,7 @@ class AgentInCluster:
         self._admin, self._folder, self._stack = admin, folder, stack
         self.name = f"sim{next(_numbers)}"
         self._port = 20000 + next(_numbers)
+        self._processes = {}
         (folder / "cgroup").mkdir()
         admin.create(path_of("v1", "nodes"), {"metadata": {"name": self.name, "labels": {"pool": "a"}}})
 
@@ -194,12 +195,18 @@ class AgentInCluster:
         uid = self._admin.create(pods, pod_manifest(name, annotations, nodeName=self.name, **spec))["metadata"]["uid"]
         process = self._stack.enter_context(subprocess.Popen(["sleep", "600"]))
         self._stack.callback(process.kill)
+        self._processes[uid] = process
         (cgroup := self._folder / f"cgroup/kubepods/pod{uid}").mkdir(parents=True)
         (cgroup / "cgroup.procs").write_text(f"{process.pid}\n")
         container = {"name": "main", "image": "i", "imageID": "", "ready": True, "restartCount": 0}
         running = {**container, "containerID": f"lab://{uid}", "state": {"running": {}}}
         self._admin.patch(f"{pods}/{name}/status", {"status": {"phase": "Running", "containerStatuses": [running]}})
         return uid
+
+    def kill(self, uid):
+        self._processes[uid].kill()
+        self._processes[uid].wait()
+        (self._folder / f"cgroup/kubepods/pod{uid}/cgroup.procs").write_text("")
 
     def granted(self):
         return {key.removeprefix("default/"): pod["granted"] for key, pod in self.agent.status()["pods"].items()}
@@ -236,6 +243,7 @@ def test_slots_go_by_priority_and_an_edit_succeeds_on_a_full_node(cluster, node)
     cluster.kubectl("annotate", "pod", "a", "--overwrite", f"{CACHE}=6ways")
     wait_for("the edit", lambda: "L3CODE=3f" in cluster.granted("a"))
 
+    node.kill(uids["b"])
     cluster.kubectl("patch", "pod", "b", "--subresource=status", "-p", '{"status": {"phase": "Succeeded"}}')
     wait_until_equal(lambda: cluster.events("high"), [("Warning", "NoFreeSlot"), ("Normal", "Applied")])
     assert cluster.verdict("low") == "False NoFreeSlot"
@@ -253,7 +261,8 @@ def test_the_nodes_labels_choose_its_config(cluster, node):
         for pool, ways in (("a", 2), ("b", 4))
     ]
     agent = node.start_agent(config=f"nodes: {json.dumps(entries)}")
-    wait_until_equal(lambda: node.published(cluster).get("exclusiveWays"), {"max": 2, "used": 0, "free": 2})
+    ways = {"max": 2, "used": 0, "free": 2, "domains": {"0": {"used": 0}, "1": {"used": 0}}}
+    wait_until_equal(lambda: node.published(cluster).get("exclusiveWays"), ways)
     cluster.kubectl("delete", "resctrlnode", node.name)
     cluster.kubectl("label", "node", node.name, "--overwrite", "pool=b")
     wait_until_equal(lambda: node.published(cluster).get("config"), '{"exclusive":{"max":"4ways"}}')

@@ -11,6 +11,8 @@ from cachelet.runtime.client import AgentClient
 from tests.support.logs import show_on_failure
 from tests.support.waiting import wait_for
 
+_START_TIMEOUT = 180.0  # Under emulation, on a busy machine, the imports alone take over a minute.
+
 
 class Agent:
     """Keeps its socket, config and log in `folder`, whose path must be short enough for a unix socket.
@@ -53,7 +55,7 @@ class Agent:
         with self.log.open("ab") as log:
             command = [sys.executable, "-m", "cachelet", "run", "--log-level", "debug", *self._arguments]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        wait_for("the agent to serve", self._serves)
+        wait_for("the agent to serve", self._serves, _START_TIMEOUT)
         if self._has_runtime:
             self.wait_for_runtime()
 

@@ -28,7 +28,7 @@ import pytest
 from tests.support.needs import need
 from tests.support.paths import LAB, ROOT
 
-_LIMIT = "1500"  # seconds for all the tests of one place
+_LIMIT = "2700"  # seconds for all the tests of one place
 _REPORTS = "CACHELET_REPORTS"
 _ENVIRONMENT = dict(os.environ)  # A test may have changed the variables by the time that a VM starts beside it.
 _IMPORT_THE_AGENT = """
@@ -65,7 +65,7 @@ class Isolated:
 class Vm:
     machine: str
     init: str
-    kernel: str  # empty for the usual one
+    kernel: str = ""  # empty for the usual one
 
     def missing_requirement(self) -> str | None:
         if os.geteuid() != 0:
