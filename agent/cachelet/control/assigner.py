@@ -76,7 +76,7 @@ class TaskAssigner:
             if not layout.observing and names.is_foreign(each.group):
                 self.assignments[uid] = Assignment(cgroup=each.cgroup)
         self._parts = {}
-        for key in filter(names.container_of, layout.placements):
+        for key in filter(names.container_of, layout.placements) if names.has_part(layout.placements) else ():
             self._parts.setdefault(names.pod_of(key), []).append(key)
         for uid in self.assignments.keys() - layout.placements.keys():
             assignment, before = self.assignments.pop(uid), previous.placements.get(uid)

@@ -393,10 +393,11 @@ class Manager:
         self._logged_problems = problems
         if mount:
             problems += mount.problems()
+        unreported = sorted(layout.placements.keys() - self._pods.keys())
         state = NodeState(
             layout=layout,
             schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
-            held={key: self._assignment(key) for key in layout.placements if names.pod_of(key) not in self._pods},
+            held={key: self._assignment(key) for key in unreported if names.pod_of(key) not in self._pods},
             problems=tuple(filter(None, (*problems, self._error, LOCKED if self._locked_out else ""))),
             free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
             config_pending=self._spec.config_pending,
@@ -406,8 +407,8 @@ class Manager:
     def _publish_pod(self, uid: str) -> None:
         if (pod := self._pods.get(uid)) is None:
             return
-        part_ids = (workload.id for workload in self._workloads.get(uid, ())[1:])
-        parts = tuple(self._state_of(pod, key) for key in part_ids if key in self.layout.placements)
+        others = self._workloads.get(uid, ())[1:]
+        parts = tuple(self._state_of(pod, w.id) for w in others if w.id in self.layout.placements) if others else ()
         state = self._state_of(pod, uid, parts)
         if state != self._pod_states.get(uid):
             self._pod_states[uid] = state

@@ -53,7 +53,8 @@ def current_workloads(policy: Policy, pod: Pod, layout: Layout) -> tuple[Workloa
 
 def plannable(workloads: Iterable[Workload], held: frozenset[str]) -> tuple[Workload, ...]:
     """A held pod gets no new part, as the annotations that ask for one may predate an edit."""
-    held_pods = set(map(names.pod_of, held))
+    if not (held_pods := set(map(names.pod_of, held))):
+        return tuple(workloads)
     return tuple(w for w in workloads if not w.containers or w.id in held or w.pod.uid not in held_pods)
 
 
