@@ -1,5 +1,6 @@
 """`cachelet.io/domains: pinned` on a simulated node. The cpusets are real files, which the tests rewrite."""
 
+import io
 import json
 import shutil
 import tempfile
@@ -9,12 +10,15 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rich.console import Console
 
+from cachelet.cli.explain_view import draw_explanation
 from cachelet.control.cpusets import read_cpuset
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Container, ContainerKind
 from cachelet.resctrl.tree import read_tasks
 from cachelet.sim.profiles import load_profile
+from cachelet.tools.explain import explain_pod
 from tests.support.node import Cgroups, SimulatedNode, pod
 from tests.support.oracles import l3_ways
 from tests.support.soak import scaled
@@ -330,3 +334,14 @@ def test_a_reservations_owner_keeps_the_ways_on_every_domain_until_its_pinned_co
     start_containers(node, keys, "proxy", "app")
     assert (node.outcome("a"), node.outcome("rival")) == ("Applied", "Degraded NoFreeWays")
     assert node.default_l3() == [FULL, FULL, 0xFFF0, FULL]
+
+
+def test_explain_calls_only_the_reserved_ways_exclusive(node):
+    node.run_pinned("first", 4, "0")
+    node.run_pinned("a", 2, "1")
+    node.pin("a", "0-1")
+    node.wait(1.1)
+    console, status = Console(file=io.StringIO(), width=120), node.status.node()
+    draw_explanation(console, explain_pod(status, "default/a"), status)
+    rows = [line.split() for line in console.file.getvalue().splitlines() if line.startswith("L3")]
+    assert {row[1]: row[-1] for row in rows} == {"@0": "fff0", "@1": "exclusive"}

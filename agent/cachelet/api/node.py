@@ -53,6 +53,10 @@ class GroupStatus(Document, frozen=True):
     kind: str
     schemata: SpelledSchemata
     limits: Limits = Limits()
+    exclusive_domains: tuple[int, ...] | UnsetType = UNSET  # the L3 domains of its exclusive ways, if not all
+
+    def is_exclusive_on(self, domain: int) -> bool:
+        return self.kind == "exclusive" and (self.exclusive_domains is UNSET or domain in self.exclusive_domains)
 
 
 class PlannedGroup(Document, frozen=True):

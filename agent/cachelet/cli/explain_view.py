@@ -12,7 +12,6 @@ from cachelet.api.pod import GrantedValue, Part, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
-from cachelet.resctrl.names import Kind
 from cachelet.status.guard import describe_guard
 from cachelet.text import printable
 
@@ -106,7 +105,8 @@ def _values(values: Iterable[GrantedValue], group_name: str, status: NodeLayout)
     hardware, group = status.hardware, status.groups.get(group_name)
     for value in values:
         granted = filter(None, (wording.granted_amount(value, hardware), wording.granted_position(value, hardware)))
-        exclusive = value.resource.startswith("L3") and group and group.kind == Kind.EXCLUSIVE
+        is_granted_l3 = value.resource.startswith("L3") and value.granted
+        exclusive = is_granted_l3 and group and all(map(group.is_exclusive_on, value.domains))
         yield _BLANK
         yield wording.resource(value, hardware), Text(": ".join(granted) + (", exclusive" if exclusive else ""), "bold")
         if value.asked:

@@ -10,7 +10,7 @@ from rich.text import Text
 from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, GrantedValue, PlannedPod
 from cachelet.cli import node_view, output, wording
-from cachelet.resctrl.names import PREFIX, Kind
+from cachelet.resctrl.names import PREFIX
 from cachelet.text import printable
 from cachelet.tools.plan.pods import REPLICA_MARK
 
@@ -60,7 +60,10 @@ def _asked_and_granted(pod: PlannedPod | ContainerStatus, plan: Plan) -> Iterato
         resource = value.resource if _is_general(value, pod) else wording.resource(value, plan.hardware)
         yield f"{resource} {value.asked or '-'}", wording.granted_amount(value, plan.hardware)
     if pod.exclusive_ways:
-        yield "exclusive", "yes" if plan.groups[pod.group].kind == Kind.EXCLUSIVE else "no"
+        yield (
+            "exclusive",
+            "yes" if any(map(plan.groups[pod.group].is_exclusive_on, plan.exclusive_ways.domains)) else "no",
+        )
     for limit in wording.network_limits(pod) if isinstance(pod, PlannedPod) else ():
         yield "network", limit
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from cachelet.api.config import Mode
@@ -36,7 +36,7 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
         resctrl=Availability(not policy.unavailable, policy.unavailable),
         hardware=describe_hardware(hardware),
         groups={
-            label(name): GroupStatus(_kind(name), _spell(lines), group_limits(lines, hardware))
+            label(name): GroupStatus(_kind(name), _spell(lines), group_limits(lines, hardware), _domains(layout, name))
             for name, lines in sorted(groups.items())
         },
         classes={name: group for name, group in classes.items() if group in layout.groups},
@@ -50,6 +50,11 @@ def describe_node(layout: Layout, groups: Mapping[str, Schemata]) -> NodeLayout:
         problems=layout.problems,
         would=describe_node(layout.would, planned_schemata(layout.would, groups)) if layout.would else UNSET,
     )
+
+
+def _domains(layout: Layout, name: str) -> tuple[int, ...] | UnsetType:
+    group = layout.groups.get(name)
+    return UNSET if group is None or group.exclusive_domains is None else tuple(sorted(group.exclusive_domains))
 
 
 def planned_schemata(layout: Layout, found: Mapping[str, Schemata]) -> dict[str, Schemata]:
@@ -92,7 +97,7 @@ def _with_domains(planned: PlannedGroup, layout: Layout) -> PlannedGroup:
     workloads = (layout.placements[workload_id].workload for workload_id in planned.pods)
     containers = (container for workload in workloads if workload for container in workload.pod.containers)
     may_widen = not group.exclusive_domains or any(not each.ids and not each.finished for each in containers)
-    return replace(planned, exclusive_domains=tuple(sorted(group.exclusive_domains)), may_widen=may_widen)
+    return replace(planned, exclusive_domains=_domains(layout, planned.name), may_widen=may_widen)
 
 
 def describe_hardware(hardware: Hardware) -> HardwareInfo:
