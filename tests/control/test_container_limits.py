@@ -55,7 +55,7 @@ def test_an_edit_past_a_limit_leaves_every_container_where_it_is(excess, restart
     node.exit("db")
     node.change("db", finished=True)
     assert node.own_groups() == [before[1]]
-    node.edit(keys)
+    node.run(replace(node.pods["web"], annotations=pod("web", **keys).annotations, over_limit=""))
     assert (node.groups_of("app", "envoy"), node.outcome("web")) == (before[:2], "Applied")
 
 

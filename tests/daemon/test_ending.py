@@ -136,6 +136,18 @@ def test_ways_stay_between_two_sandboxes_and_go_with_the_cgroup(bench, witness):
     wait_until_equal(bench.groups, [group_for(waiter)])
 
 
+def test_a_pod_whose_first_sandbox_fails_keeps_the_ways_of_its_container_until_it_is_deleted(bench):
+    bench.start(EXCLUSIVE)
+    web = bench.pod("web", **{"cache.db": "3ways", "exclusive.db": "true"})
+    bench.agent.dispatcher.pod_running(Source.API, web)
+    bench.nri.run_sandbox(web)
+    bench.nri.stop_sandbox(web)
+    settle(bench)
+    assert bench.groups() == [f"{group_for(web)}@db"]
+    delete_object(bench, web)
+    wait_until_equal(bench.groups, [])
+
+
 def test_a_deleted_pod_does_not_wait_for_kubelet_to_remove_its_cgroup(bench):
     bench.start()
     web = replace(bench.pod("web"), annotations={"cachelet.io/cache": "25%", **STAMP})

@@ -59,6 +59,14 @@ def test_the_latest_edit_arrives_once(flooded):
     assert (flooded.value("a"), flooded.changes) == ("999", before + 1)
 
 
+def test_a_long_pause_earns_no_more_than_one_burst(flooded):
+    flooded.wait(60)
+    before = flooded.changes
+    for number in range(1000):
+        flooded.share.changed(pod("b", str(number)))
+    assert 90 <= flooded.changes - before <= 101
+
+
 def test_another_namespace_does_not_wait(flooded):
     flooded.share.changed(pod("other", "1way", "quiet"))
     assert flooded.value("other") == "1way"

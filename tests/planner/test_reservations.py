@@ -136,3 +136,14 @@ def test_a_reservation_without_ways_is_not_blamed_for_a_lack_of_ways(node):
     node.run(exclusive("db", 5))
     assert node.outcome("db") == "Degraded NoFreeWays"
     assert "for-db" not in node.message("db")
+
+
+def test_an_owner_gets_its_reserved_ways_although_a_pod_of_higher_priority_uses_the_pool():
+    node = PlannedNode("skx", "exclusive: {max: 50%}").run(pod("critical", cache="9ways", priority=1))
+    node.reserve(Reservation("r", 4, frozenset({"db"})))
+    assert node.run(exclusive("db", 4)).outcome("db") == "Applied"
+    node.end("db")
+    node.reserve()
+    node.run(exclusive("db", 4))
+    node.reserve(Reservation("r", 4, frozenset({"db"})))
+    assert node.outcome("db") == "Applied"
