@@ -51,6 +51,7 @@ class ScrapedAgent:
     def __init__(self, stack, folder):
         self._stack, self._cgroups = stack, folder / "cgroup"
         self._cgroups.mkdir()
+        self._running = {}
         self.cluster = stack.enter_context(Cluster())
         self.cluster.install_crds()
         self.cluster.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}})
@@ -75,8 +76,18 @@ class ScrapedAgent:
         self.cluster.apply(pod_manifest(name, annotations, nodeName="n1"))
         uid = self.cluster.get("pod", name)["metadata"]["uid"]
         (cgroup := self._cgroups / f"kubepods/pod{uid}").mkdir(parents=True)
-        (cgroup / "cgroup.procs").write_text(f"{spawn(self._stack, 'sh', '-c', script).pid}\n")
+        process = spawn(self._stack, "sh", "-c", script)
+        (cgroup / "cgroup.procs").write_text(f"{process.pid}\n")
+        self._running[name] = process, cgroup
         wait_for(f"{name} to be known", lambda: self.agent.dispatcher.pod(uid))
+
+    def delete(self, name):
+        """As kubelet does, it ends the pod's processes first."""
+        process, cgroup = self._running.pop(name)
+        process.kill()
+        process.wait()
+        (cgroup / "cgroup.procs").write_text("")
+        self.cluster.kubectl("delete", "pod", name, "--force")
 
     def restart_container(self, name):
         with AgentClient(self.agent.options.socket, timeout=60) as proxy:
@@ -182,7 +193,7 @@ def test_an_episode_of_the_guard_is_in_the_nodes_events(node):
 
 def test_a_deleted_pods_series_end(node, query):
     wait_for("its series", lambda: query('{pod="idle"}'))
-    node.cluster.kubectl("delete", "pod", "idle", "--force")
+    node.delete("idle")
     wait_until_equal(lambda: query('{pod="idle"}'), [])
 
 
