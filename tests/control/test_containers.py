@@ -267,3 +267,12 @@ def test_with_a_runtime_alone_a_container_has_not_finished_while_it_runs_or_once
     node.spawn("again")
     node.change("envoy", ids=("again",))
     assert node.gets("web/again") == "L3=1 MB=100"
+
+
+def test_news_of_a_container_does_not_have_the_threads_of_a_pod_without_container_keys_listed(node):
+    node.create({"cache": "1ways"}, ["app"], spec=False)
+    listings = []
+    node.cgroups.on_listing = lambda: listings.append("web")
+    web = node.pods["web"]
+    node.send({"web": replace(web, containers=(*web.containers, Container("envoy")))})
+    assert (listings, node.status.pod("web").in_force) == ([], True)

@@ -15,7 +15,13 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount
-from cachelet.control.pod_workloads import changes_plan, current_workloads, plannable, with_finished_containers
+from cachelet.control.pod_workloads import (
+    changes_plan,
+    current_workloads,
+    is_only_container_news,
+    plannable,
+    with_finished_containers,
+)
 from cachelet.control.state import NodeState, PodState, would_get
 from cachelet.control.store import LOCKED, Locked, Store
 from cachelet.files import describe, is_shortage
@@ -173,7 +179,10 @@ class Manager:
             self._workloads.pop(uid, None)
             self._unplanned.add(uid)
         self._cpusets.pod_reported(uid)
-        if pod:
+        if pod and not pids and uid not in self._queue and is_only_container_news(before, pod):
+            self._pods[uid] = pod
+            self._publish_pod(uid)
+        elif pod:
             self._pods[uid] = pod
             self._work[uid] = _WorkItem(pids=(*self._work.get(uid, _WorkItem()).pids, *pids))
             self._queue.add(uid)

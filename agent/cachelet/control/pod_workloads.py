@@ -18,6 +18,13 @@ def changes_plan(before: Pod | None, pod: Pod | None) -> bool:
     return may_have_parts(pod) and _progress(pod) != _progress(before)
 
 
+def is_only_container_news(before: Pod | None, pod: Pod) -> bool:
+    """Whether only its containers have changed, and it has no keys for them. Then no thread has to move."""
+    if before is None or before.containers == pod.containers or may_have_parts(pod):
+        return False
+    return replace(before, containers=pod.containers) == pod
+
+
 def with_finished_containers(cgroups: Cgroups, before: Pod | None, pod: Pod) -> Pod:
     """A runtime does not say which containers are init containers, nor do we hear from it when one ends.
 
