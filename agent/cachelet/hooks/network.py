@@ -73,9 +73,7 @@ class NetworkHook:
         before, self._node = self._node, replace(update, pods={}, pids={})
         self._reconfigured |= (before.config, before.config_pending) != (update.config, update.config_pending)
         self._reconfigured |= before.complete != update.complete
-        if self._reconfigured and self._lifts_all and self._marked:
-            with suppress(OSError):  # Each pod's own turn removes what is left, and reports a failure.
-                self._open_shaper().lift_all()
+        lifted = self._reconfigured and self._lifts_all and self._lift_all()
         for uid, pod in update.pods.items():
             if pod:
                 self._record(pod, uid in update.urgent)
@@ -88,6 +86,8 @@ class NetworkHook:
                     self._pods.process_now(uid)
                 else:
                     self._pods.add(uid)
+                    if lifted and not entry.unread:  # Its turn may be many seconds away, and its limits are gone now.
+                        self._publish(entry, self._observed(self._grant(entry)))
         if self._reconfigured:
             self._queue_leftovers()
         self._reconfigured = False
@@ -117,6 +117,14 @@ class NetworkHook:
     @property
     def _lifts_all(self) -> bool:
         return self._node.config.observing and not self._node.config.mode_pending
+
+    def _lift_all(self) -> bool:
+        """Returns whether limits were lifted. Each pod's own turn removes what is left, and reports a failure."""
+        if self._marked:
+            with suppress(OSError):
+                self._open_shaper().lift_all()
+                return True
+        return False
 
     def _open_channel(self) -> Channel:
         self._channel = self._channel or Channel()
@@ -218,6 +226,9 @@ class NetworkHook:
     def _observe(self, entry: _Entry, grant: Grant) -> Report:
         if entry.tag in self._marked:
             self._release(entry.tag, entry.pod.uid)
+        return self._observed(grant)
+
+    def _observed(self, grant: Grant) -> Report:
         if grant.outcome == UNMANAGED:
             return Report(UNMANAGED)
         network = describe_network(grant.limits) if grant.limits else None
