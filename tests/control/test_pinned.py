@@ -345,3 +345,13 @@ def test_explain_calls_only_the_reserved_ways_exclusive(node):
     draw_explanation(console, explain_pod(status, "default/a"), status)
     rows = [line.split() for line in console.file.getvalue().splitlines() if line.startswith("L3")]
     assert {row[1]: row[-1] for row in rows} == {"@0": "fff0", "@1": "exclusive"}
+
+
+@pytest.mark.parametrize("mode", ["Enforce", "Observe"])
+def test_a_pod_whose_cpus_are_not_known_is_told_that_its_size_decided_its_ways(tmp_path, mode):
+    node = PinningNode(tmp_path, f"{CONFIG}\nmode: {mode}")
+    node.run(replace(pod("db", cache="2ways", exclusive="true", domains="pinned"), started=True))
+    status = node.status.pod("db").would or node.status.pod("db")
+    assert [(each.resource, each.domains, each.asked, each.granted) for each in status.values] == [
+        ("L3", (0, 1, 2, 3), "2ways", "3")
+    ]

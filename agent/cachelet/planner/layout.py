@@ -54,6 +54,7 @@ class Placement:
     applied: bool = False  # It holds an Applied allocation, which a rejected edit does not take away.
     unmonitored: str = ""  # Why it has no monitoring group although the config wants one.
     workload: Workload | None = None  # None for a pod that is known only by the name of its group.
+    assumed_domains: Domains = frozenset()  # Those of its exclusive ways, while a pinned pod's CPUs are not known.
 
     @property
     def request(self) -> ResolvedRequest | None:

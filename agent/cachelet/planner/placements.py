@@ -126,7 +126,10 @@ class Placer:
         waiting, applied = bool(wanted and wanted.denied), outcome.state is State.APPLIED
         # Between two writes, a group that is yet to be made is no place to wait in.
         existing = next((name for name in self._fallback_groups(request) if name in self.tree), fallback_group)
-        return Placement(group, outcome, Phase.PLACED, fallback_group=existing, waiting=waiting, applied=applied)
+        placement = Placement(group, outcome, Phase.PLACED, fallback_group=existing, waiting=waiting, applied=applied)
+        if wanted and request.exclusive_domains == frozenset():
+            return replace(placement, assumed_domains=wanted.exclusive_domains)
+        return placement
 
     def _fallback_groups(self, request: ResolvedRequest) -> Iterator[str]:
         """Its class's group, its ceiling's, and then the other static groups, as far as they are within its ceiling."""

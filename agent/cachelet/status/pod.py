@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cachelet.api.pod import AskedSetting, GrantedValue, PlannedPod, PodNetwork, PodNote
 from cachelet.outcome import Outcome
-from cachelet.planner.layout import Placement, includes
+from cachelet.planner.layout import Domains, Placement, includes
 from cachelet.policy.network import Limits
 from cachelet.policy.node import ResolvedRequest
 from cachelet.policy.request import Request, Setting, setting_for
@@ -28,7 +28,7 @@ def describe_placement(placement: Placement, group: str, lines: Schemata, machin
     if (request := placement.request) is None:
         return PlannedPod(group=label(group), values=tuple(_values(lines, {}, machine)))
     # The values of another tool's group do not follow from the pod's settings, so none of those is applied.
-    deciders = {} if names.is_foreign(group) else _deciders(request, machine)
+    deciders = {} if names.is_foreign(group) else _deciders(request, placement.assumed_domains, machine)
     asked = tuple(_asked(setting, deciders) for setting in request.settings)
     unusable = (
         GrantedValue(each.key, () if each.domain is None else (each.domain,), each.value, each.origin)
@@ -56,19 +56,18 @@ def describe_network(limits: Limits, links: tuple[str, ...] = (), ifb: str = "")
     return PodNetwork(limits.ingress * 8, limits.egress * 8, links, ifb)
 
 
-def _deciders(request: ResolvedRequest, machine: Machine) -> _Deciders:
+def _deciders(request: ResolvedRequest, assumed: Domains, machine: Machine) -> _Deciders:
+    own = assumed if request.exclusive_domains == frozenset() else request.exclusive_domains
     usable: Request = tuple(setting for setting in request.settings if setting in request.resolution.effective)
     return {
-        name: {
-            domain: None if _has_pool(request, name, domain) else setting_for(usable, name, domain) for domain in line
-        }
+        name: {domain: None if _has_pool(own, name, domain) else setting_for(usable, name, domain) for domain in line}
         for name, line in (machine.hardware.unrestricted().items() if usable else ())
     }
 
 
-def _has_pool(request: ResolvedRequest, line: str, domain: int) -> bool:
+def _has_pool(own: Domains, line: str, domain: int) -> bool:
     """A pinned pod's size is for its own domains only."""
-    return line.startswith("L3") and not includes(request.exclusive_domains, domain)
+    return line.startswith("L3") and not includes(own, domain)
 
 
 def _asked(setting: Setting, deciders: _Deciders) -> AskedSetting:
