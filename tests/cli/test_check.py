@@ -179,3 +179,14 @@ def test_unusable_input_exits_with_2(cachelet, tmp_path, monkeypatch, line, mess
     monkeypatch.chdir(tmp_path)
     (tmp_path / "c").write_text("kind: List\nitems: []")
     assert message in cachelet("check", *line.split()).error_line()
+
+
+def test_too_many_classes_do_not_stop_a_release_that_switches_to_observe(check):
+    found = check("", f"{classes(8)}\nmode: Observe", nodes=[resctrlnode("a")])
+    assert found == (0, [("warning", "c:1", ["a"], "TooManyGroups")])
+
+
+@pytest.mark.parametrize("mode", ["Enforce", "Observe"])
+def test_a_guard_that_cannot_work_is_a_warning_in_either_mode(check, mode):
+    config = f"{classes(1)}\nguard: {{capacity: 100GB/s, throttle: [{{class: c0}}]}}\nmode: {mode}"
+    assert check("", config, nodes=[resctrlnode("a")]) == (0, [("warning", "c:2", ["a"], "UnusableSetting")])

@@ -9,6 +9,10 @@ import pytest
 from cachelet.hooks.interface import Update
 from cachelet.policy.config import parse_text
 from cachelet.resctrl.tree import read_tasks
+from tests.control.test_containers import CONFIG as WITH_CLASSES
+from tests.control.test_containers import SIDECAR, NodeWithContainers
+from tests.control.test_pinned import CONFIG as WITH_EXCLUSIVE
+from tests.control.test_pinned import PinningNode
 from tests.support.node import SimulatedNode, pod
 from tests.support.world import World
 
@@ -234,3 +238,32 @@ def test_a_kill_after_each_write_of_a_switch(machine, before, after, tmp_path):
         if survived:
             break
     assert writes > 8
+
+
+def test_containers_with_keys_of_their_own_are_measured_apart_and_follow_the_switch():
+    node, enforcing = NodeWithContainers(config="mode: Observe").create(SIDECAR), NodeWithContainers().create(SIDECAR)
+    assert_only_monitoring_groups_were_written(node)
+    measured = [node.where("web/app"), node.where("web/envoy")]
+    assert measured == [{("", "cachelet-web")}, {("", "cachelet-web@envoy")}]
+    assert node.status.pod("web").would.containers["envoy"].group == "cachelet-class-batch"
+    node.restart()
+    node.configure(WITH_CLASSES)
+    assert allocations(node) == allocations(enforcing)
+    node.configure(f"{WITH_CLASSES}mode: Observe")
+    assert ([node.where("web/app"), node.where("web/envoy")], node.groups()) == (measured, [])
+
+
+def test_what_a_pinned_pod_would_get_follows_its_cpuset(tmp_path):
+    node, enforcing = PinningNode(tmp_path, f"{WITH_EXCLUSIVE}\nmode: Observe"), PinningNode(tmp_path)
+    for each in (node, enforcing):
+        each.run_pinned("db", 4, "1")
+    for cpus in ("1", "2"):
+        for each in (node, enforcing):
+            each.pin("db", cpus)
+            each.wait(2)
+        assert enforcing.l3("db")[int(cpus)] == 0xF
+        assert node.status.node().would.groups == enforcing.status.node().groups
+        assert node.status.pod("db").would.values == enforcing.status.pod("db").values
+    assert_only_monitoring_groups_were_written(node)
+    node.configure(WITH_EXCLUSIVE)
+    assert allocations(node) == allocations(enforcing)

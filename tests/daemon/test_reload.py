@@ -52,6 +52,16 @@ def test_a_bad_config_is_refused_whole_and_the_status_says_so(bench, text, says)
     wait_for("the mended config", lambda: not bench.client.status()["config"]["error"] and limit(bench) == "40")
 
 
+def test_the_switch_to_observe_is_taken_from_a_file_that_has_too_many_classes(bench):
+    bench.start(BATCH % 30)
+    too_many = f"classes: {{{', '.join(f'c{n}: {{}}' for n in range(8))}}}\n"
+    bench.config.write_text(too_many)
+    wait_for("the refusal", lambda: bench.client.status()["config"]["error"])
+    bench.config.write_text(f"{too_many}mode: Observe")
+    wait_for("the limits to go", lambda: list(bench.client.status()["groups"]) == ["/"])
+    wait_for("a warning", lambda: "c7" in str(bench.client.status()["problems"]))
+
+
 def test_a_quiet_folder_is_not_polled_and_an_edit_behind_a_link_is_still_seen(tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (real := tmp_path / "elsewhere/real.yaml").write_text(BATCH % 30)

@@ -93,6 +93,20 @@ def test_observe_only_reports(node):
     assert bandwidth(node, hog) == [100, 100]
 
 
+def test_an_observing_node_runs_no_guard_but_plans_the_groups_that_it_needs(node):
+    node.start(GUARD + "}")
+    pods = [node.pod("web", cache="2ways"), node.pod("hog", cache="2ways", **BATCH)]
+    _, hog = map(node.run, pods)
+    node.traffic.set_demand(hog, {0: 150e9})
+    wait_for("a cap", lambda: bandwidth(node, hog)[0] <= 50)
+    groups = [node.entry(pod)["group"] for pod in pods]
+    node.config.write_text(GUARD + "}\nmode: Observe")
+    wait_for("the thread to end", lambda: "guard" not in [thread.name for thread in threading.enumerate()])
+    assert (bandwidth(node, hog), socket(node)) == ([100, 100], {})
+    assert [node.entry(pod)["would"]["group"] for pod in pods] == groups
+    assert node.agent.status()["would"]["groups"][groups[1]]["schemata"]["MB"]["0"] == "100"
+
+
 def test_with_protect_it_acts_only_once_that_class_runs_on_the_socket(node):
     node.start(GUARD + ", protect: gold}")
     hog = run(node, "hog", 120e9, **BATCH)

@@ -81,3 +81,8 @@ def test_a_config_that_a_configmap_would_garble_is_refused(tmp_path):
 def test_a_mistaken_value_is_refused_by_name(setting, words):
     with pytest.raises(HelmError, match=words):
         daemonset(setting)
+
+
+def test_turning_the_check_of_the_config_off_removes_its_objects_and_nothing_else():
+    others = {key: each for key, each in render().items() if key[1] != "cachelet-config-check"}
+    assert render("--set=configCheck.enabled=false") == others != render()

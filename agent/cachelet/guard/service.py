@@ -44,12 +44,18 @@ class Guard:
         if stop := self._stop:
             stop.set()
 
+    @property
+    def _wanted(self) -> bool:
+        """Under Observe no class has a group to measure."""
+        layout = self._manager.layout
+        return bool(layout.policy.guard_floors) and not layout.observing
+
     def _status_changed(self, uid: str) -> None:
-        if uid == NODE and bool(self._manager.layout.policy.guard_floors) != bool(self._stop):
+        if uid == NODE and self._wanted != bool(self._stop):
             self._loop.submit(self._switch)
 
     def _switch(self) -> None:
-        wanted = bool(self._manager.layout.policy.guard_floors)
+        wanted = self._wanted
         if wanted and not self._stop:
             self._regulator, self._stop = Regulator(), threading.Event()
             threading.Thread(target=self._read, args=[self._stop], name="guard", daemon=True).start()
@@ -86,7 +92,7 @@ class Guard:
     def _decide(self, stop: threading.Event, traffic: Traffic, pods: _Pods, read_at: float) -> None:
         layout = self._manager.layout
         guard, bandwidth = layout.policy.config.guard, layout.policy.hardware.bandwidth
-        if stop.is_set() or not (guard and bandwidth and layout.policy.guard_floors):
+        if stop.is_set() or not (guard and bandwidth and self._wanted):
             return
         counted = {domain for domains in traffic.sockets.values() for domain in domains}
         problem = ""

@@ -21,9 +21,10 @@ def plan_in_mode(inputs: Inputs) -> Layout:
     and the ways that it had.
     """
     previous, config = inputs.previous, inputs.policy.config
-    would = plan(replace(inputs, previous=previous.would) if previous and previous.would else inputs)
+    if previous and previous.would:
+        inputs = replace(inputs, previous=previous.would)
     was_enforcing = config.mode_pending and any(map(names.is_ours, inputs.tree))
-    return observed(would) if config.observing and not was_enforcing else would
+    return observed(plan(replace(inputs, caps=()))) if config.observing and not was_enforcing else plan(inputs)
 
 
 def observed(would: Layout) -> Layout:

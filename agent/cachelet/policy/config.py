@@ -66,7 +66,7 @@ class Config:
     mode_pending: bool = False  # The mode depends on labels that are not known yet: neither set nor lift a limit.
     fail: bool = False  # Containers may be refused, which they never are under Observe.
     goresctrl_annotations: bool = False
-    guard: GuardConfig | None = None  # There is none under Observe, where no class has a group to measure.
+    guard: GuardConfig | None = None  # It does not run under Observe, but decides which pods would share a group.
     disabled_hooks: frozenset[str] = frozenset()
     nodes: tuple[tuple[Selector, "Config"], ...] = ()
     document: Mapping[str, Value] = field(default_factory=dict)  # These are the settings as typed, without `nodes`.
@@ -178,7 +178,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         mode=mode,
         fail=bool(on_failure) and on_failure.member_of(OnFailure) is OnFailure.FAIL and mode is Mode.ENFORCE,
         goresctrl_annotations=bool(goresctrl) and goresctrl.boolean(),
-        guard=guard if mode is Mode.ENFORCE else None,
+        guard=guard,
         disabled_hooks=frozenset(name for name, switch in hooks.items() if switch and not switch.boolean()),
         document={key: entry.value for key, entry in fields.items() if entry},
     )

@@ -66,7 +66,8 @@ class Fleet:
             labels = {node["name"]: node.get("labels") or {} for node in nodes}
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:  # Before the first install there is no such resource.
-                self._warn("", f"cannot list the cluster's machines: {error}", "Allow listing nodes and resctrlnodes.")
+                remedy = "Make sure that the API server can be reached, and allows listing nodes and resctrlnodes."
+                self._warn("", f"cannot list the cluster's machines: {error}", remedy)
             return
         for each in found:
             if (name := each["metadata"]["name"]) in labels:
