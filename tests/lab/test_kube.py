@@ -344,4 +344,7 @@ def test_kubectl_shows_the_config_in_force_after_a_start_with_a_bad_one(cluster,
     agent.start()
     wait_for("the problem", lambda: "last accepted config" in str(node.published(cluster).get("problems")))
     heading, row = cluster.kubectl("get", "resctrlnodes", node.name).splitlines()
-    assert row[heading.index("CONFIG") :].split()[0] == digest
+    assert heading.split()[-2:] == ["MODE", "CONFIG"]
+    assert row.split()[-2:] == ["Enforce", digest]
+    agent.reload("mode: Observe")
+    wait_until_equal(lambda: cluster.kubectl("get", "resctrlnodes", node.name).split()[-2], "Observe")
