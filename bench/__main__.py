@@ -18,6 +18,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "churn": (),
     "annotations": (),
     "tenants": _ISOLATE,
+    "kill_switch": _ISOLATE,
     "guard_control": (),
     "guard_cpu": (),
     "extender": (),
