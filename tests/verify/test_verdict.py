@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from cachelet.policy.config import parse_text
 from cachelet.tools.verify.samples import (
     UNLIMITED,
     BandwidthSample,
@@ -106,10 +107,10 @@ def socket(number, rates, cpu_share=1.0):
 @pytest.mark.parametrize(
     ("samples", "counters_agree", "line"),
     [
-        (socket(0, [99, 100, 101]), True, "guard: {capacity: 150GB/s}"),
-        (socket(0, [99, 100, 101]), False, "guard: {capacity: 100GB/s}"),
-        (socket(0, [100] * 3) + socket(1, [80] * 3), None, "guard: {capacity: 80GB/s}"),
-        (socket(0, [0.4] * 3), None, "guard: {capacity: 0.40GB/s}"),
+        (socket(0, [99, 100, 101]), True, "guard: {capacity: 150GB/s, throttle: [{class: batch}]}"),
+        (socket(0, [99, 100, 101]), False, "guard: {capacity: 100GB/s, throttle: [{class: batch}]}"),
+        (socket(0, [100] * 3) + socket(1, [80] * 3), None, "guard: {capacity: 80GB/s, throttle: [{class: batch}]}"),
+        (socket(0, [0.4] * 3), None, "guard: {capacity: 0.40GB/s, throttle: [{class: batch}]}"),
         (socket(0, [50, 60, 100]), True, ""),
         (socket(0, [100]), True, ""),
         (socket(0, [100] * 3, cpu_share=0.25), True, ""),
@@ -118,3 +119,8 @@ def socket(number, rates, cpu_share=1.0):
 )
 def test_the_line_to_paste_has_the_slowest_socket_and_is_left_out_when_in_doubt(samples, counters_agree, line):
     assert judge_capacity(samples, counters_agree).config == line
+
+
+def test_a_config_accepts_the_line_to_paste():
+    line = judge_capacity(socket(0, [100] * 3), None).config
+    assert parse_text(f"classes: {{batch: {{cache: 50%}}}}\n{line}").guard.capacity.bytes_per_second == 100e9

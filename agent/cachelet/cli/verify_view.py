@@ -54,7 +54,7 @@ def draw(report: VerifyReport) -> None:
         rows.add_row("Simulated", "this is not the kernel's resctrl: it limits nothing, and its counters are invented")
     console.print(rows)
     if capacity.config:
-        console.print(f"\nFor the config:\n{capacity.config}")
+        console.print(f"\nFor the config, with the class to throttle in place of batch:\n{capacity.config}")
 
 
 def _verdict(good: bool | None, yes: str, no: str, message: str) -> Text:

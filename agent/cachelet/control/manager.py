@@ -438,5 +438,6 @@ class Manager:
             planning_error=self._error if uid in self._unplanned else "",
             unreadable=self._unreadable,
             parts=parts,
+            uncapped=self.layout.groups[group].uncapped if group in self.layout.groups else None,
             would=would_get(self.layout, workload_id, self.mount.store.tree if self.mount else {}),
         )

@@ -104,7 +104,8 @@ def _workload_report(state: PodState) -> Report:
     return Report(
         outcome=_outcome(state, threads),
         in_force=_is_applied(state) and 0 < threads.placed == len(threads.tids),
-        granted=schemata.summarize(state.schemata),
+        # This goes into the pod's condition, so with the cap each step of the guard would patch every pod of a class.
+        granted=schemata.summarize(state.uncapped or state.schemata),
         pod=state.pod,
         objection=_objection(state),
         resctrl=status,

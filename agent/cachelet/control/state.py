@@ -30,6 +30,7 @@ class PodState:
     unreadable: str = ""  # why resctrl cannot be read now, so that nobody knows what is in force
     parts: tuple["PodState", ...] = ()  # the same for each other workload of the pod
     would: WouldGet | None = None  # Under Observe, what Enforce would give it.
+    uncapped: Schemata | None = None  # If the guard has capped its group, this is what the group has otherwise.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,13 @@
 """Run-time caps. They lower the bandwidth of a finished layout's groups, and change nothing else."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
+from cachelet.lifecycle import Phase
 from cachelet.planner.layout import Cap, Group, Layout
 from cachelet.policy.convert import round_bandwidth
 from cachelet.resctrl.names import Kind
-from cachelet.resctrl.schemata import BANDWIDTH
+from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 
 
 def apply_caps(layout: Layout, caps: Sequence[Cap]) -> Layout:
@@ -24,10 +25,37 @@ def apply_caps(layout: Layout, caps: Sequence[Cap]) -> Layout:
 def found_caps(layout: Layout, previous: Layout) -> Iterator[Cap]:
     """A guarded group that was found with less bandwidth than it turns out to have was capped by the last agent."""
     for name, group in layout.groups.items():
-        if group.allocation.guarded and (before := previous.groups.get(name)) and before.allocation.found:
-            line, found = group.schemata.get(BANDWIDTH, {}), before.schemata.get(BANDWIDTH, {})
-            if lower := {domain: value for domain, value in found.items() if value < line.get(domain, 0)}:
-                yield Cap(group.allocation.guarded, lower)
+        class_name, before = group.allocation.guarded, previous.groups.get(name)
+        found = before.schemata if class_name and before and before.allocation.found else {}
+        if found and (lower := capped_domains(found, group.schemata, class_name, previous)):
+            yield Cap(class_name, lower)
+
+
+def capped_domains(found: Schemata, wanted: Schemata, class_name: str, previous: Layout) -> dict[int, int]:
+    """The found bandwidth, on the domains where a cap on the class explains that it is less than is wanted.
+
+    A cap also lowers the class's own group. A value below that group's is therefore a pod's own limit.
+    """
+    line, own = wanted.get(BANDWIDTH, {}), previous.found_bandwidth.get(Kind.CLASS.named(class_name), {})
+    return {d: value for d, value in found.get(BANDWIDTH, {}).items() if own.get(d, 0) <= value < line.get(d, 0)}
+
+
+def keep_unconfirmed_caps(layout: Layout, previous: Layout, unconfirmed_groups: Set[str]) -> Layout:
+    """A ceiling's group is capped if only one class's pods wait in it. After a start, that is not known at once.
+
+    `previous` still has its caps.
+    """
+    if not layout.policy.guarded:
+        return layout
+    held = {placement.group for placement in layout.placements.values() if placement.phase is Phase.HELD}
+    groups = dict(layout.groups)
+    for name in (held | unconfirmed_groups) & groups.keys() & previous.groups.keys():
+        before = previous.groups[name]
+        if not groups[name].allocation.guarded and (before.allocation.found or before.uncapped):
+            for class_name in layout.policy.guarded:
+                limits = capped_domains(before.schemata, groups[name].schemata, class_name, previous)
+                groups[name] = _lower(groups[name], limits)
+    return replace(layout, groups=groups)
 
 
 def without_caps(layout: Layout) -> Layout:

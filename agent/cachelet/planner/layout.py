@@ -12,7 +12,7 @@ from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
-from cachelet.resctrl.schemata import Schemata
+from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, Tree
 
 HELD = APPLIED.noting([Note(Reason.HELD, "kept as it was found, until its source reports it", State.APPLIED)])
@@ -71,6 +71,8 @@ class Layout:
     foreign: tuple[str, ...] = ()  # Other tools' groups.
     problems: tuple[str, ...] = ()  # They concern the node or the config, not one pod.
     caps: tuple[Cap, ...] = ()  # Those of the inputs, and those that were found in the groups after a start.
+    # The bandwidth that each class's group had when the agent started. It shows which caps the last one can have set.
+    found_bandwidth: Mapping[str, Mapping[int, int]] = field(default_factory=dict, compare=False)
     withheld_ways: int = 0  # Ways that are reserved, but that the reservation's owners do not use.
     unmet_reservations: frozenset[str] = frozenset()  # The uids of those that there is no room for.
     would: "Layout | None" = None  # Under Observe, the layout that Enforce would have. This one then has no groups.
@@ -130,7 +132,10 @@ def adopt(policy: Policy, tree: Tree) -> Layout:
         if policy.config.observing or not names.is_foreign(name):
             for monitor in filter(names.is_ours, found.monitors):
                 placements[names.uid_in(monitor)] = Placement(name, HELD, monitored=True, applied=names.is_ours(name))
-    return Layout(policy, groups, placements)
+    of_classes = {
+        name: g.schemata.get(BANDWIDTH, {}) for name, g in groups.items() if names.kind_of(name) is Kind.CLASS
+    }
+    return Layout(policy, groups, placements, found_bandwidth=of_classes)
 
 
 def _found_exclusive(name: str, tree: Tree, hardware: Hardware) -> tuple[int, Domains]:

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from cachelet.outcome import State
 from cachelet.planner import ways
-from cachelet.planner.caps import apply_caps, found_caps, without_caps
+from cachelet.planner.caps import apply_caps, found_caps, keep_unconfirmed_caps, without_caps
 from cachelet.planner.default_limits import default_limits, inherit_limits
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
@@ -36,6 +36,7 @@ def plan(inputs: Inputs) -> Layout:
     if any(layout.placements[workload_id].group != previous.placements[workload_id].group for workload_id in kept):
         # A group was kept for a workload that then had to leave it. Planning again frees its slot.
         layout, _ = _plan_from(layout, inputs)
+    layout = keep_unconfirmed_caps(layout, inputs.previous or previous, inputs.unconfirmed.groups)
     return apply_caps(layout, (*inputs.caps, *found_caps(layout, previous)))
 
 
@@ -53,6 +54,7 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
         default=ways.default_group_lines(policy, original_default, exclusive_ways),
         foreign=tuple(filter(names.is_foreign, tree)),
         problems=(*policy.problems, *slots.problems),
+        found_bandwidth=previous.found_bandwidth,
         withheld_ways=slots.capacity.withheld_ways(),
         unmet_reservations=slots.unmet_reservations,
     )

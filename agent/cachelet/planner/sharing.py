@@ -9,9 +9,10 @@ from itertools import count
 
 from cachelet.outcome import Reason
 from cachelet.planner.capacity import Capacity
+from cachelet.planner.caps import capped_domains
 from cachelet.planner.layout import Domains, Group, Layout
 from cachelet.planner.reservation import Reservation
-from cachelet.policy.allocation import Allocation, is_within
+from cachelet.policy.allocation import Allocation
 from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
@@ -159,6 +160,7 @@ def _matches(group: Group, request: GroupRequest, previous: Layout, hardware: Ha
     if previous.policy.guarded and group.name not in request.previous_groups:
         return False  # It may only look equal because it is capped.
     wanted = request.allocation.at(previous.exclusive_ways, hardware)
-    if request.allocation.guarded and is_within(group.schemata, wanted):
-        return {**group.schemata, BANDWIDTH: {}} == {**wanted, BANDWIDTH: {}}
+    if class_name := request.allocation.guarded:
+        capped = capped_domains(group.schemata, wanted, class_name, previous)
+        wanted = {**wanted, BANDWIDTH: {**wanted[BANDWIDTH], **capped}}
     return group.schemata == wanted

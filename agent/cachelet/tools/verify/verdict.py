@@ -76,7 +76,7 @@ def judge_capacity(samples: Sequence[CapacitySample], counters_agree: bool | Non
     if doubt:
         return CapacityResult(doubt, tuple(sockets))
     lowest = min(socket.bytes_per_second for socket in sockets) / 1e9
-    line = f"guard: {{capacity: {lowest:.{0 if lowest >= 10 else 2}f}GB/s}}"
+    line = f"guard: {{capacity: {lowest:.{0 if lowest >= 10 else 2}f}GB/s, throttle: [{{class: batch}}]}}"
     source = "the counters" if by_counters else "the work's own count, as the counters are not confirmed"
     return CapacityResult(f"with every CPU copying, by {source}", tuple(sockets), line)
 
