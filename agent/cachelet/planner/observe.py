@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cachelet.lifecycle import Phase
 from cachelet.outcome import OBSERVED, UNMANAGED, Note, Outcome, Reason, State
+from cachelet.planner.caps import without_caps
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import HELD, Layout, Placement
 from cachelet.planner.plan import plan
@@ -24,7 +25,8 @@ def plan_in_mode(inputs: Inputs) -> Layout:
     if previous and previous.would:
         inputs = replace(inputs, previous=previous.would)
     was_enforcing = config.mode_pending and any(map(names.is_ours, inputs.tree))
-    return observed(plan(replace(inputs, caps=()))) if config.observing and not was_enforcing else plan(inputs)
+    would = plan(inputs)
+    return observed(without_caps(would)) if config.observing and not was_enforcing else would
 
 
 def observed(would: Layout) -> Layout:
