@@ -314,6 +314,21 @@ def test_a_pinned_sidecar_of_another_group_does_not_widen_the_pods_ways(node):
     assert node.default_l3() == [FULL, FULL, 0xFFFC, FULL]
 
 
+@pytest.mark.parametrize("sidecar_cpus", ["0-3", "0-1"])
+def test_an_unpinned_sidecar_that_inherits_exclusive_ways_takes_them_only_on_the_pods_domains(node, sidecar_cpus):
+    keys = {"cache": "2ways", "exclusive": "true", "cache.proxy": "1ways"}
+    node.pin("a", "0-3", "proxy")
+    start_containers(node, keys, "proxy")
+    assert node.default_l3() == [FULL] * 4
+    node.pin("a", sidecar_cpus, "proxy")
+    node.pin("a", "2", shares=1024)
+    start_containers(node, keys, "proxy", "app")
+    assert node.default_l3() == [FULL, FULL, 0xFFF8, FULL]
+    node.tap.operations.clear()
+    node.restart()
+    assert node.tap.operations == []
+
+
 def test_a_topology_that_cannot_be_read_for_a_moment_changes_nothing(node, monkeypatch):
     node.run_pinned("a", 2, "1")
     node.tap.operations.clear()

@@ -64,9 +64,13 @@ class Cpusets:
             if followed.stale:
                 self._read(followed)
         named = {(workload.pod.uid, name) for workload in workloads for name in workload.containers}
-        return tuple(self._pin(each, named, hardware) if each.request.pinned else each for each in workloads)
+        asking = [self._with_cpusets(each, named) for each in workloads if each.request.pinned]
+        pinned = pinning.pin_all(asking, self._topology, hardware)
+        return tuple(pinned.get(each.id, each) for each in workloads)
 
-    def _pin(self, workload: Workload, named: set[tuple[str, str]], hardware: Hardware) -> Workload:
+    def _with_cpusets(
+        self, workload: Workload, named: set[tuple[str, str]]
+    ) -> tuple[Workload, pinning.ContainerCpusets]:
         followed, uid = self._followed[workload.pod.uid], workload.pod.uid
 
         def is_own(name: str) -> bool:
@@ -77,7 +81,7 @@ class Cpusets:
         # A container of another workload may start long before this one's first, as a sidecar does.
         only_others_run = bool(followed.cpusets) and not any(cpusets)
         pod = replace(followed.pod, started=False) if only_others_run else followed.pod
-        return pinning.pin(replace(workload, pod=pod), cpusets, self._topology, hardware)
+        return replace(workload, pod=pod), cpusets
 
     def _poll(self) -> None:
         self._loop.later("cpusets", INTERVAL, self._poll)

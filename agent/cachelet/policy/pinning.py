@@ -1,5 +1,6 @@
 """Which L3 domains a workload with `cachelet.io/domains: pinned` needs its exclusive ways on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -40,11 +41,39 @@ _NO_TOPOLOGY = everywhere(Reason.NO_TOPOLOGY, "this node does not tell which CPU
 _NOT_PINNED = everywhere(Reason.NOT_PINNED, "none of its containers is pinned to the CPUs of only some domains")
 
 
-def pin(workload: Workload, cpusets: Sequence[Cpuset | None], topology: Topology, hardware: Hardware) -> Workload:
-    """`cpusets` are those of its containers, with None for one that is yet to run.
+ContainerCpusets = Sequence[Cpuset | None]
+"""Those of some containers, with None for one that is yet to run."""
 
-    While they do not tell where it runs, its request has an empty set of domains.
-    """
+
+def pin_all(
+    asking: Sequence[tuple[Workload, ContainerCpusets]], topology: Topology, hardware: Hardware
+) -> dict[str, Workload]:
+    """The workloads that ask to be pinned, by id, each with the domains that its cpusets or its pod's give it."""
+    by_pod: dict[str, list[Cpuset | None]] = defaultdict(list)
+    for workload, cpusets in asking:
+        by_pod[workload.pod.uid] += cpusets
+    pinned = {}
+    for workload, own in asking:
+        of_pod = by_pod[workload.pod.uid]
+        if _follows_pod(own, of_pod, topology):
+            # Until the other containers run, it is no better known where this one belongs than before its start.
+            pod = replace(workload.pod, started=False) if None in of_pod else workload.pod
+            pinned[workload.id] = _pin(replace(workload, pod=pod), of_pod, topology, hardware)
+        else:
+            pinned[workload.id] = _pin(workload, own, topology, hardware)
+    return pinned
+
+
+def _follows_pod(own: ContainerCpusets, of_pod: ContainerCpusets, topology: Topology) -> bool:
+    """A running workload that is less surely pinned than another of its pod adds no domain to that one's."""
+    if not own or None in own:
+        return False
+    mine, best = (max(_evidence(each, topology) for each in cpusets if each) for cpusets in (own, of_pod))
+    return mine is _Evidence.NONE or mine < best
+
+
+def _pin(workload: Workload, cpusets: ContainerCpusets, topology: Topology, hardware: Hardware) -> Workload:
+    """While the cpusets do not tell where it runs, its request has an empty set of domains."""
     request = workload.request
     if topology.keys() != set(hardware.level("L3")[0].domains):
         request = replace(request, notes=(*request.notes, _NO_TOPOLOGY))

@@ -7,7 +7,7 @@ from itertools import islice
 
 from cachelet.pod import ContainerKind, Pod
 from cachelet.policy.annotations import DOMAINS
-from cachelet.policy.pinning import Cpuset, pin
+from cachelet.policy.pinning import Cpuset, pin_all
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.topology import Topology, spell_ids
@@ -24,26 +24,28 @@ def assume_pinning(
         return tuple(workloads), []
     cpusets = _assign_cpus({workload.pod.uid: workload.pod for workload in workloads}.values(), topology)
     in_parts = {(workload.pod.uid, name) for workload in workloads for name in workload.containers}
-    result, assumed = [], []
+    asking = []
     for workload in workloads:
         if workload.request.pinned:
             pod = workload.pod
             own = [cpusets[pod.uid].get(name, _UNPINNED) for name in _deciding_containers(workload, in_parts)]
             own = own if pod.containers else [_UNPINNED]
-            pinned = pin(replace(workload, pod=replace(pod, started=bool(own))), own, topology, hardware)
-            domains = pinned.request.exclusive_domains
-            part = f" ({', '.join(sorted(workload.containers))})" if workload.containers else ""
-            assumed.append(f"{pod.key}{part} on {'all' if domains is None else spell_ids(domains) or 'none'}")
-            result.append(pinned)
-        else:
-            result.append(workload)
+            asking.append((replace(workload, pod=replace(pod, started=bool(own))), own))
+    pinned = pin_all(asking, topology, hardware)
+    assumed = list(map(_describe, pinned.values()))
     listed = ", ".join(assumed[:_MAX_LISTED]) + (", ..." if assumed[_MAX_LISTED:] else "")
     assumption = (
         "assumed that kubelet pins each whole-CPU container of a Guaranteed pod to the first L3 domain with room"
         if topology
         else "this hardware does not tell which CPUs share each L3 cache"
     )
-    return tuple(result), [f"{DOMAINS}: {assumption}. L3 domains: {listed}"]
+    return tuple(pinned.get(each.id, each) for each in workloads), [f"{DOMAINS}: {assumption}. L3 domains: {listed}"]
+
+
+def _describe(workload: Workload) -> str:
+    domains = workload.request.exclusive_domains
+    part = f" ({', '.join(sorted(workload.containers))})" if workload.containers else ""
+    return f"{workload.pod.key}{part} on {'all' if domains is None else spell_ids(domains) or 'none'}"
 
 
 def _deciding_containers(workload: Workload, in_parts: Set[tuple[str, str]]) -> list[str]:
