@@ -1,4 +1,4 @@
-"""The guard's loop, closed through Linux 7.2 and containerd. The counters are invented: a busy CPU moves 1 GB/s."""
+"""The guard's loop, closed through Linux 7.2 and containerd. The counters are invented: each CPU moves 1 GB/s."""
 
 import os
 from pathlib import Path
@@ -12,25 +12,24 @@ from tests.support.waiting import wait_for, wait_until_equal
 
 THROTTLE = Path("/sys/module/fake_rdt/parameters/throttle")
 GROUP = "cachelet-class-batch"
-CONFIG = """
-classes: {batch: {cache: 50%}}
-guard: {capacity: 1GB/s, high: 60%, low: 20%, throttle: [{class: batch}]}
-"""
+# An idle CPU moves its 1 GB/s too, in the default group. That group's least limit leaves a socket at 0.2 GB/s or less.
+LEAST = {"skx": "10%", "amd": "125MB/s"}
+CLASSES = "classes: {batch: {cache: 50%, bandwidth: 100%}}"
+GUARD = "guard: {capacity: 1GB/s, high: 75%, low: 30%, throttle: [{class: batch}]}"
 
 
 @pytest.fixture
-def last_cpu():
-    """The agent inherits our affinity, which keeps its own traffic off that CPU's socket."""
-    cpus = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cpus)[:2])
+def traffic_obeys_limits():
     THROTTLE.write_text("1")
-    yield max(cpus)
+    yield
     THROTTLE.write_text("0")
-    os.sched_setaffinity(0, cpus)
 
 
 @pytest.mark.vm("skx", "amd", kernel="7.2")
-def test_a_hog_is_throttled_on_its_socket_through_a_kill_until_it_ends(containerd, fresh_resctrl, last_cpu, tmp_path):
+@pytest.mark.usefixtures("traffic_obeys_limits")
+def test_a_hog_is_throttled_on_its_socket_through_a_kill_until_it_ends(containerd, fresh_resctrl, machine, tmp_path):
+    unguarded, last_cpu = f"{CLASSES}\ndefault: {{bandwidth: {LEAST[machine]}}}", max(os.sched_getaffinity(0))
+
     def limits():
         return kernel.schemata(GROUP)["MB"]
 
@@ -39,9 +38,9 @@ def test_a_hog_is_throttled_on_its_socket_through_a_kill_until_it_ends(container
 
     def is_held_below_high():
         socket = last_socket()
-        return socket["caps"] and socket.get("bytesPerSecond", 1e9) < 0.6e9
+        return socket["caps"] and socket.get("bytesPerSecond", 1e9) < 0.75e9
 
-    with Agent(tmp_path, config=CONFIG, nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, config=f"{unguarded}\n{GUARD}", nri_socket=NRI_SOCKET) as agent:
         unlimited, pod = limits(), containerd.run_pod("hog", {"cachelet.io/class": "batch"})
         busy = tmp_path / "busy"
         busy.touch()
@@ -61,5 +60,5 @@ def test_a_hog_is_throttled_on_its_socket_through_a_kill_until_it_ends(container
 
         busy.unlink()
         wait_for("a release", lambda: limits()[-1] > capped)
-        agent.reload("classes: {batch: {cache: 50%}}")
+        agent.reload(unguarded)
         wait_until_equal(limits, unlimited)
