@@ -10,10 +10,11 @@ import pytest
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.runtime.client import AgentClient
-from tests.lab.placement import confined, skx
+from tests.lab.placement import confined, monitor, skx
 from tests.network.links import limits
 from tests.support import kernel
 from tests.support.cgroup_pod import CgroupPod
+from tests.support.containerd import SYSTEMD_DRIVER, Containerd
 from tests.support.logs import show_on_failure
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for, wait_until_equal
@@ -29,9 +30,10 @@ SOCKET = Path("/run/cachelet/cachelet.sock")
 FOR_BOTH = f"""[Service]
 StandardOutput=append:{LOG}
 """
-# Python and the checkout may be in a home or in /tmp, which the unit hides.
+# Python and the checkout may be in a home or in /tmp, which the unit hides. Under emulation, a start is slow.
 FOR_THE_AGENT = f"""ProtectHome=tmpfs
 BindReadOnlyPaths={ROOT} {sys.prefix} {sys.base_prefix}
+TimeoutStartSec=10min
 """
 
 
@@ -123,3 +125,26 @@ def test_the_sandboxed_agent_does_its_whole_job_and_its_work_outlives_it():
     configure("")
     systemctl("start", "cachelet")
     wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT), skx(0x7FF))
+
+
+def test_a_pinned_app_and_its_sidecar_are_told_apart_under_the_systemd_cgroup_driver():
+    CONFIG.write_text((ROOT / "systemd/config.yaml").read_text() + "exclusive: {max: 3ways}")
+    keys = {"cachelet.io/cache.app": "3ways", "cachelet.io/exclusive.app": "true", "cachelet.io/domains": "pinned"}
+    with Containerd() as containerd:
+        systemctl("start", "cachelet")
+        with AgentClient(SOCKET, 60) as client:
+            wait_for("the runtime's list of pods", lambda: client.status()["complete"])
+        pod = containerd.run_pod("db", keys, handler=SYSTEMD_DRIVER)
+        app = containerd.run_container(pod, name="app", resources={"cpuset_cpus": "2-3", "cpu_shares": 2048})
+        proxy = containerd.run_container(pod, name="proxy")
+        assert systemctl("is-active", f"cri-containerd-{app}.scope") == "active"
+
+        part = (f"cachelet-exclusive-{pod.uid}@app", f"{monitor(pod)}@app")
+        wait_until_equal(lambda: kernel.membership(containerd.pid(app)), part)
+        wait_until_equal(lambda: kernel.membership(containerd.pid(proxy)), (kernel.DEFAULT, monitor(pod)))
+        wait_until_equal(lambda: kernel.schemata(part[0])["L3"], [0x7FF, 0x7])
+        assert kernel.schemata(kernel.DEFAULT)["L3"] == [0x7FF, 0x7F8]
+
+        containerd.stop_pod(pod)
+        wait_until_equal(kernel.groups, set())
+        wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT), skx(0x7FF))

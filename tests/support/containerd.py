@@ -22,6 +22,7 @@ SOCKET = Path("/run/containerd/containerd.sock")
 NRI_SOCKET = Path("/var/run/nri/nri.sock")
 IMAGE = "localhost/busybox:1"
 OLD_RUNC = "old-runc"  # the runtime handler for runc 1.1; the default one is runc 1.4
+SYSTEMD_DRIVER = "systemd-driver"  # the runtime handler that has systemd make the cgroups, so that must be pid 1
 VERSIONS = {"1.7": "containerd-1", "2.1": "containerd-2"}
 
 _HOME = Path("/run/containerd-lab")
@@ -50,6 +51,11 @@ root = "{_HOME}/root"
     runtime_type = "io.containerd.runc.v2"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{OLD_RUNC}.options]
     BinaryName = "{LAB}/runc-1.1/usr/sbin/runc"
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{SYSTEMD_DRIVER}]
+    runtime_type = "io.containerd.runc.v2"
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{SYSTEMD_DRIVER}.options]
+    BinaryName = "{LAB}/runc/bin/runc"
+    SystemdCgroup = true
 [plugins."io.containerd.nri.v1.nri"]
   disable = false
 """
@@ -136,6 +142,7 @@ class Containerd:
     ) -> Pod:
         """Start a sandbox. The VM's kernel has no veth, so there it must be on the host's network."""
         uid = str(uuid.uuid4())
+        in_slice = f"/kubepods.slice/kubepods-pod{uid.replace('-', '_')}.slice"
         namespaces = {"network": "NODE" if host_network else "POD", "pid": "NODE" if host_pid else "CONTAINER"}
         config = {
             "metadata": {"name": name, "uid": uid, "namespace": namespace},
@@ -144,7 +151,7 @@ class Containerd:
             "hostname": "" if host_network else name,
             "log_directory": f"{_HOME}/pods/{uid}",
             "linux": {
-                "cgroup_parent": f"/kubepods/burstable/pod{uid}",
+                "cgroup_parent": in_slice if handler == SYSTEMD_DRIVER else f"/kubepods/burstable/pod{uid}",
                 "security_context": {"namespace_options": namespaces},
             },
         }
