@@ -76,7 +76,8 @@ def test_each_shipped_scenario_goes_as_it_says(cachelet, name):
 @pytest.mark.slow
 def test_the_manuals_scenario_goes_as_it_says(cachelet, tmp_path):
     manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-    (tmp_path / "s.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
+    (scenario,) = (block for block in manual.split("```") if "kind: Scenario" in block)
+    (tmp_path / "s.yaml").write_text(scenario.removeprefix("yaml\n"))
     result = cachelet("debug", "replay", tmp_path / "s.yaml", "--simulate", "--timeout", 60)
     assert result.out.endswith("Every step went as expected, on a simulated skx.\n")
 

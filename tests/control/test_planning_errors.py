@@ -23,7 +23,7 @@ def break_planning(monkeypatch, step):
     monkeypatch.setattr(f"cachelet.control.manager.{step}", lambda *_: 1 / 0)
 
 
-@pytest.mark.parametrize("step", ["plan", "current_workloads"])
+@pytest.mark.parametrize("step", ["plan_in_mode", "current_workloads"])
 def test_a_new_pod_is_told_meanwhile_and_placed_without_a_sweep(node, monkeypatch, step):
     break_planning(monkeypatch, step)
     node.run(pod("new", cache="25%"))
@@ -35,7 +35,7 @@ def test_a_new_pod_is_told_meanwhile_and_placed_without_a_sweep(node, monkeypatc
 
 
 def test_an_edit_is_not_called_applied_before_it_is_planned(node, monkeypatch):
-    break_planning(monkeypatch, "plan")
+    break_planning(monkeypatch, "plan_in_mode")
     node.run(pod("old", cache="25%"))
     assert (node.outcome("old"), node.report("old").in_force) == ("Degraded InternalError", False)
     monkeypatch.undo()
@@ -44,7 +44,7 @@ def test_an_edit_is_not_called_applied_before_it_is_planned(node, monkeypatch):
 
 
 def test_a_repair_that_cannot_be_planned_is_tried_again(node, monkeypatch):
-    break_planning(monkeypatch, "plan")
+    break_planning(monkeypatch, "plan_in_mode")
     node.kernel.write(f"{node.group_of('old')}/schemata", "L3:0=1\n")
     node.wait(0.1)
     assert node.gets("old") != "L3=3f MB=100"
@@ -57,7 +57,7 @@ def test_a_lasting_failure_is_logged_once_backed_off_from_and_stops_no_container
     node, monkeypatch, caplog
 ):
     attempts = []
-    monkeypatch.setattr("cachelet.control.manager.plan", lambda _: attempts.append(node.now) or 1 / 0)
+    monkeypatch.setattr("cachelet.control.manager.plan_in_mode", lambda _: attempts.append(node.now) or 1 / 0)
     node.run(pod("new", cache="25%"))
     node.wait(600)
     assert 5 < len(attempts) < 25
