@@ -2,6 +2,7 @@
 
 import errno
 import os
+import subprocess
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -155,6 +156,17 @@ def test_an_agent_off_the_hosts_network_still_knows_a_host_network_pod(node, mon
     agent, pod = node.agent(), Pod("u", "default", "web", {}, BOTH, network_namespace="/proc/1/ns/net")
     agent.tell(pod)
     assert agent.outcome(pod) == ("Degraded", "HostNetwork")
+
+
+def test_a_sandbox_that_runc_is_still_setting_up_is_not_taken_for_one_on_the_hosts_network(node, tmp_path):
+    agent, pod = node.agent(), node.in_cgroup(node.pod("web"))
+    os.mkfifo(tmp_path / "init")  # cat waits for it
+    node.add_process(pod, subprocess.Popen(["runc", "init"], executable="cat", cwd=tmp_path), "starting")
+    agent.tell(pod)
+    assert agent.outcome(pod)[1] != "HostNetwork"
+    node.process(pod, "web")
+    agent.tell(running(pod))
+    assert agent.outcome(pod) == APPLIED
 
 
 def test_a_second_veth_shares_the_limits(node):

@@ -48,6 +48,9 @@ class HostNetwork:
         enter = ["nsenter", f"--net=/run/netns/{namespace}"] if namespace else []
         process = self._stack.enter_context(subprocess.Popen([*enter, "sleep", "600"]))
         wait_for("it to run", lambda: Path(f"/proc/{process.pid}/comm").read_text() == "sleep\n")
+        self.add_process(pod, process, cgroup)
+
+    def add_process(self, pod: Pod, process: subprocess.Popen, cgroup: str) -> None:
         folder = Path(Cgroups(Path("/sys/fs/cgroup")).find(pod.uid, pod.cgroup_parent), cgroup)
         folder.mkdir()
         (folder / "cgroup.procs").write_text(str(process.pid))

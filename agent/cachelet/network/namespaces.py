@@ -29,6 +29,8 @@ def open_namespace(pod: Pod, cgroups: Cgroups) -> int | None:
         with suppress(FileNotFoundError, ProcessLookupError), ExitStack() as opened:
             fd = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY | os.O_CLOEXEC)
             opened.callback(os.close, fd)
+            if is_host_namespace(fd) and _is_runc_init(pid):
+                continue  # runc joins the pod's cgroup before it enters the pod's namespace.
             if pod.uid in pods_of(pid):  # Otherwise the id has since been given to another process.
                 opened.pop_all()
                 return fd
@@ -41,6 +43,10 @@ def is_host_namespace(fd: int) -> bool:
         if os.path.samestat(os.fstat(fd), os.stat(_INIT_NAMESPACE)):
             return True
     return os.path.samestat(os.fstat(fd), os.stat(_OWN_NAMESPACE))
+
+
+def _is_runc_init(pid: int) -> bool:
+    return read_unless_gone(f"/proc/{pid}/cmdline").split("\0")[1:] == ["init", ""]
 
 
 def _processes(folder: str) -> Iterator[tuple[int, int]]:
