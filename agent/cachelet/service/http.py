@@ -27,6 +27,7 @@ _MAX_PER_PAGE = 8  # The three pages together stay below _MAX_CLIENTS, so scrape
 _LARGE_REQUEST = 512 << 10  # A pod and the names of 5,000 nodes take less.
 _MAX_LARGE_REQUESTS = 4
 _TURN_SECONDS = 2.0
+_PAGE_TURN_SECONDS = 0.5  # A client may ask again just before the thread that answered it has given its turn back.
 _ACCEPT_PAUSE = 0.1
 _KEEP_ALIVE = 120  # Go drops an idle connection sooner, so we never close one just as a request is sent on it.
 _JSON = {"Content-Type": "application/json"}
@@ -177,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
         if path not in self.server.routes:
             self._send(self._not_found())
             return
-        with _turn(self.server.page_turns[path], 0, f"{_MAX_PER_PAGE} requests for {path}"):
+        with _turn(self.server.page_turns[path], _PAGE_TURN_SECONDS, f"{_MAX_PER_PAGE} requests for {path}"):
             self.server.reading.pop(self.request, None)
             self._send(self.server.routes[path]({name.lower(): value for name, value in self.headers.items()}))
 
