@@ -26,12 +26,12 @@ spec:
     - {name: Placement, type: string, jsonPath: .status.placement}
     - {name: Agent, type: string, jsonPath: .status.agent.state}
     - {name: Heartbeat, type: date, jsonPath: .status.agent.heartbeatTime}
-    - {name: Mode, type: string, jsonPath: .status.mode}
-    - {name: Config, type: string, jsonPath: .status.configHash}
-    - {name: Guard, type: string, jsonPath: .status.guard.phase, priority: 1}
     - {name: Version, type: string, jsonPath: .status.agent.version, priority: 1}
     - {name: Bandwidth, type: string, jsonPath: .status.hardware.bandwidth.unit, priority: 1}
     - {name: Problem, type: string, jsonPath: '.status.problems[0]', priority: 1}
+    - {name: Mode, type: string, jsonPath: .status.mode}
+    - {name: Config, type: string, jsonPath: .status.configHash}
+    - {name: Guard, type: string, jsonPath: .status.guard.phase, priority: 1}
     schema:
       openAPIV3Schema:
         description: One node's cache and memory bandwidth, and who holds them. Its agent writes it, and its Node owns it.
@@ -54,7 +54,8 @@ spec:
                   heartbeatTime: {type: string, format: date-time}
                   heartbeatSeconds: {description: The agent counts as gone after three times this long without a heartbeat.,
                     type: integer}
-              mode: {description: 'Enforce, or Observe, under which the agent sets no limit.', type: string}
+              mode: {description: 'Enforce, or Observe, under which no limit is set. `config` and `groups` are as under Enforce.',
+                type: string}
               simulated: {description: 'The hardware profile, if resctrl is simulated inside the agent.', type: string}
               placement:
                 description: AtStart with NRI. Late without it, when a container runs briefly before it is confined.
@@ -69,8 +70,7 @@ spec:
                 properties:
                   available: {type: boolean}
                   message: {description: Why it is not available., type: string}
-              config: {description: 'This node''s AgentConfig as JSON, with its `nodes` entry applied and without `mode`.',
-                type: string}
+              config: {description: 'The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.', type: string}
               configHash: {description: The start of the SHA-256 of the config file that is in force., type: string}
               slots:
                 description: Control groups, besides the default group.
@@ -138,7 +138,7 @@ spec:
                     type: array
                     items: {type: string}
               groups:
-                description: Every control group, under Observe as Enforce would have it. The default group is named "/".
+                description: Every control group. The default group is named "/".
                 type: array
                 items:
                   type: object

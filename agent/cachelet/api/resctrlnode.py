@@ -28,7 +28,9 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     """The scheduler cannot plan without the fields that have no default."""
 
     agent: AgentInfo
-    mode: Annotated[str, doc("Enforce, or Observe, under which the agent sets no limit.")] = ""
+    mode: Annotated[
+        str, doc("Enforce, or Observe, under which no limit is set. `config` and `groups` are as under Enforce.")
+    ] = ""
     simulated: Annotated[str, doc("The hardware profile, if resctrl is simulated inside the agent.")] = ""
     placement: Annotated[
         str,
@@ -38,16 +40,13 @@ class ResctrlNodeStatus(Document, frozen=True, kw_only=True):
     problems: Annotated[tuple[str, ...], doc("What is wrong with the node or the config.")] = ()
     resctrl: Availability
     # This is text because the API server sorts an object's keys, and classes get their slots in order.
-    config: Annotated[str, doc("This node's AgentConfig as JSON, with its `nodes` entry applied and without `mode`.")]
+    config: Annotated[str, doc("The AgentConfig in force on this node, with its `nodes` entry applied, as JSON.")]
     config_hash: Annotated[str, doc("The start of the SHA-256 of the config file that is in force.")] = ""
     slots: Annotated[SlotCounts, doc("Control groups, besides the default group.")] = SlotCounts()
     exclusive_ways: Annotated[ExclusiveWayCounts, doc("L3 ways that pods may have to themselves.")]
     guard: Annotated[GuardSummary, doc("Absent unless the node has a guard.")] | UnsetType = UNSET
     hardware: HardwareInfo
-    groups: Annotated[
-        tuple[PlannedGroup, ...],
-        doc('Every control group, under Observe as Enforce would have it. The default group is named "/".'),
-    ]
+    groups: Annotated[tuple[PlannedGroup, ...], doc('Every control group. The default group is named "/".')]
 
 
 class AgentVersion(Document, frozen=True):
