@@ -319,7 +319,7 @@ def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_pat
     wait_for("its ResctrlNode", lambda: node_status(cluster))
     eight_classes = json.dumps({"classes": {f"c{n}": {"cache": f"{n}ways"} for n in range(1, 9)}})
     assert f"config on {NODE}: its classes and ceilings need 8 control groups" in refusal(eight_classes)
-    assert "c8" not in cluster.kubectl("get", "configmap/cachelet", SYSTEM, "-o", "yaml")
+    assert "8ways" not in cluster.kubectl("get", "configmap/cachelet", SYSTEM, "-o", "yaml")
     (nodes := tmp_path / "nodes.yaml").write_text(cluster.kubectl("get", "resctrlnodes,nodes", "-o", "yaml"))
     check = [sys.executable, "-m", "cachelet", "check", "--config=-", f"--profile={nodes}"]
     assert f"config on {NODE}: " in subprocess.run(check, input=eight_classes, capture_output=True, text=True).stdout
