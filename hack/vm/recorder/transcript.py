@@ -17,7 +17,7 @@ def scrub(path, text):
 @contextmanager
 def fresh_mount(options):
     mount(options)
-    put("tasks", "\n")  # last_cmd_status outlives umount; this resets it
+    put("tasks", "0\n")  # last_cmd_status outlives umount. This resets it, and the writer is in that group already.
     yield
     umount()
 
