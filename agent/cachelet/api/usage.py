@@ -70,6 +70,7 @@ class Usage(Document, frozen=True, kw_only=True):
     reading: int = 0  # It rises with each reading of the counters.
     seconds: float | None = None  # the time since the reading before, which the rates cover
     hardware: HardwareInfo = HardwareInfo()
+    sockets: dict[int, int] = {}  # the socket of each L3 domain, if that is known
     node: Figures = Figures()
     classes: dict[str, Figures] = {}
     groups: dict[str, GroupUsage] = {}

@@ -114,3 +114,14 @@ def granted_position(value: GrantedValue, info: HardwareInfo) -> str:
     mask = int(value.granted, 16)
     ways = [way for way in range(mask.bit_length()) if mask >> way & 1]
     return f"way{'s' * (len(ways) != 1)} {id_ranges(ways)}, mask {mask:x}"
+
+
+def way_ranges(masks: Mapping[int, str], all_domains: Iterable[int]) -> list[str]:
+    """Writes each distinct mask as `0-3`, or as `0-3 @1` unless it is on all the domains."""
+    domains_by_ways: dict[str, set[int]] = {}
+    for domain, text in masks.items():
+        mask = int(text, 16)
+        ways = id_ranges(way for way in range(mask.bit_length()) if mask >> way & 1)
+        domains_by_ways.setdefault(ways, set()).add(domain)
+    everywhere = set(all_domains)
+    return [ways if ids == everywhere else f"{ways} @{id_ranges(ids)}" for ways, ids in domains_by_ways.items()]

@@ -27,6 +27,7 @@ class Reading:
     classes: Mapping[str, Use] = field(default_factory=dict)
     node: Use = field(default_factory=Use)
     workloads: Mapping[str, Use] = field(default_factory=dict)  # by id; in `pods`, those of one pod are added up
+    sockets: Mapping[int, int] = field(default_factory=dict)  # by L3 domain; empty if they are not known
 
 
 class UsageReader:
@@ -42,6 +43,7 @@ class UsageReader:
         self._classes: dict[str, SumMeter] = {}
         self._node = SumMeter()
         self._uids: Recent[str, str] = Recent(_NAMES_REMEMBERED)  # by the pod's name
+        self._sockets: Mapping[int, int] = {}
 
     def read(self, status: NodeStatus) -> Reading:
         now, files = self._clock(), find_files(self._fs)
@@ -68,7 +70,9 @@ class UsageReader:
         seconds = now - self._at if self._number and now > self._at else None
         self._number, self._at = self._number + 1, now
         node = self._node.step([*groups.values()])
-        return Reading(self._number, seconds, tuple(files), pods, groups, classes, node, workloads)
+        if not self._sockets.keys() >= {channel.domain for channel in files}:  # A domain never changes its socket.
+            self._sockets = self._fs.sockets()
+        return Reading(self._number, seconds, tuple(files), pods, groups, classes, node, workloads, self._sockets)
 
     def _sum_by_pod(self, by_pod: _Workloads, uses: Mapping[str, Use]) -> Iterator[tuple[str, Use]]:
         divided = (uid for uid, workloads in by_pod.items() if len(workloads) > 1 or uid in self._pods)

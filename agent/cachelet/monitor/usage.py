@@ -54,6 +54,7 @@ def describe_usage(status: NodeStatus, reading: Reading | None) -> Usage:
         reading=reading.number,
         seconds=seconds,
         hardware=status.hardware,
+        sockets=dict(reading.sockets),
         node=Figures(**_figures(reading.node, seconds)),
         classes={name: Figures(**_figures(use, seconds)) for name, use in reading.classes.items()},
         groups=groups,
