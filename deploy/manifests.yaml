@@ -11,6 +11,19 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: cachelet/templates/view-rbac.yaml
+# Give it no rights: every viewer can get its tokens. An agent shows its status only to their bearers.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: cachelet-viewer
+  namespace: cachelet-system
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
 # Source: cachelet/templates/config.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -45,6 +58,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [cachelet.io]
     resources: [resctrlnodes]
     verbs: [create, patch]
@@ -54,6 +70,31 @@ rules:
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
     verbs: [list, watch]
+---
+# Source: cachelet/templates/view-rbac.yaml
+# The rights of `kubectl cachelet` for looking. Bind both roles: docs/kubectl.md has the commands.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cachelet-view
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [cachelet.io]
+    resources: [resctrlnodes, cachereservations, cachethrottles]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces]
+    verbs: [get, list]
+  # For the selector of a TYPE/NAME.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
 ---
 # Source: cachelet/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -72,6 +113,26 @@ subjects:
   - kind: ServiceAccount
     name: cachelet
     namespace: cachelet-system
+---
+# Source: cachelet/templates/view-rbac.yaml
+# These are not in the ClusterRole, where they would let a viewer send requests to every pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: cachelet-view
+  namespace: cachelet-system
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [cachelet-viewer]
+    verbs: [create]
 ---
 # Source: cachelet/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -151,6 +212,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NODE_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            - name: CACHELET_VIEWER_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
             - {name: http, containerPort: 9464}
           startupProbe:

@@ -53,6 +53,14 @@ def run(
         typer.Option(metavar="LEVEL", case_sensitive=False, help="debug, info, warning or error."),
     ] = "info",
     log_format: Annotated[Literal["plain", "json"], typer.Option(metavar="FORMAT", help="plain or json.")] = "plain",
+    viewer_namespace: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            envvar="CACHELET_VIEWER_NAMESPACE",
+            help="Also serve `kubectl cachelet`, which shows a token of this namespace's cachelet-viewer.",
+        ),
+    ] = "",
 ) -> None:
     """Run the node agent. It works with any of its sources absent.
 
@@ -84,6 +92,7 @@ def run(
             kubeconfig=kubeconfig,
             node_name=node_name,
             metrics_address=parse_address("--metrics-address", metrics_address) if metrics_address else None,
+            viewer_namespace=viewer_namespace,
         )
     )
     agent.handle_signals()

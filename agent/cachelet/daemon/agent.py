@@ -182,6 +182,7 @@ class Agent:
             "/healthz": lambda _: http.verdict([f"the {name} hook is stuck" for name in self.dispatcher.stuck()]),
             "/readyz": lambda _: self.readiness(),
             "/metrics": metrics_route(self._metrics.registry),
+            **(self._kubernetes.routes(self.status, self.usage) if self._kubernetes else {}),
         }
 
     def _config_changed(self, config: Config, pending: bool) -> None:

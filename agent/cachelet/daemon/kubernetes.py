@@ -7,7 +7,7 @@ from functools import partial
 
 from cachelet.daemon.options import Options
 from cachelet.hooks.dispatcher import Dispatcher
-from cachelet.kube.api import Api
+from cachelet.kube.api import Api, Json
 from cachelet.kube.conditions import Conditions
 from cachelet.kube.events import Events
 from cachelet.kube.guard_events import GuardEvents
@@ -15,7 +15,9 @@ from cachelet.kube.node_reservations import NodeReservations
 from cachelet.kube.own_node import Node, OwnNode
 from cachelet.kube.publisher import Publisher
 from cachelet.kube.source import PodSource
+from cachelet.kube.viewers import Viewers
 from cachelet.reload.live_config import LiveConfig
+from cachelet.service.http import Route
 from cachelet.service.loop import EventLoop
 from cachelet.status.store import StatusStore
 
@@ -54,6 +56,11 @@ class Kubernetes:
         if self._config.pending and self._node.watch.synced.wait(_LABELS_TIMEOUT) and (node := self._node.node):
             self._set_labels(node)
         log.info("watching the pods of the node %s at %s", self._options.kubernetes_node, self._api.host)
+
+    def routes(self, status: Callable[[], Json], usage: Callable[[], Json]) -> dict[str, Route]:
+        """The pages that `kubectl cachelet` reads."""
+        namespace = self._options.viewer_namespace
+        return Viewers(self._api, namespace).routes(status, usage) if namespace else {}
 
     def missing(self) -> list[str]:
         """What keeps the agent from being ready."""

@@ -40,6 +40,7 @@ class Options:
     kubeconfig: Path | None = None
     node_name: str = ""
     metrics_address: tuple[str, int] | None = None
+    viewer_namespace: str = ""
 
     @property
     def kubernetes(self) -> bool:

@@ -138,6 +138,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NODE_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            - name: CACHELET_VIEWER_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
