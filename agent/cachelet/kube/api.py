@@ -1,15 +1,10 @@
-"""A client of the API server that takes paths and returns raw JSON.
+"""A client of the API server that takes paths and returns raw JSON."""
 
-The `kubernetes` package finds the credentials and sets up TLS. Its model classes are never touched: they load lazily,
-and would double the process's size.
-"""
-
-import io
 import json
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -21,11 +16,12 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-import yaml
 
-from cachelet.errors import InputError, OperationError
+from cachelet.errors import InputError
+from cachelet.kube.credentials import Credentials
+from cachelet.kube.errors import ApiError as ApiError
+from cachelet.kube.errors import cause_of
 from cachelet.kube.replies import ReplyTooLarge, read_lines, read_whole
-from cachelet.policy import document
 
 Json = dict[str, Any]
 
@@ -33,15 +29,10 @@ TIMEOUT = 10.0
 MAX_LISTED = 1_000_000
 LIST_SECONDS = 900
 _PAGE = 500
+_LONGEST_PAUSE = 300  # A longer Retry-After is cut to this.
+# With these words a 429 is about one resource, which may stay unready for days while its conversion webhook is down.
+_RESOURCE_NOT_READY = "storage is (re)initializing"
 _DECODED_AT_ONCE = 1 << 20  # bytes
-# A peer that vanished without a reset is noticed within 25 s, however quiet the connection.
-_SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
-]
 
 
 class Patch(StrEnum):
@@ -49,19 +40,6 @@ class Patch(StrEnum):
     STRATEGIC = "application/strategic-merge-patch+json"
     JSON = "application/json-patch+json"
     APPLY = "application/apply-patch+yaml"
-
-
-class ApiError(OperationError):
-    """`status` is HTTP's, or 0 if there was no answer, in which case a write may still have happened."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def transient(self) -> bool:
-        """Whether the same request may succeed later with no change to the cluster's settings."""
-        return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def path_of(api_version: str, plural: str, name: str = "", namespace: str = "", subresource: str = "") -> str:
@@ -88,7 +66,8 @@ class Api:
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
         self._headers = {"Accept": "application/json", "User-Agent": f"cachelet/{version('cachelet')}"}
-        self._credentials = _Credentials(kubeconfig)
+        self._credentials = Credentials(kubeconfig)
+        self._paused_until = 0.0  # by `time.monotonic`; no request is sent before the server's Retry-After has passed
 
     @property
     def host(self) -> str:
@@ -160,7 +139,7 @@ class Api:
         given = urlencode({key: value for key, value in query.items() if value != ""})
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
 
-        def attempt(credentials: _Credentials) -> urllib3.BaseHTTPResponse:
+        def attempt(credentials: Credentials) -> urllib3.BaseHTTPResponse:
             deadline = time.monotonic() + timeout
             with _translated_errors(credentials.host):
                 response = credentials.pool.urlopen(
@@ -174,9 +153,29 @@ class Api:
                     preload_content=False,
                 )
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    raise _error_of(response.status, read_whole(response, deadline))
+                    raise _error_of(response.status, read_whole(response, deadline), response.headers)
             return response
 
+        give_up_at = time.monotonic() + min(timeout, TIMEOUT) / 2
+        while True:
+            self._wait_out_pause(give_up_at)
+            try:
+                return self._authenticated(attempt)
+            except ApiError as error:
+                overloaded = error.status == HTTPStatus.TOO_MANY_REQUESTS and _RESOURCE_NOT_READY not in str(error)
+                if not (overloaded and error.retry_after):
+                    raise
+                self._paused_until = max(self._paused_until, time.monotonic() + error.retry_after)
+
+    def _wait_out_pause(self, give_up_at: float) -> None:
+        """Raises at once if the pause ends later than that."""
+        while (remaining := self._paused_until - time.monotonic()) > 0:
+            if self._paused_until > give_up_at:
+                message = "the API server has too many requests, and asked for a pause"
+                raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, message, remaining)
+            time.sleep(remaining)
+
+    def _authenticated(self, attempt: Callable[[Credentials], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
         credentials = self._credentials
         try:
             return attempt(credentials)
@@ -187,11 +186,11 @@ class Api:
                 return attempt(self._credentials)
             raise
 
-    def _renew(self, refused: "_Credentials") -> bool:
+    def _renew(self, refused: Credentials) -> bool:
         """Reads the credentials again, as tokens and certificates are rotated under a running process."""
         with self._lock, suppress(InputError):
             if self._credentials is refused:
-                self._credentials = _Credentials(self._kubeconfig)
+                self._credentials = Credentials(self._kubeconfig)
         return self._credentials is not refused
 
 
@@ -211,7 +210,7 @@ class Stream:
             raise ApiError(HTTPStatus.BAD_GATEWAY, str(error)) from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
             if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
-                raise ApiError(0, f"the connection broke: {_cause(error)}") from error
+                raise ApiError(0, f"the connection broke: {cause_of(error)}") from error
         finally:
             self._socket = None  # The connection may go back to the pool.
             self._response.close()
@@ -223,48 +222,6 @@ class Stream:
                 socket.socket.shutdown(sock, socket.SHUT_RDWR)  # This bypasses TLS, which is the reader's.
 
 
-class _Credentials:
-    def __init__(self, kubeconfig: Path | None) -> None:
-        from kubernetes.client.configuration import Configuration
-        from kubernetes.client.rest import RESTClientObject
-        from kubernetes.config import load_incluster_config
-        from kubernetes.config.kube_config import KubeConfigLoader
-
-        self._settings = settings = Configuration()
-        self._lock = threading.Lock()
-        # It is read here, because the package's own reader puts whole entries, with their tokens, into its errors.
-        text = document.read_file(kubeconfig) if kubeconfig else ""
-        try:
-            if kubeconfig:
-                KubeConfigLoader(_parse(text), config_base_path=str(kubeconfig.absolute().parent)).load_and_set(
-                    settings
-                )
-            else:
-                load_incluster_config(settings)
-            settings.connection_pool_maxsize = 16
-            self.host: str = settings.host.rstrip("/")
-            self.pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
-        except Exception as error:  # A malformed file can make the loader raise anything.
-            subject = kubeconfig or "the pod's ServiceAccount"
-            raise InputError(f"{subject}: cannot be used to reach Kubernetes: {_cause(error)}") from error
-        self.pool.connection_pool_kw["socket_options"] = _SOCKET_OPTIONS
-
-    def authorization(self) -> dict[str, str]:
-        try:
-            with self._lock:  # This may run a credential plugin.
-                token = self._settings.auth_settings().get("BearerToken", {}).get("value")
-        except Exception as error:
-            raise ApiError(HTTPStatus.UNAUTHORIZED, f"cannot renew the token: {_cause(error)}") from error
-        return {"Authorization": token.strip()} if token else {}
-
-
-def _parse(kubeconfig: str) -> Json:
-    found = yaml.safe_load(io.StringIO(kubeconfig))  # Given a stream, PyYAML quotes no line in an error.
-    if not isinstance(found, dict):
-        raise ValueError("it is empty" if found is None else "it is not a kubeconfig")
-    return found
-
-
 @contextmanager
 def _translated_errors(host: str) -> Iterator[None]:
     try:
@@ -272,7 +229,7 @@ def _translated_errors(host: str) -> Iterator[None]:
     except ReplyTooLarge as error:
         raise ApiError(HTTPStatus.BAD_GATEWAY, str(error)) from error
     except (urllib3.exceptions.HTTPError, OSError) as error:
-        raise ApiError(0, f"no answer from {host}: {_cause(error)}") from error
+        raise ApiError(0, f"no answer from {host}: {cause_of(error)}") from error
 
 
 def _decode(data: bytearray) -> Json:
@@ -300,16 +257,11 @@ def _decode_in_parts(data: bytearray) -> Iterator[Json]:
         yield {"metadata": page.metadata, "items": [_decode(bytearray(item))]}
 
 
-def _error_of(status: int, data: bytearray) -> ApiError:
+def _error_of(status: int, data: bytearray, headers: Mapping[str, str]) -> ApiError:
     try:
         message = _decode(data).get("message")
     except ApiError:
         message = data[:200].decode(errors="replace").strip()
-    return ApiError(status, message or f"HTTP status {status}")
-
-
-def _cause(error: BaseException) -> str:
-    """Returns the innermost error's message. urllib3's messages hold addresses of objects, which vary."""
-    while inner := error.__cause__ or next((a for a in error.args if isinstance(a, BaseException)), None):
-        error = inner
-    return " ".join(str(getattr(error, "strerror", None) or error).split())
+    pause = headers.get("Retry-After", "")
+    retry_after = min(float(pause), _LONGEST_PAUSE) if pause.isascii() and pause.isdigit() else 0
+    return ApiError(status, message or f"HTTP status {status}", retry_after)

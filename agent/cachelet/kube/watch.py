@@ -78,7 +78,7 @@ class Watch(Generic[T]):
     def _run(self) -> None:
         delay = 0.0
         while not self._stopping.wait(delay):
-            began, longest = time.monotonic(), _LONGEST_DELAY
+            began, longest, pause = time.monotonic(), _LONGEST_DELAY, 0.0
             try:
                 self._version = self._version or self._list()
                 self._follow()
@@ -89,13 +89,14 @@ class Watch(Generic[T]):
                 elif not self._stopping.is_set():
                     self._report(error, f"cannot watch {self._name}: {error}")
                     longest = _LONGEST_DELAY if error.transient else _LONGEST_DELAY_IF_REFUSED
+                    pause = error.retry_after * random.uniform(1, 1.25)
             except Exception:
                 log.exception("internal error in the watch of %s; listing again", self._name)
                 self._version, longest = "", _LONGEST_DELAY_IF_REFUSED
                 self._report(None, f"cannot watch {self._name}: an internal error; see the log")
             if time.monotonic() - began > _RESET_BACKOFF_AFTER:
                 self._backoff.forget(self._path)
-            delay = self._backoff.failed(self._path, longest=longest)
+            delay = max(pause, self._backoff.failed(self._path, longest=longest))
 
     def _list(self) -> str:
         # resourceVersion=0 is not used, since a lagging API server's answer would undo an edit.
@@ -108,15 +109,26 @@ class Watch(Generic[T]):
         return str(page["metadata"]["resourceVersion"])
 
     def _follow(self) -> None:
-        self._stream = self._api.stream(
-            self._path,
-            self._silence,
-            watch="true",
-            resourceVersion=self._version,
-            allowWatchBookmarks="true",
-            timeoutSeconds=random.randrange(_LIFETIME, _LIFETIME * 2),
-            **self._selectors,
-        )
+        """Leaves a version to resume from only if the server has shown that it still knows that version.
+
+        After a restore of etcd, the server accepts a version from the lost history without an error. It then sends
+        nothing, not even bookmarks, or only what follows. So an outage or a silent watch is followed by a list.
+        """
+        version, self._version = self._version, ""
+        try:
+            self._stream = self._api.stream(
+                self._path,
+                self._silence,
+                watch="true",
+                resourceVersion=version,
+                allowWatchBookmarks="true",
+                timeoutSeconds=random.randrange(_LIFETIME, _LIFETIME * 2),
+                **self._selectors,
+            )
+        except ApiError as error:
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS or not error.transient:
+                self._version = version  # The server is there, and a list would only add to its load.
+            raise
         if self._stopping.is_set():
             self._stream.interrupt()
         self._report(None, "")
@@ -125,8 +137,7 @@ class Watch(Generic[T]):
             if self._stopping.is_set():
                 return
             if kind == "ERROR":
-                # This is usually 410. A version from before a restore of etcd is "too large", and needs a list too.
-                self._version = ""
+                self._version = ""  # This is usually 410, for a version that is too old.
                 raise ApiError(found.get("code", 0), found.get("message", "the watch failed"))
             if kind == "DELETED":
                 self._consumer.deleted(self._convert(found))

@@ -75,7 +75,9 @@ class Endpoint(ThreadingTCPServer):
     ) -> None:
         """`routes` are by path, and `verbs` by the path without its slash. `on_answer` is told of each verb's call."""
         self.routes, self.verbs, self.on_answer = routes, verbs, on_answer
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        # No host means every address, and a pod's only address may be of either family.
+        self._dual_stack = not address[0] and socket.has_dualstack_ipv6()
+        self.address_family = socket.AF_INET6 if self._dual_stack or ":" in address[0] else socket.AF_INET
         self.reading: dict[socket.socket, None] = {}  # the connections that we wait to read from, oldest first
         self.page_turns = {path: threading.Semaphore(_MAX_PER_PAGE) for path in routes}
         self.large_turns = threading.Semaphore(_MAX_LARGE_REQUESTS)
@@ -87,6 +89,11 @@ class Endpoint(ThreadingTCPServer):
             super().__init__(address, _Handler)
         except OSError as error:
             raise OperationError(f"cannot listen on {address[0]}:{address[1]}: {error.strerror}") from error
+
+    def server_bind(self) -> None:
+        if self._dual_stack:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        super().server_bind()
 
     def start(self) -> None:
         self._thread.start()
