@@ -45,6 +45,9 @@ class MonitoringProfile(_Section, frozen=True, kw_only=True):
     idle_unavailable: bool
     counted_groups: int | None = None
     rate_domains: tuple[int, ...] = ()
+    running_totals: bool = False
+    assign_on_mkdir: bool = True
+    pmgs: int | None = None
 
 
 class HardwareProfile(_Section, frozen=True, kw_only=True):

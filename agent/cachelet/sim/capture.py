@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from cachelet.resctrl import hardware, schemata
+from cachelet.resctrl import hardware, mpam, schemata
 from cachelet.resctrl.hardware import NoResctrl, Unit, discover, read_optional
+from cachelet.resctrl.mb_counters import has_running_totals
+from cachelet.resctrl.mbm_assign import read_assignable
 from cachelet.resctrl.port import Resctrl
 from cachelet.sim.machine import COUNTERS, Bandwidth, Cache, Monitoring, Origin, Padding, Profile
 
@@ -165,6 +167,7 @@ class _Reader:
             return None
         rmids = self._number("L3_MON/num_rmids", _GUESSED_RMIDS)
         first = f"mon_data/mon_L3_{domains[0]:02}"
+        per_group = mpam.monitors_per_group(self._hardware)
         return Monitoring(
             domains,
             rmids,
@@ -172,7 +175,19 @@ class _Reader:
             threshold_limit=self._number("L3_MON/max_threshold_occupancy", 0) * rmids or None,
             nodes_per_domain=len(_ids("mon_sub_L3_", self._folders(first))) or 1,
             rate_domains=_ids("mon_MB_", folders),
+            running_totals=has_running_totals(self._fs),
+            counted_groups=self._counted_groups(),
+            assign_on_mkdir=read_optional(self._fs, "info/L3_MON/mbm_assign_on_mkdir").strip() != "0",
+            pmgs=None if per_group is None else per_group + 1,
         )
+
+    def _counted_groups(self) -> int | None:
+        if not (counters := read_assignable(self._fs, {})):
+            return None
+        groups, rest = divmod(counters.total, len(counters.events))
+        if rest:
+            self.guesses.append(f"{counters.total} assignable counters: taken as {counters.total - rest}")
+        return groups
 
 
 def _ids(prefix: str, names: list[str]) -> tuple[int, ...]:

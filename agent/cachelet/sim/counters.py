@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from cachelet.resctrl.hardware import Unit
 from cachelet.sim.groups import Group
 from cachelet.sim.machine import LOCAL_BYTES, OCCUPANCY, TOTAL_BYTES, Monitoring, Profile
+from cachelet.sim.mbm_assign import AssignableCounters
 from cachelet.sim.syntax import SyscallError, c_literal
 from cachelet.sim.threads import Threads
 from cachelet.sim.traffic import Traffic
@@ -39,7 +40,6 @@ class _Reading:
 
 @dataclass
 class _Meter:
-    counted: bool
     sampled: float
     fresh_until: float = -math.inf
     domains: dict[int, _Reading] = field(default_factory=dict)
@@ -53,6 +53,8 @@ class Counters:
         self.all_dirty = False
         self.flags = 0
         self.traffic: Traffic | None = None
+        groups = monitoring.counted_groups
+        self.assignable = None if groups is None else AssignableCounters(monitoring, groups)
         self._profile, self._threads, self._clock = profile, threads, clock
         self._cache_bytes = profile.l3.size_bytes if profile.l3 else 16 << 20
         self._threshold_limit = monitoring.threshold_limit or self._cache_bytes
@@ -74,7 +76,9 @@ class Counters:
         self._check_limbo()
         self.threshold = self._round_down(value)
 
-    def take_rmid(self) -> int:
+    def take_rmid(self, parent: Group | None = None) -> int:
+        if parent and self.monitoring.pmgs and len(parent.with_monitors) >= self.monitoring.pmgs:
+            raise SyscallError(errno.ENOSPC, "Out of RMIDs\n")
         if self._unused < self.monitoring.rmids:
             self._unused += 1
             return self._unused - 1
@@ -89,13 +93,15 @@ class Counters:
             del self._limbo[rmid]
             self._freed.append(rmid)
 
-    def start(self, group: Group) -> None:
-        limit = self.monitoring.counted_groups
-        counted = limit is None or sum(meter.counted for meter in self._meters.values()) < limit
-        self._meters[group] = _Meter(counted, self._clock())
+    def start(self, group: Group) -> str:
+        """Returns the text for `last_cmd_status`."""
+        self._meters[group] = _Meter(self._clock())
+        return self.assignable.start(group) if self.assignable else ""
 
     def release(self, group: Group) -> None:
         meter = self._meters.pop(group, None)
+        if self.assignable:
+            self.assignable.release(group)
         if not group.rmid:
             return
         if OCCUPANCY in self.monitoring.features:
@@ -111,17 +117,30 @@ class Counters:
         readings = self._readings(group, domain, mibps)
         if event == OCCUPANCY:
             return f"{self._round_down(sum(reading.occupancy for reading in readings) * share)}\n"
-        if not self._meters[group].counted:
-            return "Unassigned\n"
-        traffic = self._current_traffic(mibps)
-        moved = traffic.moved(group, domain) if traffic else sum(reading.moved for reading in readings)
+        if self.assignable and (origins := self.assignable.origins.get((event, domain))) is not None:
+            if not (counted := [member for member in group.with_monitors if member in origins]):
+                return "Unassigned\n"
+            moved = sum(max(0, self.moved_alone(mibps, member, domain) - origins[member]) for member in counted)
+        else:
+            moved = self._moved(group, domain, mibps, readings)
         if not readings and not moved and self.monitoring.idle_unavailable:
             return "Unavailable\n"
         share *= {TOTAL_BYTES: 1, LOCAL_BYTES: _LOCAL_SHARE}.get(event, 0)
         return f"{self._round_down(moved * share)}\n"
 
+    def moved_alone(self, mibps: bool, group: Group, domain: int) -> float:
+        """The bytes of a group without those of its monitoring groups."""
+        own, *inside = (self._moved(g, domain, mibps, self._readings(g, domain, mibps)) for g in group.with_monitors)
+        return own - sum(inside)
+
+    def _moved(self, group: Group, domain: int, mibps: bool, readings: list[_Reading]) -> float:
+        traffic = self._current_traffic(mibps)
+        return traffic.moved(group, domain) if traffic else sum(reading.moved for reading in readings)
+
     def read_rate(self, group: Group, index: int, mibps: bool) -> str:
         domain = self.monitoring.domains[index % len(self.monitoring.domains)]
+        if self.monitoring.running_totals:
+            return self.read(group, domain, TOTAL_BYTES, mibps)
         if traffic := self._current_traffic(mibps):
             return f"{round(traffic.rate(group, domain) / 1e6)}\n"
         return f"{round(sum(reading.rate for reading in self._readings(group, domain, mibps)) / 1e6)}\n"

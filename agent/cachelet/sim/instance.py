@@ -43,7 +43,7 @@ class Instance:
         if "\n" in name:
             raise SyscallError(errno.EINVAL)
         if where.holds_monitors and self._counters and name != "mon_groups":
-            return self._start(Group(name, where.owner, rmid=self._counters.take_rmid()))
+            return self._start(Group(name, where.owner, rmid=self._counters.take_rmid(where.owner)))
         if where is not self.root or not self._allocation.lines:
             raise SyscallError(errno.EPERM)
         taken = {group.closid for group in self._allocation.controls}
@@ -62,7 +62,7 @@ class Instance:
     def _start(self, group: Group) -> Folder:
         (group.parent.monitors if group.parent else self._allocation.controls).append(group)
         if self._counters:
-            self._counters.start(group)
+            self._status.add(self._counters.start(group))
         return self._group_folder(group)
 
     def remove(self, group: Group) -> None:
@@ -175,6 +175,11 @@ class Instance:
                 entries["ctrl_hw_id"] = _constant(group.closid)
         if self._counters:
             entries["mon_data"] = self._mon_data(self._counters, group)
+            if assignable := self._counters.assignable:
+                assign = partial(assignable.write, partial(self._counters.moved_alone, allocation.mibps))
+                entries["mbm_L3_assignments"] = File(
+                    partial(assignable.read, group), partial(self._write_line, assign, group)
+                )
             if not group.parent:
                 entries["mon_groups"] = Folder(owner=group, holds_monitors=True)
             if "debug" in self.options:
@@ -213,6 +218,7 @@ class Instance:
                 "num_rmids": _constant(monitoring.rmids),
                 "mon_features": File(lambda: "".join(f"{name}\n" for name in monitoring.features)),
                 "max_threshold_occupancy": File(lambda: f"{counters.threshold}\n", counters.write_threshold),
+                **(counters.assignable.info_files() if counters.assignable else {}),
             }
             for name in monitoring.features:
                 if name.endswith("_config"):

@@ -102,10 +102,14 @@ class Monitoring:
     threshold_limit: CacheSize | None = None  # the largest `max_threshold_occupancy`, where that is not the L3's size
     nodes_per_domain: Annotated[int, Range(1, 16)] = 1  # above 1 with sub-NUMA clustering, which adds `mon_sub_L3_*`
     idle_unavailable: bool = False  # byte counters read `Unavailable` in a domain where the group never ran
-    # With assignable counters, only this many groups are counted, and later ones read `Unassigned`.
+    # With assignable counters, a domain has enough of them to count every event of this many groups.
     counted_groups: Annotated[int, Range(0, 1 << 24)] | None = None
     # These have a folder `mon_MB_*`, whose `mbm_total_bytes` is a rate in MB/s.
     rate_domains: Annotated[tuple[int, ...], Syntax.DOMAINS_OR_EMPTY] = ()
+    running_totals: bool = False  # `mon_MB_*` counts bytes, as `mon_L3_*` does elsewhere
+    assign_on_mkdir: bool = True  # A new group takes assignable counters, if any are free.
+    # On MPAM, a control group has only this many RMIDs for itself and its monitoring groups.
+    pmgs: Annotated[int, Range(1, 1 << 24)] | None = None
 
 
 @dataclass(frozen=True)

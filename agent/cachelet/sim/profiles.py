@@ -104,7 +104,7 @@ def _modelled() -> list[Profile]:
                 replace(_MPAM_MB, name="MBMIN", minimum=0, initial=0),
                 replace(_MPAM_MB, name="L3PRI", domains=_MPAM_L3_IDS, minimum=0, maximum=3, initial=0),
             ),
-            monitoring=Monitoring(_MPAM_L3_IDS, 128, (OCCUPANCY, TOTAL_BYTES), rate_domains=_TWO),
+            monitoring=Monitoring(_MPAM_L3_IDS, 128, (OCCUPANCY, TOTAL_BYTES), rate_domains=_TWO, pmgs=4),
             padding=Padding.ZEROS,
             other_tasks=("iommu_group:17",),
         ),
