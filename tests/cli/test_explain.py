@@ -31,6 +31,22 @@ def test_explain_tells_the_origin_the_rounding_the_other_pods_and_the_threads(ca
     assert [(value["asked"], value["granted"]) for value in explanation["values"]] == [("0-30%", "f"), ("15%", "20")]
 
 
+def test_explain_names_the_pods_of_other_groups_that_overlap_its_ways(cachelet, daemon):
+    start(daemon, "shop/web", cache="0x1f")
+    start(daemon, "jobs/above", cache="0x7f8")
+    start(daemon, "jobs/apart", cache="0x700")
+    start(daemon, "jobs/edge", cache="0x30")
+    assert "Shared with jobs/above (L3 ways 3-4) jobs/edge (L3 way 4) Threads" in cachelet("explain", "web").unwrapped
+    shared = cachelet("explain", "web", "-o", "json").json["sharesWaysWith"]
+    assert shared == {"jobs/above": {"0": "18", "1": "18"}, "jobs/edge": {"0": "10", "1": "10"}}
+
+
+def test_only_a_pod_with_ways_of_its_own_shares_with_no_other(cachelet, daemon):
+    start(daemon, "shop/web")
+    start(daemon, "shop/db", cache="2ways", exclusive="true")
+    assert "Shared with no other pod" in cachelet("explain", "db").unwrapped
+
+
 def test_explain_says_what_to_do(cachelet, daemon):
     start(daemon, "ci-1/build", cache="8Mi")
     start(daemon, "shop/web", class_="bacth")

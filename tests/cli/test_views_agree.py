@@ -85,7 +85,7 @@ def test_a_pod_in_a_foreign_group_has_that_group_and_its_limits_in_every_view(ca
     assert re.search(r"\ndefault/web +\w+ +BE ", status)
     for view in (status, usage):
         assert re.search(r"\nBE +1 +███········ +4.36Mi +20%\n", view)
-    assert re.search(r"\ndefault/web +- +20% +- +- +4.36Mi +-\n", usage)
+    assert re.search(r"\ndefault/web +- +20% +- +- +4.36Mi +- +(Degraded|Unmanaged)\b", usage)
 
     metrics = scrape(agent.address)
     assert "pod_info  BE default web" in metrics

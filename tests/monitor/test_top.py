@@ -63,9 +63,9 @@ def names(lines):
 
 def test_usage_is_shown_beside_the_limit_and_equal_domains_share_a_row(usage):
     lines = printed_once(usage, View("hog", domains=True))
-    at = lines.index("POD BANDWIDTH LIMIT USED CACHE GRANTED USED")
+    at = lines.index("POD BANDWIDTH LIMIT USED CACHE GRANTED USED STATE")
     assert lines[at + 1 : at + 5] == [
-        "default/hog 6GB/s 6GB/s 100% 4Mi 4Mi 100%",
+        "default/hog 6GB/s 6GB/s 100% 4Mi 4Mi 100% Applied",
         "domain 0 6GB/s 6GB/s 100% 4Mi 4Mi 100%",
         "domains 1-7,16-23 - 6GB/s - 0B 4Mi 0%",
         "",
@@ -86,7 +86,18 @@ def test_a_frame_fits_the_terminal_and_cuts_no_figure(usage, width, height):
     for keys in ("", "d", "m"):
         lines = screen_after(usage, *keys, width=width, height=height)
         assert len(lines) <= height
-        assert next(line for line in lines if line.startswith("default/hog")).split()[-1] in ("100%", "4Mi")
+        assert {"6GB/s", "4Mi"} <= set(next(line for line in lines if line.startswith("default/hog")).split())
+
+
+def test_state_class_and_limit_fit_80_columns_beside_a_usual_name():
+    node = MeteredNode("skx", "classes: {batch: {bandwidth: 30%}, latency-critical-frontends: {cache: 50%}}")
+    node.run(pod("reindex-x2k4p", class_="batch"), pod("web", class_="latency-critical-frontends"), pod("plain"))
+    usage = from_json(Usage, node.usage())
+    rows = {words[0]: words[1:] for words in map(str.split, screen_after(usage)) if words}
+    assert {"30%", "Applied", "batch"} <= set(rows["default/reindex-x2k4p"])
+    assert rows["default/web"][-2:] == ["Applied", "latency-c…"]
+    assert rows["default/plain"][-2:] == ["Unmanaged", "-"]
+    assert any(line.rstrip().endswith("latency-critical-frontends") for line in screen_after(usage, "m", width=200))
 
 
 def test_a_long_name_keeps_the_end_that_tells_it_apart(usage):
@@ -98,7 +109,7 @@ def test_the_unmeasured_come_last_with_the_reason_and_names_stay_text():
     node.run(replace(pod("a"), name="\x1b[2J[red]"), pod("z", cache="25%"))
     lines = printed_once(from_json(Usage, node.usage()), View())
     assert names(lines)[:2] == ["z", "\\x1b[2J[red]"]
-    assert "default/\\x1b[2J[red] - - - - 16Mi -" in lines
+    assert "default/\\x1b[2J[red] - - - 16Mi - Unmanaged" in lines
     assert "default/\\x1b[2J[red] is not monitored: the config leaves it out" in lines
 
 

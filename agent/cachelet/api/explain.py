@@ -21,3 +21,5 @@ class Explanation(Document, frozen=True):
     shares_with: tuple[str, ...]  # the other pods in its group
     problems: tuple[str, ...]
     would_notes: tuple[ExplainedNote, ...] = ()  # those that an Observed pod would have under Enforce
+    # The other pods that may fill some of its L3 ways, with a mask of those for each domain. A held pod has its uid.
+    shares_ways_with: dict[str, dict[int, str]] = {}

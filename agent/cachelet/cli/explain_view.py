@@ -1,7 +1,7 @@
 """Drawing what one pod has, and why."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 
 from rich.console import Console
 from rich.text import Text
@@ -43,18 +43,33 @@ def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> 
     if pod.ceiling:
         yield "Ceiling", f"{', '.join(pod.ceiling)} (of its namespace)"
     if group := status.groups.get(pod.group):
-        others = explanation.shares_with
-        more = f" and {len(others) - _MAX_NAMES} more" if len(others) > _MAX_NAMES else ""
         yield (
             "Group",
             pod.group + {"default": " (the default group)", "foreign": " (another tool's)"}.get(group.kind, ""),
         )
-        yield "Shared with", ", ".join(others[:_MAX_NAMES]) + more or "no other pod"
+        yield from zip_longest(["Shared with"], _sharers(explanation, status) or ["no other pod"], fillvalue="")
         yield "Threads", f"{pod.threads.placed} of {pod.threads.total} placed"
         yield "Monitored", f"no: {cause}" if (cause := _why_unmonitored(pod)) else "yes"
     if pod.network:
         links = ", ".join(filter(None, [*pod.network.links, pod.network.ifb]))
         yield "Network", (", ".join(wording.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
+
+
+def _sharers(explanation: Explanation, status: NodeStatus) -> list[str]:
+    """One line for the pods of its own group, and one for each set of ways that pods of other groups overlap."""
+    domains = {
+        each for name, cache in status.hardware.caches.items() if name.startswith("L3") for each in cache.domains
+    }
+    by_overlap = {"the same group": list(explanation.shares_with)}
+    for name, masks in explanation.shares_ways_with.items():
+        if name not in explanation.shares_with:
+            ranges = "; ".join(wording.way_ranges(masks, domains))
+            by_overlap.setdefault(f"L3 way{'s' * (not ranges.isdigit())} {ranges}", []).append(name)
+    return [f"{_some(names)} ({overlap})" for overlap, names in by_overlap.items() if names]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else "")
 
 
 def _why_unmonitored(pod: PodStatus) -> str:

@@ -48,7 +48,7 @@ def _unmonitored_pods(status: NodeStatus) -> dict[str, str]:
 
 
 def _would(would: PlannedPod | ContainerStatus) -> Text:
-    return node_view.state_text(would.state) + printable(f" {would.granted}".rstrip())
+    return node_view.state_text(would.state) + (f" in {wording.short_name(would.group)}" if would.group else "")
 
 
 def _draw_pods(console: Console, status: NodeStatus, every_pod: bool) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -19,9 +19,17 @@ from cachelet.text import printable
 from cachelet.tools.top import ranked_pods
 
 # Each column has the width that its figures usually reach, so that it does not move from one second to the next.
-_COLUMNS = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
-_DROP_ORDER = (4, 1, 5, 2)  # A narrow terminal loses these columns, in this order.
-_MIN_NAME_WIDTH = 12
+_FIGURES = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
+_COLUMNS = (*_FIGURES, ("STATE", 7), ("CLASS", 5))
+_, _LIMIT, _LIMIT_USED, _, _GRANTED, _GRANTED_USED, _STATE, _CLASS = range(len(_COLUMNS))
+_USUAL_NAME_WIDTH, _SHORT_NAME_WIDTH, _MIN_NAME_WIDTH = 24, 20, 12
+_NARROW_CLASS_WIDTH = 10
+# A narrow terminal loses these columns in this order, each if the names would otherwise have less than that width.
+_DROP_ORDER = (
+    (_GRANTED, _USUAL_NAME_WIDTH),
+    (_GRANTED_USED, _SHORT_NAME_WIDTH),
+    *((index, _MIN_NAME_WIDTH) for index in (_LIMIT_USED, _CLASS, _LIMIT, _STATE)),
+)
 _ABOVE = "!"
 
 
@@ -42,6 +50,8 @@ class Row(NamedTuple):
     figures: Measured
     domains: list[DomainUsage]  # the domains that the figures cover
     above: tuple[str, ...] = ()  # as in `WouldUsage`
+    state: str = ""
+    class_name: str = ""
 
 
 def draw_usage(console: Console, usage: Usage, view: View) -> None:
@@ -93,7 +103,9 @@ def rows(usage: Usage, view: View) -> list[Row]:
 
 def _row(name: str, style: str, usage: PodUsage | PartUsage) -> Row:
     above = usage.would.above if usage.would else ()
-    return Row(name, "bold yellow" if above else style, usage, [*(usage.would or usage).domains.values()], above)
+    domains = [*(usage.would or usage).domains.values()]
+    state = usage.state if isinstance(usage, PodUsage) else ""
+    return Row(name, "bold yellow" if above else style, usage, domains, above, state, usage.class_name or "-")
 
 
 def table(shown: list[Row], view: View, width: int, wrap: bool = True) -> Table | Text:
@@ -101,23 +113,33 @@ def table(shown: list[Row], view: View, width: int, wrap: bool = True) -> Table 
     if not shown:
         return Text(f"No pod has '{printable(view.match)}' in its name." if view.match else "No pods.")
     cells = [_cells(row) for row in shown]
-    widths = {index: max(usual, *(len(texts[index]) for texts in cells)) for index, (_, usual) in enumerate(_COLUMNS)}
-
-    def name_width() -> int:
-        return width - sum(2 + each for each in widths.values())
-
-    for index in _DROP_ORDER:
-        if name_width() < _MIN_NAME_WIDTH:
-            del widths[index]
+    widths = _fitted(cells, max(cell_len(row.name) for row in shown), width)
     drawn = output.table("POD")
     for index, needed in widths.items():
         header = _COLUMNS[index][0]
         style = "underline" if header == ("CACHE" if view.by_occupancy else "BANDWIDTH") else ""
-        drawn.add_column(Text(header, style), justify="right", width=needed, no_wrap=True)
+        justify: JustifyMethod = "right" if index < len(_FIGURES) else "left"
+        drawn.add_column(Text(header, style), justify=justify, width=needed, no_wrap=True)
     for row, texts in zip(shown, cells, strict=True):
-        name = row.name if wrap else _shortened(row.name, max(name_width(), _MIN_NAME_WIDTH))
+        name = row.name if wrap else _shortened(row.name, max(_name_width(widths, width), _MIN_NAME_WIDTH))
         drawn.add_row(Text(name, row.style), *(texts[index] for index in widths))
     return drawn
+
+
+def _fitted(cells: list[list[Text]], longest_name: int, width: int) -> dict[int, int]:
+    """The width of each column that is shown. A column of nothing but dashes is the first to make room."""
+    widths = {index: max(usual, *(len(texts[index]) for texts in cells)) for index, (_, usual) in enumerate(_COLUMNS)}
+    if _name_width(widths, width) < longest_name:
+        widths[_CLASS] = min(widths[_CLASS], _NARROW_CLASS_WIDTH)
+    blank = [index for index in (_LIMIT_USED, _CLASS) if all(texts[index].plain in ("-", "") for texts in cells)]
+    for index, wanted in (*((index, longest_name) for index in blank), *_DROP_ORDER):
+        if _name_width(widths, width) < min(wanted, longest_name):
+            widths.pop(index, None)
+    return widths
+
+
+def _name_width(widths: dict[int, int], width: int) -> int:
+    return width - sum(2 + each for each in widths.values())
 
 
 def notes(usage: Usage, view: View) -> list[Text]:
@@ -132,7 +154,7 @@ def legend(usage: Usage, view: View) -> list[Text]:
     shown = ((pod.would or pod).domains.values() for pod in pods)
     by_kind = (values for domains in shown for values in zip(*map(_grants, domains), strict=True))
     differ = any(len(_known(values)) > 1 for values in by_kind)
-    text = f"LIMIT and GRANTED are per domain{' (*: the least)' * differ}. USED is of the fullest."
+    text = f"Limits are per domain{' (*: the least)' * differ}. USED is of the fullest."
     return [Text(line, "dim") for line in (*[text] * bool(pods), *_would_legend(view.pods(usage).values()))]
 
 
@@ -175,6 +197,8 @@ def _cells(row: Row) -> list[Text]:
         Text("-" if row.figures.occupancy_bytes is UNSET else cache + format_bytes(row.figures.occupancy_bytes)),
         Text(_smallest((each.granted_cache_bytes for each in row.domains), format_bytes) or "-"),
         _fullest((each.occupancy_bytes, each.granted_cache_bytes) for each in row.domains),
+        node_view.state_text(printable(row.state)),
+        Text(printable(row.class_name)),
     ]
 
 

@@ -57,5 +57,5 @@ def _bandwidth_rounding(amount: units.BandwidthAmount, bandwidth: Bandwidth, cap
     converted = isinstance(amount, units.Percent) != (bandwidth.unit is Unit.PERCENT)
     text = "converted by bandwidthCapacity, then " if converted else ""
     if bandwidth.unit is Unit.PERCENT:
-        return f"{text}rounded up to this node's steps of {bandwidth.step}%, from {bandwidth.minimum}%"
+        return f"{text}rounded up to this node's steps of {bandwidth.step}%, which start at {bandwidth.minimum}%"
     return f"{text}rounded {'up' if granted > exact else 'down'} to this node's unit, {bandwidth.unit}"

@@ -1,4 +1,4 @@
-"""Finding one pod in a daemon's status, and adding its remedies and the pods that share its group."""
+"""Finding one pod in a daemon's status, and adding its remedies and the pods that share its group or its ways."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from cachelet.api.status import NodeStatus
 from cachelet.errors import InputError, OperationError
 from cachelet.policy.document import nearest, quote
 from cachelet.tools import older_daemon
+from cachelet.tools.neighbours import l3_ways, shared_ways
 from cachelet.tools.remedies import REMEDIES
 
 
@@ -44,7 +45,16 @@ def explain_pod(status: NodeStatus, key: str) -> Explanation:
         shares_with=tuple(others) if pod.group else (),
         problems=pod.problems,
         would_notes=_with_remedies(pod.would) if pod.would else (),
+        shares_ways_with=_shares_ways_with(status, key),
     )
+
+
+def _shares_ways_with(status: NodeStatus, key: str) -> dict[str, dict[int, str]]:
+    ours = l3_ways(status.groups, status.pods[key].groups)
+    others = {name: other.groups for name, other in status.pods.items() if name != key}
+    others |= {uid: {held.group} for uid, held in status.held.items()}
+    shared = {name: shared_ways(ours, l3_ways(status.groups, groups)) for name, groups in others.items()}
+    return {name: ways for name, ways in shared.items() if ways}
 
 
 def _with_remedies(pod: PlannedPod) -> tuple[ExplainedNote, ...]:
