@@ -22,12 +22,11 @@ from cachelet.control.pod_workloads import (
     plannable,
     with_finished_containers,
 )
-from cachelet.control.state import NodeState, PodState, would_get
-from cachelet.control.store import LOCKED, Locked, Store
+from cachelet.control.publisher import NOT_PLANNED, Listeners, Snapshot, StatePublisher
+from cachelet.control.store import Locked, Store
 from cachelet.files import describe, is_shortage
-from cachelet.outcome import UNMANAGED
 from cachelet.planner.inputs import Inputs, Unconfirmed
-from cachelet.planner.layout import Cap, Layout, Placement, adopt
+from cachelet.planner.layout import Cap, Layout, adopt
 from cachelet.planner.observe import plan_in_mode
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
@@ -51,7 +50,6 @@ _LOCK_RETRY = 0.05
 _RECHECK = 1.0
 _FIRST_LIST_TIMEOUT = 3.0  # After this, groups that were found without threads are taken for orphans.
 _RECOVERY_INTERVAL = 60.0
-_NOT_PLANNED = Placement(DEFAULT, UNMANAGED)
 
 
 @dataclass(frozen=True)
@@ -62,12 +60,6 @@ class NodeSpec:
     complete: bool = False
     config_pending: bool = False
     reservations: tuple[Reservation, ...] | None = ()
-
-
-class Listeners(NamedTuple):
-    pod_changed: Callable[[str, PodState | None], object]
-    node_changed: Callable[[NodeState], object]
-    foreign_change: Callable[[], object]  # Somebody else has changed resctrl. `Store.take_changes` says what.
 
 
 class _WorkItem(NamedTuple):
@@ -109,8 +101,7 @@ class Manager:
         self._locked_out = False
         self._error = ""  # why the key NODE failed last time
         self._unreadable = ""  # why the tree could not be read again
-        self._pod_states: dict[str, PodState] = {}
-        self._logged_problems: tuple[str, ...] = ()
+        self._publisher = StatePublisher(listeners, self._snapshot)
 
     def update(
         self, pods: Mapping[str, Pod | None], spec: NodeSpec, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
@@ -181,7 +172,7 @@ class Manager:
         self._cpusets.pod_reported(uid)
         if pod and not pids and uid not in self._queue and is_only_container_news(before, pod):
             self._pods[uid] = pod
-            self._publish_pod(uid)
+            self._publisher.publish_pod(uid)
         elif pod:
             self._pods[uid] = pod
             self._work[uid] = _WorkItem(pids=(*self._work.get(uid, _WorkItem()).pids, *pids))
@@ -212,7 +203,7 @@ class Manager:
             self._error = str(error) if isinstance(error, Retry) else f"cannot plan this node: {error!r}"
             raise
         finally:
-            self._publish()
+            self._publisher.publish_all()
 
     def _read_tree(self) -> None:
         self._must_read_tree, self._unreadable, store = False, "", None
@@ -258,7 +249,7 @@ class Manager:
         if pod is None:
             mount.recovered.forget(uid)
             self._loop.later("recovery", 0, self._forget_ended)
-        elif mount.recovered.has_unknown_threads and self.layout.placements.get(uid, _NOT_PLANNED).request is None:
+        elif mount.recovered.has_unknown_threads and self.layout.placements.get(uid, NOT_PLANNED).request is None:
             self.layout = mount.recovered.identify(pod, self._cgroups, self.layout)
 
     def _forget_ended(self) -> None:
@@ -325,7 +316,7 @@ class Manager:
                 self._wait_for_lock()
                 return
             self._queue.process_now(NODE)
-            for uid in [uid for uid, state in self._pod_states.items() if state.locked_out]:
+            for uid in self._publisher.locked_out_pods():
                 self._queue.process_now(uid)  # In the queue, it would still be reported as Locked.
 
         self._locked_out = True
@@ -337,7 +328,7 @@ class Manager:
     def _process_pod(self, uid: str) -> None:
         work, mount = self._work.pop(uid, _WorkItem()), self.mount
         if not mount or not (ids := self._workload_ids(uid)):
-            self._publish_pod(uid)
+            self._publisher.publish_pod(uid)
             return
         try:
             if self._locked_out and any(self._awaits_write(mount, key) for key in ids):
@@ -347,9 +338,9 @@ class Manager:
             self._work[uid] = work
             self._queue.add(uid)
             self._wait_for_lock()
-            self._publish()
+            self._publisher.publish_all()
             return
-        self._publish_pod(uid)
+        self._publisher.publish_pod(uid)
         if failed := next((each for each in assignments if each.write_failed), None):
             raise Retry(f"{self._name_of(uid)}: {failed.problem}")
         if any(each.cgroup is None or each.unmonitored for each in assignments):
@@ -372,7 +363,7 @@ class Manager:
         if had_failed and not assignment.write_failed:  # The group that it has left can be removed or rewritten.
             self._queue.add(NODE)
         if was_misplaced:  # Its monitoring group has changed the count of free RMIDs.
-            self._loop.later("publish", 0, self._publish_node)
+            self._loop.later("publish", 0, self._publisher.publish_node)
         return assignment
 
     def _name_of(self, uid: str) -> str:
@@ -384,60 +375,16 @@ class Manager:
     def _assignment(self, uid: str) -> Assignment:
         return self.mount.assigner.assignments.get(uid, Assignment()) if self.mount else Assignment()
 
-    def _publish(self) -> None:
-        self._publish_node()
-        for uid in self._pod_states.keys() - self._pods.keys():
-            del self._pod_states[uid]
-            self._listeners.pod_changed(uid, None)
-        for uid in self._pods:
-            if uid not in self._queue or self._locked_out:  # The others are published once they are in place.
-                self._publish_pod(uid)
-
-    def _publish_node(self) -> None:
-        mount, layout = self.mount, self.layout
-        problems = layout.problems if mount else ()
-        for problem in problems:
-            if problem not in self._logged_problems:
-                log.warning("%s", problem)
-        self._logged_problems = problems
-        if mount:
-            problems += mount.problems()
-        unreported = sorted(layout.placements.keys() - self._pods.keys())
-        state = NodeState(
-            layout=layout,
-            schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
-            held={key: self._assignment(key) for key in unreported if names.pod_of(key) not in self._pods},
-            problems=tuple(filter(None, (*problems, self._error, LOCKED if self._locked_out else ""))),
-            free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
-            config_pending=self._spec.config_pending,
-        )
-        self._listeners.node_changed(state)
-
-    def _publish_pod(self, uid: str) -> None:
-        if (pod := self._pods.get(uid)) is None:
-            return
-        others = self._workloads.get(uid, ())[1:]
-        parts = tuple(self._state_of(pod, w.id) for w in others if w.id in self.layout.placements) if others else ()
-        state = self._state_of(pod, uid, parts)
-        if state != self._pod_states.get(uid):
-            self._pod_states[uid] = state
-            self._listeners.pod_changed(uid, state)
-
-    def _state_of(self, pod: Pod, workload_id: str, parts: tuple[PodState, ...] = ()) -> PodState:
-        uid, assignment = pod.uid, self._assignment(workload_id)
-        group = assignment.threads.foreign_owner() or assignment.group if assignment.threads else assignment.group
-        found = self.mount.store.tree.get(group) if self.mount else None
-        return PodState(
-            pod=pod,
-            policy=self.layout.policy,
-            placement=self.layout.placements.get(workload_id, _NOT_PLANNED),
-            assignment=assignment,
-            group=group,
-            schemata=found.schemata if found else {},
-            locked_out=self._locked_out and uid in self._queue,
-            planning_error=self._error if uid in self._unplanned else "",
-            unreadable=self._unreadable,
-            parts=parts,
-            uncapped=self.layout.groups[group].uncapped if group in self.layout.groups else None,
-            would=would_get(self.layout, workload_id, self.mount.store.tree if self.mount else {}),
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(
+            self.layout,
+            self.mount,
+            self._pods,
+            self._workloads,
+            self._queue,
+            self._unplanned,
+            self._locked_out,
+            self._error,
+            self._unreadable,
+            self._spec.config_pending,
         )
