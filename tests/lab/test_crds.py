@@ -15,6 +15,8 @@ pytestmark = pytest.mark.isolated
 
 RESERVATIONS = "/apis/cachelet.io/v1alpha1/cachereservations"
 NODES = "/apis/cachelet.io/v1alpha1/resctrlnodes"
+THROTTLES = "/apis/cachelet.io/v1alpha1/cachethrottles"
+THROTTLE = {"namespace": "jobs", "podName": "reindex-0", "ceiling": {"bandwidth": "20%"}}
 SPEC = {"template": {}, "owners": [{"object": {"name": "db-0"}}]}
 
 
@@ -76,3 +78,40 @@ def test_a_node_without_bandwidth_control_is_stored_without_the_null(api):
     stored = api.get(path)
     assert "bandwidth" not in stored["status"]["hardware"]
     assert read_node(stored).policy.unavailable == "not mounted"
+
+
+@pytest.mark.parametrize(
+    "ceiling",
+    [
+        {"bandwidth": "4GB/s", "cache": "8Mi", "l2": "0x3c", "code": "20-80%", "data": "1way"},
+        {"bandwidth": {"all": "50%", "1": "0.5%"}},
+        {"network": {"egress": "100M"}},
+    ],
+)
+def test_a_throttle_takes_any_allocation(api, ceiling):
+    spec = THROTTLE | {"ceiling": ceiling}
+    assert api.create(THROTTLES, manifest("CacheThrottle", spec=spec))["spec"] == spec
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        ({"namespace": None}, "spec.namespace: Required"),
+        ({"podName": None}, "either selector or podName"),
+        ({"selector": {}}, "either selector or podName"),
+        ({"podName": None, "selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "at least one value"),
+        ({"podName": None, "selector": {"matchLabels": {f"k{n}": "v" for n in range(33)}}}, "at most 32"),
+        ({"expires": "30m"}, "spec.expires"),
+        ({"ceiling": {}}, "at least 1 properties"),
+        ({"ceiling": {"bandwith": "20%"}}, "at least 1 properties"),
+        ({"ceiling": {"network": {"egress": "0"}}}, "spec.ceiling.network.egress"),
+        *(
+            ({"ceiling": {"bandwidth": wrong}}, "spec.ceiling.bandwidth")
+            for wrong in (20, True, ["20%"], "20", "0%", "101%", "4Gb/s", "3ways", {}, {"0": "fast"}, {"0": 20})
+        ),
+        *(({"ceiling": {"cache": wrong}}, "spec.ceiling.cache") for wrong in ("0x0", "0ways", "4GB/s", "")),
+    ],
+)
+def test_a_wrong_throttle_is_refused(api, change, says):
+    with pytest.raises(ApiError, match=says):
+        api.create(THROTTLES, manifest("CacheThrottle", spec=THROTTLE | change))

@@ -108,7 +108,7 @@ _DURATION_RULE = {
     "rule": "type(self) == int ? self == 0 : self.matches('^(0|([0-9]{1,9}([.][0-9]+)?(h|m|s|ms))+)$')",
     "message": "must be a duration with its unit, such as 90m or 1h30m, or 0 for never",
 }
-_TIME_PATTERN = (
+TIME_PATTERN = (
     "^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$"
 )
 
@@ -130,7 +130,7 @@ class ReservationSpec(Document, frozen=True):
         doc("How long it lasts from its creation, such as 90m or 1h30m. 0 is for ever."),
         Meta(extra_json_schema={"maxLength": 64, "x-kubernetes-validations": [_DURATION_RULE]}),
     ] = "24h"
-    expires: Annotated[str, doc("When it ends. Replaces ttl."), DATE_TIME, rules(pattern=_TIME_PATTERN)] = ""
+    expires: Annotated[str, doc("When it ends. Replaces ttl."), DATE_TIME, rules(pattern=TIME_PATTERN)] = ""
     allocate_once: Annotated[
         bool, doc("The first owner uses it up. If false, it is free again when its owners have left.")
     ] = True

@@ -169,7 +169,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
         classes=classes,
         networks=networks,
         qos={name: _known_class(entry, classes) for name, entry in fields["qos"].entries().items() if entry},
-        default=base.default if "default" in same else _allocation(fields["default"]),
+        default=base.default if "default" in same else parse_allocation(fields["default"]),
         exclusive_max=exclusive["max"].parsed(units.parse_size, "a size, such as 50%") if exclusive else None,
         sizes=fields["sizes"].member_of(Sizes) if fields["sizes"] else Sizes.FROM_LOWEST_WAY,
         bandwidth_capacity=capacity.parsed(units.parse_rate) if capacity else None,
@@ -185,7 +185,7 @@ def _config(fields: Mapping[str, Field], base: Config) -> Config:
 
 
 def _classes(entries: Field) -> dict[str, Request]:
-    return {_class_name(name, entry): _allocation(entry) for name, entry in entries.entries().items()}
+    return {_class_name(name, entry): parse_allocation(entry) for name, entry in entries.entries().items()}
 
 
 def _networks(classes: Field) -> dict[str, Limits]:
@@ -228,13 +228,13 @@ def _namespace_rule(entry: Field, classes: Mapping[str, Request]) -> NamespaceRu
     return NamespaceRule(
         patterns=patterns,
         classes=frozenset(_known_class(item, classes) for item in allowed.items()) if allowed else None,
-        ceiling=_allocation(entry["ceiling"]),
+        ceiling=parse_allocation(entry["ceiling"]),
         network=parse_limits(entry["ceiling"]["network"]),
         exclusive=bool(entry["exclusive"]) and entry["exclusive"].boolean(),
     )
 
 
-def _allocation(entry: Field) -> Request:
+def parse_allocation(entry: Field) -> Request:
     return tuple(setting for key in Key for setting in _settings(key, entry[key]))
 
 
