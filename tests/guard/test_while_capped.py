@@ -32,6 +32,7 @@ def test_a_cap_changes_no_pods_condition_and_so_makes_no_event(node, hog):
     contend(node, hog)
     wait_for("the cap in its status", lambda: "20" in [value.granted for value in status().values])
     assert wanted(status(), before, gated=False) == before
+    assert status().granted_in_words.endswith("no bandwidth limit")
 
 
 def test_drift_is_repaired_to_the_cap_and_a_new_floor_is_followed(node, hog):

@@ -242,6 +242,7 @@ def test_slots_go_by_priority_and_an_edit_succeeds_on_a_full_node(cluster, node)
 
     cluster.kubectl("annotate", "pod", "a", "--overwrite", f"{CACHE}=6ways")
     wait_for("the edit", lambda: "L3CODE=3f" in cluster.granted("a"))
+    wait_for("its event", lambda: "Granted 6 ways of L3CODE (" in cluster.kubectl("events", "--for", "pod/a"))
 
     node.kill(uids["b"])
     cluster.kubectl("patch", "pod", "b", "--subresource=status", "-p", '{"status": {"phase": "Succeeded"}}')

@@ -67,6 +67,7 @@ class ContainerStatus(Document, frozen=True, kw_only=True):
     message: str = ""
     notes: tuple[PodNote, ...] = ()
     granted: str = ""
+    granted_in_words: str = ""
     group: str = ""
     class_name: str = field(name="class", default="")
     exclusive_ways: int = 0
@@ -105,6 +106,7 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     message: str = ""
     notes: tuple[PodNote, ...] = ()  # the most severe first
     granted: str = ""  # in a few words, such as `L3=f MB=30`
+    granted_in_words: str = ""  # its cache and bandwidth, for a person; empty if it asks for neither
     group: str = ""  # In a status, this is where the threads really are, which may be another tool's group.
     class_name: str = field(name="class", default="")
     ceiling: tuple[str, ...] = ()

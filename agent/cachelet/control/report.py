@@ -90,7 +90,7 @@ def _workload_report(state: PodState) -> Report:
     threads = assignment.threads or ThreadCounts()
     settings = placement.request.settings if placement.request else ()
     status = PodStatus(
-        **asdict(describe_placement(placement, state.group, state.schemata, state.policy.machine)),
+        **asdict(describe_placement(placement, state.group, state.schemata, state.policy.machine, state.uncapped)),
         monitoring=PodMonitoring(
             group=path_of(assignment.group, assignment.monitor) if assignment.monitor else "",
             message=_why_unmonitored(state, threads),

@@ -4,12 +4,15 @@ import time
 from http import HTTPStatus
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cachelet.api.pod import PodStatus
 from cachelet.kube.api import Api, ApiError, Json, Patch, format_time, path_of
 from cachelet.kube.events import Events, cut
 from cachelet.kube.pods import CONDITION, ApiPod, Condition
 from cachelet.kube.write_queue import WriteQueue
 from cachelet.outcome import Reason, State
+from cachelet.status.grant import describe_whole_grant
 from cachelet.status.store import NODE, StatusStore
 from cachelet.status.would import summarize_would
 
@@ -49,6 +52,12 @@ def wanted(status: PodStatus, current: Condition | None, gated: bool, starting: 
         if not current.message.startswith(_GRANTED):  # It was Unmanaged, and a mistyped edit must not unready it.
             return Condition(True, Reason.EDIT_REJECTED.value, cut(status.message))
     return Condition(False, status.reason, cut(status.message))
+
+
+def in_words(status: PodStatus) -> PodStatus:
+    """The status that an event tells. A condition keeps the kernel's spelling, as every release reads that back."""
+    would = status.would and replace(status.would, granted=describe_whole_grant(status.would))
+    return replace(status, granted=describe_whole_grant(status), would=would)
 
 
 class _UnseenWrite(NamedTuple):
@@ -120,7 +129,8 @@ class Conditions:
         self._queue_write(uid)
         if condition != PLACING and (current or condition != UNMANAGED):
             warning = status.state in (State.DEGRADED, State.REJECTED)
-            self._events.emit(found.subject, condition.reason, condition.message, warning)
+            told = wanted(in_words(status), current, found.gated, found.waiting) or condition
+            self._events.emit(found.subject, condition.reason, told.message, warning)
         return True
 
     def _current(self, uid: str, found: ApiPod | None) -> Condition | None:

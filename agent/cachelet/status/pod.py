@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from cachelet.api.pod import AskedSetting, GrantedValue, PlannedPod, PodNetwork, PodNote
-from cachelet.outcome import Outcome
+from cachelet.outcome import Outcome, State
 from cachelet.planner.layout import Domains, Placement, includes
 from cachelet.policy.network import Limits
 from cachelet.policy.node import ResolvedRequest
@@ -15,6 +15,7 @@ from cachelet.policy.rounding import Machine
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import label
+from cachelet.status.grant import describe_grant
 from cachelet.status.rounding import describe_rounding
 
 P = TypeVar("P", bound=PlannedPod)
@@ -23,8 +24,10 @@ _Deciders = Mapping[str, Mapping[int, Setting | None]]
 """The setting that decides each value, by schemata line and domain."""
 
 
-def describe_placement(placement: Placement, group: str, lines: Schemata, machine: Machine) -> PlannedPod:
-    """The pod in `group`, whose schemata are `lines`. It has no outcome yet."""
+def describe_placement(
+    placement: Placement, group: str, lines: Schemata, machine: Machine, uncapped: Schemata | None = None
+) -> PlannedPod:
+    """The pod in `group`, whose schemata are `lines`, or `uncapped` without the guard's cap. It has no outcome yet."""
     if (request := placement.request) is None:
         return PlannedPod(group=label(group), values=tuple(_values(lines, {}, machine)))
     # The values of another tool's group do not follow from the pod's settings, so none of those is applied.
@@ -35,7 +38,9 @@ def describe_placement(placement: Placement, group: str, lines: Schemata, machin
         for each in asked
         if not each.decides
     )
+    words = describe_grant(uncapped or lines, machine.hardware, _exclusive_domains(placement, group, machine))
     return PlannedPod(
+        granted_in_words="" if placement.outcome.state is State.UNMANAGED else words,
         group=label(group),
         class_name=request.class_name,
         ceiling=tuple(f"{setting.key}: {setting.amount}" for setting in request.rule.ceiling),
@@ -56,8 +61,19 @@ def describe_network(limits: Limits, links: tuple[str, ...] = (), ifb: str = "")
     return PodNetwork(limits.ingress * 8, limits.egress * 8, links, ifb)
 
 
+def _own_domains(request: ResolvedRequest, assumed: Domains) -> Domains:
+    return assumed if request.exclusive_domains == frozenset() else request.exclusive_domains
+
+
+def _exclusive_domains(placement: Placement, group: str, machine: Machine) -> frozenset[int]:
+    if not placement.request or names.kind_of(group) is not names.Kind.EXCLUSIVE:
+        return frozenset()
+    own = _own_domains(placement.request, placement.assumed_domains)
+    return frozenset(each for cache in machine.hardware.level("L3") for each in cache.domains if includes(own, each))
+
+
 def _deciders(request: ResolvedRequest, assumed: Domains, machine: Machine) -> _Deciders:
-    own = assumed if request.exclusive_domains == frozenset() else request.exclusive_domains
+    own = _own_domains(request, assumed)
     usable: Request = tuple(setting for setting in request.settings if setting in request.resolution.effective)
     return {
         name: {domain: None if _has_pool(own, name, domain) else setting_for(usable, name, domain) for domain in line}
