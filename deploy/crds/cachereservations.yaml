@@ -26,6 +26,7 @@ spec:
     - {name: Cache, type: string, jsonPath: .status.allocatable.cache}
     - {name: Owner, type: string, jsonPath: '.status.currentOwners[0].name'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Size, type: string, jsonPath: .status.size}
     schema:
       openAPIV3Schema:
         description: Holds a control group, and exclusive cache ways if asked, for pods to come. It holds no CPU or memory.
@@ -196,6 +197,7 @@ spec:
                 description: Control groups, exclusive L3 ways, and the cache of one L3 domain that may be filled.
                 type: object
                 additionalProperties: {x-kubernetes-int-or-string: true, minimum: 0, pattern: '^[0-9]{1,19}(Ki|Mi|Gi)?$'}
+              size: {description: 'The allocatable cache, rounded for people, such as 4.36Mi.', type: string}
               currentOwners:
                 description: The node's agent admits these pods, and no others.
                 type: array

@@ -94,7 +94,7 @@ def test_from_pending_to_succeeded(fleet, extender):
     assert (placed["nodeName"], placed["allocatable"]) == ("tight", {"slots": 1, "ways": 3, "cache": "9984Ki"})
     wait_until_equal(lambda: held(fleet), [("reserved", 3)])
     assert f"cachelet-reserved-{uid}" in fleet.agents["tight"].status()["groups"]
-    assert "Available" in fleet.cluster.kubectl("get", "cres")
+    assert {"Available", "9.75Mi"} <= set(fleet.cluster.kubectl("get", "cres").split())
 
     fleet.add_pod("non-owner", THREE_WAYS, **on("tight"))
     fleet.add_pod("too-big", asking(cache="10Mi", exclusive="true"), OWNER, **on("tight"))

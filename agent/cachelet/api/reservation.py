@@ -167,5 +167,6 @@ class ReservationStatus(Document, frozen=True):
     node_name: str = ""
     allocatable: Amounts = {}
     allocated: Amounts = {}
+    size: Annotated[str, doc("The allocatable cache, rounded for people, such as 4.36Mi.")] = ""
     current_owners: Annotated[tuple[CurrentOwner, ...], doc("The node's agent admits these pods, and no others.")] = ()
     conditions: tuple[Condition, ...] = ()

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from cachelet.kube.api import Json, format_time, parse_time
 from cachelet.kube.events import Subject, cut
-from cachelet.kube.reservations import CacheReservation, Phase, spell_amounts
+from cachelet.kube.reservations import CACHE, CacheReservation, Phase, spell_amounts
+from cachelet.policy.units import format_bytes
 
 _SCHEDULED, _READY = "Scheduled", "Ready"
 
@@ -15,6 +16,7 @@ def unschedulable(status: Json, message: str, now: float) -> Json:
 
 def available(status: Json, node: str, allocatable: Mapping[str, int], now: float) -> Json:
     status = {**status, "phase": Phase.AVAILABLE.value, "nodeName": node, "allocatable": spell_amounts(allocatable)}
+    status |= {"size": format_bytes(allocatable[CACHE])} if allocatable.get(CACHE) else {}
     status = _with_condition(status, _SCHEDULED, True, "Scheduled", f"placed on {node}", now)
     return _with_condition(status, _READY, True, "Available", "its owners can use it", now)
 
