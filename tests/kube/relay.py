@@ -22,9 +22,9 @@ class Relay:
         self._listener.shutdown(socket.SHUT_RDWR)
         self.cut()
 
-    def cut(self):
+    def cut(self, refusing=True):
         """Close every connection, and each new one while `refusing`."""
-        self.refusing = True
+        self.refusing = refusing
         for link in self._links:
             with contextlib.suppress(OSError):
                 link.shutdown(socket.SHUT_RDWR)

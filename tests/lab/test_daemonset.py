@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import urllib.request
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,18 @@ from cachelet.kube.resctrlnode import COLLECTION, KIND
 from tests.lab import simulated
 from tests.network import links
 from tests.support import kernel
-from tests.support.cluster import ADDRESS, GATE, HOME, NODE, STATIC_PODS, Cluster, pod_manifest, write_kubeconfig
+from tests.support.cluster import (
+    ADDRESS,
+    GATE,
+    HOME,
+    IPV4,
+    IPV6,
+    NODE,
+    STATIC_PODS,
+    Cluster,
+    pod_manifest,
+    write_kubeconfig,
+)
 from tests.support.containerd import VERSIONS, Containerd
 from tests.support.helm import CHART, HelmError, helm
 from tests.support.logs import show_on_failure
@@ -57,17 +69,23 @@ class RunningPod:
         return lines and (lines["L3"][0], lines["MB"][0])
 
 
-@pytest.fixture(scope="module")
-def installed():
+@contextmanager
+def installation(network=IPV4):
     image = Path("/run/cachelet-image.tar")
     build = subprocess.Popen([sys.executable, ROOT / "hack/build-image.py", "localhost/cachelet:0.1.0", image])
-    with simulated.mounted("skx"), Containerd(), Cluster() as cluster:
+    with simulated.mounted("skx"), Containerd(ipv6=network == IPV6), Cluster(network=network) as cluster:
         cluster.start_kubelet()
         assert build.wait() == 0
         subprocess.run([LAB / VERSIONS["2.1"] / "usr/bin/ctr", "-n", "k8s.io", "images", "import", image], check=True)
         image.unlink()
         cluster.kubectl("apply", "-k", str(ROOT / "deploy"))
         rolled_out(cluster)
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def installed():
+    with installation() as cluster:
         yield cluster
 
 

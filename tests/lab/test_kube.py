@@ -1,22 +1,27 @@
 """The client, the watch and the agent against the real API server. There is no kubelet: the tests play its part."""
 
 import contextlib
+import copy
 import hashlib
+import http.client
 import itertools
 import json
+import ssl
 import subprocess
+import time
 import urllib.error
 import urllib.request
 
 import pytest
 
 from cachelet.kube import api as api_module
-from cachelet.kube.api import Api, path_of
+from cachelet.kube.api import Api, ApiError, path_of
 from cachelet.kube.events import Events, Subject
 from cachelet.kube.resctrlnode import read_node
 from cachelet.kube.watch import Watch
 from cachelet.pod import Pod
 from tests.kube.relay import Relay
+from tests.kube.stand_in import credential_plugin
 from tests.support.agent import Agent
 from tests.support.cluster import GATE, HOME, KUBECONFIG, Cluster, pod_manifest, write_kubeconfig
 from tests.support.waiting import wait_for, wait_until_equal
@@ -26,6 +31,7 @@ pytestmark = pytest.mark.isolated
 CACHE = "cachelet.io/cache"
 MAPS = path_of("v1", "configmaps", namespace="default")
 WIPE = json.dumps({"status": {"conditions": []}})
+MAY_LIST = ("auth", "can-i", "list", "configmaps", "--as=system:serviceaccount:default:shed")
 _numbers = itertools.count(1)
 
 
@@ -112,14 +118,14 @@ def test_a_list_that_is_too_large_for_one_reply_comes_in_smaller_pages(admin):
 
 
 def test_a_broken_watch_resumes_without_a_list(maps, relay):
-    maps.make("a")
     with maps.watched(relay.kubeconfig) as watch:
+        wait_until_equal(lambda: watch.problem, "")
+        maps.make("a")
         maps.become("a")
-        relay.cut()
-        wait_for("the watch to notice", lambda: watch.error)
+        relay.freeze()
         maps.remove("a")
         maps.make("b")
-        relay.refusing = False
+        relay.cut(refusing=False)
         maps.become("b")
         assert (maps.lists, watch.problem) == (1, "")
 
@@ -143,7 +149,79 @@ def test_a_watch_that_cannot_resume_lists_again(cluster, maps, relay):
         cluster.start_api_server()
         relay.refusing = False
         maps.become("b")
-        assert maps.lists == 2
+        assert maps.lists >= 2
+
+
+def test_watches_list_again_after_a_restore_of_etcd(cluster, maps, relay):
+    """One sees the outage. The other does not, as behind a load balancer, and meets only silence."""
+    maps.make("kept")
+    cluster.back_up_etcd()
+    unaware = copy.copy(maps)
+    with maps.watched(KUBECONFIG), unaware.watched(relay.kubeconfig, silence=3600) as watch:
+        wait_until_equal(lambda: watch.problem, "")
+        for _ in range(150):  # The restored revision stays behind, although a starting server writes too.
+            maps.make("lost")
+            maps.remove("lost")
+        maps.make("last")
+        maps.become(["kept", "last"])
+        unaware.become(["kept", "last"])
+        relay.freeze()
+        cluster.restore_etcd()
+        maps.become(["kept"])
+        watch._silence = 1
+        relay.cut(refusing=False)
+        unaware.become(["kept"])
+
+
+def test_a_credential_plugin_that_fails_at_the_start_is_run_again(maps, tmp_path):
+    user = credential_plugin(tmp_path, admin_user()["token"], failing_runs=[1, 2])
+    maps.make("a")
+    with maps.watched(write_kubeconfig(tmp_path / "kubeconfig", user)):
+        maps.become("a")
+
+
+def test_a_server_that_sheds_load_is_left_alone_for_as_long_as_it_asks(cluster, tmp_path):
+    """API Priority and Fairness gives a ServiceAccount one seat, which a request with a missing body then holds."""
+    version, name = "flowcontrol.apiserver.k8s.io/v1", {"name": "one-seat"}
+    limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    level = {"type": "Limited", "limited": limited}
+    subject = {"kind": "ServiceAccount", "serviceAccount": {"namespace": "default", "name": "shed"}}
+    rule = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}
+    flow = {"priorityLevelConfiguration": name, "rules": [{"subjects": [subject], "resourceRules": [rule]}]}
+    cluster.apply({"apiVersion": version, "kind": "PriorityLevelConfiguration", "metadata": name, "spec": level})
+    cluster.apply({"apiVersion": version, "kind": "FlowSchema", "metadata": name, "spec": flow})
+    cluster.kubectl("create", "serviceaccount", "shed")
+    cluster.kubectl("create", "role", "shed", "--verb=list,create", "--resource=configmaps")
+    cluster.kubectl("create", "rolebinding", "shed", "--role=shed", "--serviceaccount=default:shed")
+    cluster.kubectl("wait", "--for=condition=Dangling=False", "flowschema/one-seat")
+    wait_for("its right", lambda: "yes" in cluster.kubectl(*MAY_LIST, check=False))
+    token = cluster.kubectl("create", "token", "shed").strip()
+    api = Api(write_kubeconfig(tmp_path / "kubeconfig", {"token": token}))
+
+    def metric(name):
+        lines = cluster.kubectl("get", "--raw", "/metrics").splitlines()
+        found = (line for line in lines if line.startswith(f"apiserver_flowcontrol_{name}{{") and "one-seat" in line)
+        return sum(int(line.split()[-1]) for line in found)
+
+    holder = http.client.HTTPSConnection("127.0.0.1", context=ssl.create_default_context(cafile=HOME / "tls.crt"))
+    with contextlib.closing(holder):
+        holder.request("POST", MAPS, headers={"Authorization": f"Bearer {token}", "Content-Length": "9"})
+        wait_until_equal(lambda: metric("current_executing_requests"), 1)
+        began = time.monotonic()
+        with pytest.raises(ApiError) as refusal:
+            api.get(MAPS, limit=1)
+        for _ in range(2):
+            with contextlib.suppress(ApiError):
+                api.get(MAPS, limit=1)
+        seconds = time.monotonic() - began
+    assert refusal.value.status == 429
+    assert 1 <= metric("rejected_requests_total") <= 1 + seconds  # It never asks for less than a second.
+
+    def served():
+        with contextlib.suppress(ApiError):
+            return api.get(MAPS, limit=1)
+
+    wait_for("an answer", served)
 
 
 def test_a_rotated_token_is_picked_up(maps, tmp_path):

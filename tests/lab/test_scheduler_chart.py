@@ -1,4 +1,7 @@
-"""The chart's second scheduler as it is shipped: two replicas, under their own ServiceAccount and the real kubelet."""
+"""The chart's second scheduler as it is shipped: two replicas, under their own ServiceAccount and the real kubelet.
+
+This cluster has only IPv6 addresses.
+"""
 
 import json
 import runpy
@@ -8,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.test_daemonset import SYSTEM, installed, run, upgrade  # noqa: F401
-from tests.support.cluster import NODE
+from tests.lab.test_daemonset import SYSTEM, installation, run, upgrade
+from tests.support.cluster import IPV6, NODE
 from tests.support.containerd import VERSIONS
 from tests.support.logs import show_on_failure
-from tests.support.paths import LAB, ROOT
+from tests.support.paths import KUBERNETES, LAB, ROOT
 from tests.support.scheduler import OURS, asking
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -22,8 +25,14 @@ IMAGE = "localhost/kube-scheduler:lab"
 SELECTOR = "--selector=app.kubernetes.io/component=scheduler"
 
 
+@pytest.fixture
+def cluster():
+    with installation(IPV6) as cluster:
+        yield cluster
+
+
 def import_kube_scheduler():
-    builder, program = runpy.run_path(ROOT / "hack/build-image.py"), LAB / "kubernetes/bin/kube-scheduler"
+    builder, program = runpy.run_path(ROOT / "hack/build-image.py"), KUBERNETES / "bin/kube-scheduler"
     layer, image = Path("/run/layer.tar"), Path("/run/image.tar")
     loader = builder["shared_libraries"]([Path("/bin/true")])  # it needs that, though ldd calls it static
     builder["write_layer"]({builder["PREFIX"] / "bin/kube-scheduler": program, **loader}, layer)
@@ -36,7 +45,7 @@ def activity(cluster):
     found = {}
     for pod in json.loads(cluster.kubectl("get", "pods", SYSTEM, SELECTOR, "-o", "json"))["items"]:
         try:
-            with urllib.request.urlopen(f"http://{pod['status']['podIP']}:9465/metrics", timeout=5) as reply:
+            with urllib.request.urlopen(f"http://[{pod['status']['podIP']}]:9465/metrics", timeout=5) as reply:
                 found[pod["metadata"]["name"]] = b"\ncachelet_scheduler_active 1" in reply.read()
         except (KeyError, OSError):  # it is starting, or going
             pass
@@ -48,8 +57,7 @@ def leader(cluster):
     return next((name for name, active in activity(cluster).items() if active), None)
 
 
-def test_one_replica_schedules_and_the_other_takes_over(installed):  # noqa: F811
-    cluster = installed
+def test_one_replica_schedules_and_the_other_takes_over(cluster):
     import_kube_scheduler()
     upgrade(cluster, "scheduler.enabled=true", f"scheduler.kubeSchedulerImage={IMAGE}", "scheduler.replicas=2")
     try:

@@ -2,15 +2,16 @@
 
 import json
 import secrets
+import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tests.support import containerd
 from tests.support.logs import show_on_failure
 from tests.support.needs import need
-from tests.support.paths import LAB, ROOT
+from tests.support.paths import KUBERNETES, ROOT
 from tests.support.places import inside
 from tests.support.waiting import wait_for
 
@@ -22,20 +23,30 @@ ADDRESS = "10.99.0.1"  # the API server and kubelet refuse loopback; this one li
 SERVICE_ADDRESS = "10.96.0.1"  # where pods look for the API server. There is no kube-proxy, so it listens there
 GATE = {"readinessGates": [{"conditionType": "cachelet.io/Applied"}]}  # for a pod's spec
 
-_BIN = LAB / "kubernetes/bin"
+
+class Network(NamedTuple):
+    node: str
+    service: str
+    prefix_length: int
+
+
+IPV4 = Network(ADDRESS, SERVICE_ADDRESS, 24)
+IPV6 = Network("fd00:99::1", "fd00:96::1", 112)
+
+_BIN = KUBERNETES / "bin"
 _COMMANDS = {
     "etcd": "--data-dir=etcd --unsafe-no-fsync",
-    "kube-apiserver": f"""
-        --etcd-servers=http://127.0.0.1:2379 --advertise-address={ADDRESS} --secure-port=443 --allow-privileged
+    "kube-apiserver": """
+        --etcd-servers=http://127.0.0.1:2379 --advertise-address={node} --secure-port=443 --allow-privileged
         --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
         --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
-        --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/24
+        --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range={service}/{prefix_length}
         --kubelet-preferred-address-types=InternalIP""",
     "kube-scheduler": "--config=scheduler.json --secure-port=0",
     "kube-controller-manager": """
         --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --flex-volume-plugin-dir=volume-plugins
         --service-account-private-key-file=sa.key --root-ca-file=tls.crt""",
-    "kubelet": f"--config=kubelet.json --kubeconfig=kubeconfig --node-ip={ADDRESS}",
+    "kubelet": "--config=kubelet.json --kubeconfig=kubeconfig --node-ip={node}",
 }
 _KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -71,11 +82,11 @@ def _run(command: str) -> None:
     subprocess.run(command.split(), cwd=HOME, check=True, capture_output=True)
 
 
-def _write_credentials() -> None:
+def _write_credentials(network: Network) -> None:
     _run("openssl genrsa -out sa.key 2048")
     _run(
         "openssl req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=lab -days 2"
-        f" -addext subjectAltName=IP:127.0.0.1,IP:{ADDRESS},IP:{SERVICE_ADDRESS}"
+        f" -addext subjectAltName=IP:127.0.0.1,IP:{network.node},IP:{network.service}"
     )
     token = secrets.token_hex(12)
     (HOME / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
@@ -99,9 +110,10 @@ def write_kubeconfig(path: Path, user: Mapping[str, str], port: int = 443) -> Pa
 class Cluster:
     """As a context manager: a control plane that is ready for pods. There can be one in a module."""
 
-    def __init__(self, extenders: Sequence[Mapping[str, object]] = ()) -> None:
+    def __init__(self, extenders: Sequence[Mapping[str, object]] = (), network: Network = IPV4) -> None:
         assert inside(), "a cluster needs a test marked `isolated`"
         need((_BIN / "kubelet").exists(), "needs Kubernetes: run `make lab`")
+        self._network = network
         self._scheduler = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -115,11 +127,11 @@ class Cluster:
     def __enter__(self) -> Self:
         HOME.mkdir()
         _run("ip link add eth0 type veth peer name eth1")
-        _run(f"ip address add {ADDRESS}/24 dev eth0")
-        _run(f"ip address add {SERVICE_ADDRESS}/32 dev lo")
+        _run(f"ip address add {self._network.node}/{self._network.prefix_length} dev eth0")
+        _run(f"ip address add {self._network.service} dev lo")
         _run("ip link set eth0 up")
         _run("ip link set eth1 up")
-        _write_credentials()
+        _write_credentials(self._network)
         (HOME / "scheduler.json").write_text(json.dumps(self._scheduler))
         self.start("etcd")
         self.start_api_server()
@@ -135,7 +147,7 @@ class Cluster:
     def start(self, component: str) -> None:
         show_on_failure(HOME / f"{component}.log")
         with (HOME / f"{component}.log").open("a") as log:
-            command = [_BIN / component, *_COMMANDS[component].split()]
+            command = [_BIN / component, *_COMMANDS[component].format(**self._network._asdict()).split()]
             self._processes[component] = subprocess.Popen(command, cwd=HOME, stdout=log, stderr=log)
 
     def kill(self, component: str) -> None:
@@ -146,6 +158,20 @@ class Cluster:
     def start_api_server(self) -> None:
         self.start("kube-apiserver")
         wait_for("the API server", lambda: self.kubectl("get", "--raw", "/readyz", check=False) == "ok", 120)
+
+    def back_up_etcd(self) -> None:
+        self._restart_around(lambda: shutil.copytree(HOME / "etcd", HOME / "backup"))
+
+    def restore_etcd(self) -> None:
+        """The revision goes back too, as it does unless the operator passes --bump-revision."""
+        self._restart_around(lambda: (shutil.rmtree(HOME / "etcd"), (HOME / "backup").rename(HOME / "etcd")))
+
+    def _restart_around(self, step: Callable[[], object]) -> None:
+        self.kill("kube-apiserver")
+        self.kill("etcd")
+        step()
+        self.start("etcd")
+        self.start_api_server()
 
     def start_kubelet(self, **config: object) -> None:
         """Join this machine as NODE. A `Containerd` must be running. Arguments are keys of kubelet's config."""

@@ -31,8 +31,9 @@ _BRIDGE = {
     "bridge": "cni0",
     "isGateway": True,
     "ipMasq": False,
-    "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]], "routes": [{"dst": "0.0.0.0/0"}]},
 }
+_IPV4 = {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]], "routes": [{"dst": "0.0.0.0/0"}]}
+_IPV6 = {"type": "host-local", "ranges": [[{"subnet": "fd00:88::/64"}]], "routes": [{"dst": "::/0"}]}
 _CONFIG = f"""version = 2
 root = "{_HOME}/root"
 [plugins."io.containerd.internal.v1.opt"]
@@ -81,14 +82,16 @@ class Pod:
 class Containerd:
     """As a context manager: running, with the busybox image loaded."""
 
-    def __init__(self, version: str = "2.1") -> None:
+    def __init__(self, version: str = "2.1", ipv6: bool = False) -> None:
         assert inside(), "containerd needs a test marked `isolated` or `vm`"
         self._bin = LAB / VERSIONS[version] / "usr/bin"
+        self._bridge = _BRIDGE | {"ipam": _IPV6 if ipv6 else _IPV4}
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         (_HOME / "cni").mkdir(parents=True)
-        (_HOME / "cni/10.conflist").write_text(json.dumps({"cniVersion": "1.0.0", "name": "lab", "plugins": [_BRIDGE]}))
+        network = {"cniVersion": "1.0.0", "name": "lab", "plugins": [self._bridge]}
+        (_HOME / "cni/10.conflist").write_text(json.dumps(network))
         self.start()
         load = [self._bin / "ctr", "-n", "k8s.io", "images", "import", LAB / "busybox.tar"]
         subprocess.run(load, check=True, stdout=subprocess.DEVNULL)

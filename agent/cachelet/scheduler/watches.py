@@ -61,21 +61,39 @@ class _CacheWriter(Generic[T]):
             self._store(self._key(item), None)
 
 
+class _ReservationWriter(_CacheWriter[CacheReservation]):
+    def __init__(self, api: Api, cluster: Cluster) -> None:
+        super().__init__(cluster, cluster.reservations, lambda reservation: reservation.uid, self._set)
+        self._api, self._cluster = api, cluster
+
+    def listed(self, items: Iterable[CacheReservation]) -> None:
+        """An item that is older than the cache's was listed before a write of ours, or after a restore of etcd."""
+        listed = {item.uid: item for item in items}
+        with self._lock:
+            super().listed(listed.values())
+            ahead = [known for uid, known in self._known.items() if known.version > listed[uid].version]
+        for known in ahead:
+            current = reservations.read_reservation(self._api.get(f"{reservations.COLLECTION}/{known.name}"))
+            with self._lock:
+                if self._known.get(current.uid) is known:
+                    self._cluster.set_reservation(current.uid, current)
+
+    def _set(self, uid: str, record: CacheReservation | None) -> None:
+        if record:
+            self._cluster.set_reservation_if_newer(record)
+        else:
+            self._cluster.set_reservation(uid, None)
+
+
 def cluster_watches(api: Api, cluster: Cluster, loop: EventLoop) -> list[RequiredWatch[Any]]:
     def set_agent(name: str, record: records.AgentRecord | None) -> None:
         cluster.set_agent(name, record, time.time())
-
-    def set_reservation(uid: str, record: CacheReservation | None) -> None:
-        if record:
-            cluster.set_reservation_if_newer(record)
-        else:
-            cluster.set_reservation(uid, None)
 
     nodes = _CacheWriter(cluster, cluster.nodes, lambda node: node.name, cluster.set_node)
     agents = _CacheWriter(cluster, cluster.agents, lambda agent: agent.name, set_agent)
     pod_writer = _CacheWriter(cluster, cluster.pods, lambda pod: pod.uid, cluster.set_pod)
     pods = FairShare(pod_writer, lambda record, pod: record._replace(pod=pod), loop)
-    reserved = _CacheWriter(cluster, cluster.reservations, lambda reservation: reservation.uid, set_reservation)
+    reserved = _ReservationWriter(api, cluster)
     return [
         RequiredWatch(api, path_of("v1", "nodes"), records.read_node_record, nodes),
         RequiredWatch(api, resctrlnode.COLLECTION, records.read_agent_record, agents),
