@@ -134,6 +134,24 @@ def test_a_pod_with_a_volume_and_a_cache_request_gets_both(fleet, longhorn):
     assert nodes_of_pods(fleet, "away", asking(cache="25%")) == {"n3"}  # though n4 has a group to share
 
 
+def test_a_pod_waits_for_a_restore_and_for_a_node_that_its_storage_has_closed(fleet, longhorn):
+    def annotate(path, key, value):
+        fleet.api.patch(path, {"metadata": {"annotations": {key: value}}})
+
+    restoring = (path_of("v1", "persistentvolumeclaims", "restored", "default"), f"{STORK}restore-in-progress")
+    closed = (path_of("v1", "nodes", "n2"), "operator.libopenstorage.org/unschedulable")
+    annotate(*closed, "true")
+    create(fleet, objects.longhorn_volume("restored", state="detached"), objects.volume("restored", objects.LONGHORN))
+    create(fleet, claim("restored", **{"restore-in-progress": "true"}))
+    on_n2 = {"kubernetes.io/hostname": "n2"}
+    fleet.add_pod("restored", stork(preferLocalNodeOnly="true"), volumes=mounts("restored"), nodeSelector=on_n2)
+    await_event(fleet, "restored", "claim restored is being restored")
+    annotate(*restoring, None)
+    await_event(fleet, "restored", f"the node is annotated {closed[1]}")
+    annotate(*closed, None)
+    assert fleet.node_of("restored") == "n2"  # It has no replica yet.
+
+
 def test_a_portworx_outage_holds_only_the_strict_pod_and_ends_by_itself(fleet, extender, gateway):
     gateway.set_volume("px", ["n3"])
     create(fleet, objects.volume("px", objects.PORTWORX), claim("px"))

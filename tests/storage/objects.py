@@ -17,12 +17,12 @@ def stork(**keys):
     return {STORK + key: value for key, value in keys.items()}
 
 
-def storage_class(name, mode="Immediate", **keys):
+def storage_class(name, mode="Immediate", provisioner="example.com/none", **keys):
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
         "metadata": {"name": name},
-        "provisioner": "example.com/none",
+        "provisioner": provisioner,
         "volumeBindingMode": mode,
         "parameters": stork(**keys),
     }
@@ -81,8 +81,8 @@ def replica(name, node, **spec):
     return _longhorn("Replica", f"vol-{name}-r-{node}", usual | spec, {})
 
 
-def share_manager(name, node):
-    return _longhorn("ShareManager", f"vol-{name}", {}, {"ownerID": node, "state": "running"})
+def share_manager(name, node, state="running"):
+    return _longhorn("ShareManager", f"vol-{name}", {}, {"ownerID": node, "state": state})
 
 
 def longhorn_node(name, ready=True, disks=(True,)):

@@ -62,6 +62,40 @@ def test_rwx_is_shared_unless_migratable_and_its_share_manager_is_avoided(runnin
     assert running.points("data") == {"n1": 100, "n2": 5, "n3": 5}
 
 
+@pytest.mark.parametrize("state", ["stopped", "starting", "stopping", "error"])
+def test_a_share_manager_that_is_not_running_serves_nothing(running, state):
+    running.api.put(longhorn_volume("data", "rwx"), replica("data", "n2"), claim("data", preferRemoteNodeOnly="true"))
+    running.api.put(share_manager("data", "n3", state))
+    assert running.kept("data") == ["n3"]
+
+
+def test_local_only_drops_no_node_for_a_volume_without_a_placed_replica(running):
+    running.api.put(longhorn_volume("data", state="detached"), replica("data", "n1", healthyAt="", nodeID=""))
+    assert local(running) == ALL
+    running.api.put(longhorn_volume("data", state="attaching"), replica("data", "n1", healthyAt=""))
+    assert local(running) == ["n1"]
+    running.api.put(longhorn_volume("data"))
+    running.api.delete(replica("data", "n1"))  # An erasure-coded volume has none.
+    assert local(running) == ALL
+
+
+def test_local_only_goes_to_a_replica_that_can_be_salvaged_once_all_have_failed(running):
+    running.api.put(replica("data", "n1", failedAt=THEN), replica("data", "n2", healthyAt="", failedAt=THEN))
+    assert local(running) == ["n1"]
+
+
+def test_an_unbound_claim_needs_longhorn_on_the_node(running):
+    running.add_nodes("n4")
+    running.api.put(longhorn_node("n3", ready=False), claim("new", "late", bound=False))
+    running.api.put(objects.storage_class("late", "WaitForFirstConsumer"))
+    assert running.kept("new") == [*ALL, "n4"]
+    running.api.put(objects.storage_class("late", "WaitForFirstConsumer", objects.LONGHORN))
+    assert running.kept("new", preferLocalNodeOnly="true") == ["n1", "n2"]
+    before = running.reconsidered
+    running.api.put(longhorn_node("n4"))
+    assert (running.reconsidered - before, running.kept("new")) == (1, ["n1", "n2", "n4"])
+
+
 def test_the_states_of_nodes(running):
     running.add_nodes("n4", "n5")
     running.api.put(

@@ -185,3 +185,12 @@ def test_a_bad_answer_is_one_error(monkeypatch, fault, timeout, problem):
         with pytest.raises(RequestError, match=problem):
             OpenStorage(Endpoint(plain.url, None, None, timeout)).nodes()
         assert "/elsewhere" not in plain.requests
+
+
+@pytest.mark.parametrize("provisioner", [objects.PORTWORX, "kubernetes.io/portworx-volume"])
+def test_an_unbound_claim_needs_portworx_on_the_node(running, provisioner):
+    running.add_nodes("n4")
+    running.api.put(
+        claim("new", "late", bound=False), objects.storage_class("late", "WaitForFirstConsumer", provisioner)
+    )
+    assert running.filter(running.cycle("new")) == (ALL, {"n4": "portworx does not run on the node"})

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from cachelet.scheduler.records import read_node_record
 from tests.storage.objects import STORK, annotated, claim, storage_class, volume
 from tests.support.waiting import wait_for
 
@@ -159,3 +160,22 @@ def test_a_class_that_comes_late_lets_its_claims_pods_in(harness):
     assert harness.kept("data") == []
     harness.api.put(storage_class("late", "WaitForFirstConsumer"))
     assert (harness.reconsidered, harness.kept("data")) == (1, ALL)
+
+
+def test_a_claim_that_is_being_restored_holds_its_pod_whatever_its_storage(harness):
+    harness.api.put(claim("data", **{"restore-in-progress": "true"}), volume("data"))
+    assert (harness.kept("data"), harness.reasons("data")) == ([], {"claim data is being restored from a snapshot"})
+    harness.api.put(claim("data", **{"restore-in-progress": "false"}))
+    assert (harness.reconsidered, harness.kept("data")) == (1, ALL)
+
+
+def test_a_node_that_is_unschedulable_for_storage_takes_only_pods_without_known_volumes(harness):
+    def mark(value):
+        metadata = {"name": "n1", "annotations": {"operator.libopenstorage.org/unschedulable": value}}
+        harness.cluster.set_node("n1", read_node_record({"metadata": metadata}))
+
+    harness.api.put(claim("data"), annotated("data", "n1"), claim("other"), volume("other"))
+    mark("True")
+    assert (harness.kept("data"), harness.kept("other"), harness.kept()) == (["n2", "n3"], ALL, ALL)
+    mark("false")
+    assert harness.kept("data") == ALL

@@ -14,6 +14,9 @@ from cachelet.policy.annotations import READ_PREFIXES
 from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.request import without_progress
 
+STORAGE_UNSCHEDULABLE = "operator.libopenstorage.org/unschedulable"
+_NODE_ANNOTATIONS = (STORAGE_UNSCHEDULABLE,)
+
 
 class PodRecord(NamedTuple):
     uid: str  # the object's; a mirror pod's differs from `pod.uid`
@@ -21,6 +24,8 @@ class PodRecord(NamedTuple):
     node: str = ""
     unscheduled: str = ""  # the message of its condition PodScheduled=False
     manifest: Json | None = None  # only while it has that condition
+    nominated: str = ""  # the node where kube-scheduler has preempted for it, until it is bound
+    terminating: bool = False
 
 
 class Taint(NamedTuple):
@@ -33,6 +38,7 @@ class NodeRecord(NamedTuple):
     name: str
     labels: Mapping[str, str]
     taints: tuple[Taint, ...] = ()
+    annotations: Mapping[str, str] = {}  # only those that the scheduler reads
 
 
 class AgentRecord(NamedTuple):
@@ -59,14 +65,15 @@ def bounded_manifest(found: Json, pod: Pod) -> Json:
 def read_pod_record(found: Json) -> PodRecord:
     uid, node = found["metadata"]["uid"], found["spec"].get("nodeName", "")
     pod = without_progress(to_pod(found, READ_PREFIXES))
+    nominated = "" if node else found.get("status", {}).get("nominatedNodeName") or ""
+    record = PodRecord(uid, pod, node, nominated=nominated, terminating="deletionTimestamp" in found["metadata"])
     # A late reply to a bind leaves the condition on a pod that is bound.
     for condition in () if node else found.get("status", {}).get("conditions") or ():
         waits_on_purpose = condition.get("reason") == "SchedulingGated"
         if condition["type"] == "PodScheduled" and condition["status"] == "False" and not waits_on_purpose:
-            return PodRecord(
-                uid, pod, "", condition.get("message") or "PodScheduled is False", bounded_manifest(found, pod)
-            )
-    return PodRecord(uid, pod, node)
+            message = condition.get("message") or "PodScheduled is False"
+            return record._replace(unscheduled=message, manifest=bounded_manifest(found, pod))
+    return record
 
 
 def read_node_record(found: Json) -> NodeRecord:
@@ -74,7 +81,9 @@ def read_node_record(found: Json) -> NodeRecord:
     taints = [Taint(taint["key"], taint.get("value", ""), taint["effect"]) for taint in spec.get("taints") or ()]
     if spec.get("unschedulable"):  # a controller adds this taint too, but later
         taints.append(Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"))
-    return NodeRecord(found["metadata"]["name"], found["metadata"].get("labels") or {}, tuple(taints))
+    metadata = found["metadata"]
+    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key in _NODE_ANNOTATIONS}
+    return NodeRecord(metadata["name"], metadata.get("labels") or {}, tuple(taints), annotations)
 
 
 def read_agent_record(found: Json) -> AgentRecord:

@@ -54,3 +54,7 @@ class Annotated:
 
     def locate(self, volume: PersistentVolume) -> Answer | None:
         return self._answers.get(volume.name)
+
+    def locate_unbound(self, driver: str) -> Answer | None:
+        """There is no PersistentVolume to read yet."""
+        return None

@@ -1,6 +1,6 @@
 """Finds a claim's replicas in the caches of all sources. A scheduler has one catalog."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prometheus_client import Counter
@@ -15,7 +15,7 @@ from cachelet.scheduler.storage.openstorage import OpenStorage
 from cachelet.scheduler.storage.portworx import Portworx
 from cachelet.scheduler.storage.settings import Settings
 from cachelet.scheduler.storage.source import PersistentVolume, Source, State
-from cachelet.scheduler.storage.volume import FailedLookup, Keys, Volume
+from cachelet.scheduler.storage.volume import FailedLookup, Keys, Status, Volume
 
 _MAX_AWAITED = 100_000
 
@@ -25,6 +25,7 @@ class ClaimLookup:
     """What is known of one pod's claims. A claim that no source knows appears only in `read`."""
 
     volumes: list[Volume] = field(default_factory=list)
+    unbound: dict[str, Mapping[str, Status]] = field(default_factory=dict)  # by source: the nodes of volumes to come
     failures: list[FailedLookup] = field(default_factory=list)
     unschedulable: list[str] = field(default_factory=list)  # why no node will do for now
     read: set[str] = field(default_factory=set)  # the names of all that this depends on
@@ -108,6 +109,9 @@ class Catalog(Collector):
         lookup.read.add(key)
         if (claim := known.claims.items.get(key)) is None:
             reason = f"claim {name} does not exist"
+        elif claim.restoring:
+            lookup.unschedulable.append(f"claim {name} is being restored from a snapshot")
+            return None
         else:
             volume = known.volumes.items.get(claim.volume)
             class_name = claim.storage_class or (volume.storage_class if volume else "")
@@ -117,7 +121,7 @@ class Catalog(Collector):
             if volume:
                 return self._look_up_volume(name, volume, class_keys, claim.keys, lookup)
             if not claim.volume and storage_class and storage_class.waits_for_pod:
-                return None
+                return self._look_up_driver(name, storage_class.driver, lookup)
             keys = {**class_keys, **claim.keys} if claim.volume else {}
             reason = f"the volume of claim {name} does not exist" if claim.volume else f"claim {name} is not bound"
         if known.health.state is State.FAILING:  # The cache may be behind, and kube-scheduler checks these too.
@@ -125,6 +129,17 @@ class Catalog(Collector):
         else:
             lookup.unschedulable.append(reason)
         return None
+
+    def _look_up_driver(self, claim: str, driver: str, lookup: ClaimLookup) -> None:
+        """The volume will be made for the pod's node, so the storage must run there."""
+        for source in self._sources:
+            if answer := source.locate_unbound(driver):
+                (state, location), name = answer, source.health.source
+                lookup.read.add(name)
+                if state is State.LOADING:
+                    lookup.unschedulable.append(f"the nodes for claim {claim} are being looked up (source {name})")
+                elif state is State.UP and location and location.statuses is not None:
+                    lookup.unbound[name] = location.statuses
 
     def _look_up_volume(
         self, claim: str, volume: PersistentVolume, class_keys: Keys, claim_keys: Keys, lookup: ClaimLookup

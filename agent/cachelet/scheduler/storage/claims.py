@@ -9,8 +9,9 @@ from cachelet.scheduler.context import Context
 from cachelet.scheduler.storage.informer import Informer, combined_state
 from cachelet.scheduler.storage.portworx import DRIVER as PORTWORX_DRIVER
 from cachelet.scheduler.storage.source import Changed, Health, PersistentVolume, State
-from cachelet.scheduler.storage.volume import Keys, volume_keys
+from cachelet.scheduler.storage.volume import RESTORING, Keys, volume_keys
 
+_IN_TREE_PORTWORX = "kubernetes.io/portworx-volume"
 _MAX_TEXT = 254  # Tenants write claims. A text this long is neither a name nor a boolean, so a cut changes nothing.
 
 
@@ -18,9 +19,11 @@ class Claim(NamedTuple):
     volume: str  # empty until it is bound
     storage_class: str
     keys: Keys
+    restoring: bool
 
 
 class StorageClass(NamedTuple):
+    driver: str
     waits_for_pod: bool
     keys: Keys
 
@@ -44,7 +47,7 @@ def _read_claim(found: Json) -> tuple[str, Claim]:
     storage_class = annotations.get("volume.beta.kubernetes.io/storage-class") or spec.get("storageClassName") or ""
     volume = spec.get("volumeName", "") if bound else ""
     keys = {key: value[:_MAX_TEXT] for key, value in volume_keys(annotations).items()}
-    claim = Claim(volume[:_MAX_TEXT], storage_class[:_MAX_TEXT], keys)
+    claim = Claim(volume[:_MAX_TEXT], storage_class[:_MAX_TEXT], keys, annotations.get(RESTORING) == "true")
     return f"{metadata['namespace']}/{metadata['name']}", claim
 
 
@@ -60,7 +63,9 @@ def _read_volume(found: Json) -> tuple[str, PersistentVolume]:
 
 def _read_class(found: Json) -> tuple[str, StorageClass]:
     waits = found.get("volumeBindingMode") == "WaitForFirstConsumer"
-    return found["metadata"]["name"], StorageClass(waits, volume_keys(found.get("parameters")))
+    provisioner = found.get("provisioner", "")
+    driver = PORTWORX_DRIVER if provisioner == _IN_TREE_PORTWORX else provisioner
+    return found["metadata"]["name"], StorageClass(driver, waits, volume_keys(found.get("parameters")))
 
 
 class Claims:

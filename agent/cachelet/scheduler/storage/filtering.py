@@ -42,12 +42,12 @@ def refusals(pod_keys: Keys, volumes: Sequence[Volume], nodes: Sequence[str]) ->
             refusal = Refusal(f"{REMOTE_ONLY}: the node holds a replica of claim {volume.claim} or serves it")
             dropped |= dict.fromkeys(volume.location.serving.intersection(nodes), refusal)
     for volume in reversed(volumes) if is_set(pod_keys, LOCAL_ONLY) else ():
-        if not volume.location.shared_service:
-            replicas = volume.location.replicas
+        if not volume.location.shared_service and not volume.location.unplaced:
+            replicas = volume.location.replicas or volume.location.salvageable
             refusal = Refusal(f"{LOCAL_ONLY}: the node holds no replica of claim {volume.claim}")
             dropped |= {node: refusal for node in nodes if node not in replicas}
     for source, statuses in status_tables(volumes).items():
-        dropped |= _unusable(source, statuses, nodes)
+        dropped |= unusable(source, statuses, nodes)
     return dropped
 
 
@@ -55,7 +55,7 @@ def status_tables(volumes: Sequence[Volume]) -> dict[str, Mapping[str, Status]]:
     return {volume.source: volume.location.statuses for volume in volumes if volume.location.statuses is not None}
 
 
-def _unusable(source: str, statuses: Mapping[str, Status], nodes: Sequence[str]) -> dict[str, Refusal]:
+def unusable(source: str, statuses: Mapping[str, Status], nodes: Sequence[str]) -> dict[str, Refusal]:
     reasons: dict[Status | None, Refusal] = {
         status: Refusal(f"{source} reports the node as {status}") for status in Status if status not in _USABLE
     }

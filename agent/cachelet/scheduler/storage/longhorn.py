@@ -26,7 +26,6 @@ _RETRY = 2.0
 
 class _Volume(NamedTuple):
     shared_service: bool
-    detached: bool
 
 
 class _Replica(NamedTuple):
@@ -41,9 +40,8 @@ def _parts(found: Json) -> tuple[str, Json, Json]:
 
 
 def _read_volume(found: Json) -> tuple[str, _Volume]:
-    name, spec, status = _parts(found)
-    shared = spec.get("accessMode") == "rwx" and not spec.get("migratable")
-    return name, _Volume(shared, status.get("state") == "detached")
+    name, spec, _ = _parts(found)
+    return name, _Volume(spec.get("accessMode") == "rwx" and not spec.get("migratable"))
 
 
 def _read_replica(found: Json) -> tuple[str, _Replica]:
@@ -53,8 +51,9 @@ def _read_replica(found: Json) -> tuple[str, _Replica]:
 
 
 def _read_share_manager(found: Json) -> tuple[str, str]:
+    """A stopped one has an `ownerID` too, which then names only the node whose controller looks after the object."""
     name, _, status = _parts(found)
-    return name, status.get("ownerID", "")
+    return name, status.get("ownerID", "") if status.get("state") == "running" else ""
 
 
 def _read_node(found: Json) -> tuple[str, Status]:
@@ -117,10 +116,19 @@ class Longhorn:
             return Answer(State.FAILING if state is State.UP else state)
         replicas = self._by_volume.get(volume.handle, {}).values()
         # No replica is healthy before the first attach, which a pod that insists on one would wait for for ever.
-        new = found.detached and not any(replica.built or replica.failed for replica in replicas)
+        new = not any(replica.built or replica.failed for replica in replicas)
         nodes = frozenset(r.node for r in replicas if r.node and (r.built or new) and not r.failed)
         server = self._servers.get(volume.handle, "")
-        return Answer(state, Location(nodes, found.shared_service, server, statuses=self._statuses))
+        salvageable = frozenset(r.node for r in replicas if r.node and r.built and not nodes)
+        # A strict-local or best-effort volume gets its replicas when it is attached. An erasure-coded one has none.
+        unplaced = not nodes and not salvageable
+        location = Location(nodes, found.shared_service, server, {}, self._statuses, salvageable, unplaced)
+        return Answer(state, location)
+
+    def locate_unbound(self, driver: str) -> Answer | None:
+        if driver != DRIVER or self.health.state is State.OFF:
+            return None
+        return Answer(self.health.state, Location(frozenset(), statuses=self._statuses))
 
     def _index(self, name: str, before: _Replica | None, after: _Replica | None) -> None:
         if before:

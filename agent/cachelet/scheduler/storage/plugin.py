@@ -6,13 +6,16 @@ from cachelet.policy.fields import Field
 from cachelet.scheduler.cluster import Cluster
 from cachelet.scheduler.context import Context
 from cachelet.scheduler.plugin import Cycle
+from cachelet.scheduler.records import STORAGE_UNSCHEDULABLE
 from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.storage import filtering
 from cachelet.scheduler.storage.catalog import Catalog, ClaimLookup
 from cachelet.scheduler.storage.claims import claims_of
 from cachelet.scheduler.storage.scoring import Scoring, Topology
 from cachelet.scheduler.storage.settings import read_settings
-from cachelet.scheduler.storage.volume import Keys
+from cachelet.scheduler.storage.volume import Keys, is_set
+
+_MARKED = Refusal(f"the node is annotated {STORAGE_UNSCHEDULABLE}")
 
 
 class Storage:
@@ -22,6 +25,7 @@ class Storage:
         if not self._catalog.configure(settings):
             raise parameters.error("all `storage` plugins share their sources; give parameters to only one")
         self._topologies = _Topologies(context.cluster)
+        self._marked = _MarkedNodes(context.cluster)
 
     def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
         if (lookup := self._look_up(cycle)) is None:
@@ -37,6 +41,10 @@ class Storage:
         except Unschedulable:
             self._catalog.await_change(lookup)
             raise
+        for source, statuses in lookup.unbound.items():
+            dropped |= filtering.unusable(source, statuses, nodes)
+        if self._marked and (lookup.volumes or lookup.unbound or lookup.failures):
+            dropped |= dict.fromkeys(self._marked.intersection(nodes), _MARKED)
         if dropped:  # Some nodes may be left, but a later filter may drop those.
             self._catalog.await_change(lookup)
         return dropped
@@ -54,6 +62,20 @@ class Storage:
 def _keys(cycle: Cycle) -> Keys:
     """Not `cycle.pod`'s annotations, which are only those that the agent reads."""
     return cycle.manifest["metadata"].get("annotations") or {}
+
+
+class _MarkedNodes(set[str]):
+    """The nodes that Portworx's operator keeps pods with volumes off, as it does before it upgrades one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        cluster.subscribe(on_node=self._node_changed)
+        for node in cluster.nodes:
+            self._node_changed(node)
+
+    def _node_changed(self, node: str) -> None:
+        record = self._cluster.nodes.get(node)
+        (self.add if record and is_set(record.annotations, STORAGE_UNSCHEDULABLE) else self.discard)(node)
 
 
 class _Topologies(dict[str, Topology]):

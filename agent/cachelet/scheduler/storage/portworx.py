@@ -83,6 +83,10 @@ class Portworx:
             names = frozenset(self._nodes[node].name if node in self._nodes else node for node in found.replicas)
             return Answer(state, Location(names, found.shared_service, keys=found.keys, statuses=self._statuses))
 
+    def locate_unbound(self, driver: str) -> Answer | None:
+        with self._condition:
+            return Answer(self._api_state, Location(frozenset(), statuses=self._statuses)) if driver == DRIVER else None
+
     def _inspect_first(self, handle: str) -> None:
         self._due[handle] = 0.0
         self._due.move_to_end(handle, last=False)

@@ -56,7 +56,7 @@ class Health:
 
 
 class Source(Protocol):
-    """`volume_changed` and `locate` are called under the cluster's lock, and do no I/O."""
+    """`volume_changed` and the look-ups are called under the cluster's lock, and do no I/O."""
 
     @property
     def health(self) -> Health: ...
@@ -70,3 +70,6 @@ class Source(Protocol):
 
     def locate(self, volume: PersistentVolume) -> Answer | None:
         """None for a volume that is not this source's."""
+
+    def locate_unbound(self, driver: str) -> Answer | None:
+        """For a volume that this CSI driver has yet to make, only the nodes' statuses. None for another's driver."""

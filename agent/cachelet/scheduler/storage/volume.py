@@ -10,6 +10,7 @@ NO_SCORES = f"{_PREFIX}disableHyperconvergence"
 REMOTE_ONLY = f"{_PREFIX}preferRemoteNodeOnly"
 REMOTE = f"{_PREFIX}preferRemoteNode"
 SKIP_SCORING = f"{_PREFIX}skipSchedulerScoring"
+RESTORING = f"{_PREFIX}restore-in-progress"
 
 _TRUE = frozenset({"1", "t", "T", "true", "TRUE", "True"})
 _FALSE = frozenset({"0", "f", "F", "false", "FALSE", "False"})
@@ -42,6 +43,9 @@ class Location:
     server: str = ""  # the node that exports a shared-service volume
     keys: Keys = field(default_factory=dict)  # those that the storage system holds
     statuses: Mapping[str, Status] | None = None  # by node; None if every node counts as online
+    # While it has no replica, these say where one will be once a pod has the volume attached.
+    salvageable: frozenset[str] = frozenset()  # the nodes of failed replicas
+    unplaced: bool = False  # No node is known, so any will do.
 
     def status(self, node: str) -> Status | None:
         """None for a node that the storage system does not know."""
