@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -181,6 +182,39 @@ def test_preemption_is_vetoed_unless_it_frees_what_the_pod_needs(fleet, extender
     fleet.add_pod("narrow", exclusive(2), containers=large, priorityClassName="high", **ON_SMALL)
     fleet.node_of("narrow")
     assert "victim" not in fleet.placements()
+
+
+@pytest.mark.parametrize("slow_agent", [False, True])
+def test_what_a_preemption_frees_goes_to_the_pod_that_preempted(fleet, extender, slow_agent):
+    fleet.cluster.apply(
+        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 500}
+    )
+    large = [{"name": "main", "image": "unused", "resources": {"requests": {"cpu": "60"}}}]
+    fleet.add_pod("holder", exclusive(1), priorityClassName="urgent", **ON_SMALL)
+    fleet.add_pod("victim", asking(cache="2ways"), containers=large, terminationGracePeriodSeconds=600, **ON_SMALL)
+    wait_until_equal(lambda: len(fleet.groups("small")), 2)
+    fleet.add_pod("waiting", exclusive(1), **ON_SMALL)
+    wait_for_refusal(fleet, "waiting", NO_SLOT)
+
+    def nominated():
+        return fleet.api.get(f"{PODS}/preemptor")["status"].get("nominatedNodeName")
+
+    fleet.add_pod("preemptor", exclusive(2), containers=large, priorityClassName="urgent", **ON_SMALL)
+    wait_until_equal(nominated, "small")
+    wait_for("the eviction", lambda: "deletionTimestamp" in fleet.api.get(f"{PODS}/victim")["metadata"])
+    fleet.add_pod("replacement", asking(cache="2ways"), **ON_SMALL)  # It could join the victim's group.
+    wait_for_refusal(fleet, "replacement", "kept for a pod that has preempted others")
+    agent = fleet.agents["small"].process
+    try:
+        if slow_agent:
+            agent.send_signal(signal.SIGSTOP)
+        fleet.delete_pod("victim")
+        if slow_agent:
+            wait_until_equal(nominated, None)
+    finally:
+        agent.send_signal(signal.SIGCONT)
+    assert fleet.node_of("preemptor") == "small"
+    assert fleet.placements() == {"holder": "small", "preemptor": "small", "waiting": "", "replacement": ""}
 
 
 def test_a_plugin_from_another_package_claims_a_failure_and_the_default_stays_silent(fleet, tmp_path):

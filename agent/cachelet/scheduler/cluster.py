@@ -11,8 +11,10 @@ from typing import NamedTuple, TypeVar
 from cachelet.kube.events import Subject
 from cachelet.kube.reservations import CacheReservation, by_age
 from cachelet.pod import Pod
+from cachelet.resctrl import names
 from cachelet.scheduler.fit_cache import FitCache
 from cachelet.scheduler.node_info import NodeInfo
+from cachelet.scheduler.nominations import Nominations
 from cachelet.scheduler.records import AgentRecord, NodeRecord, PodRecord
 from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.request import has_request
@@ -48,8 +50,9 @@ class Cluster:
         self.reservations: dict[str, CacheReservation] = {}  # by uid
         self.observing: set[str] = set()  # the nodes whose agent last reported the mode Observe
         self.fit_cache = FitCache(self.node_info)
+        self.nominations = Nominations(self._changed)
         self._node_handlers: list[_KeyHandler] = [self.fit_cache.invalidate]
-        self._pod_handlers: list[_PodHandler] = []
+        self._pod_handlers: list[_PodHandler] = [self.nominations.update]
         self._reservation_handlers: list[_KeyHandler] = []
         self._live: set[str] = set()  # the nodes whose agent sends heartbeats
         self._reading_goresctrl: set[str] = set()  # the nodes whose config has goresctrlAnnotations
@@ -96,12 +99,20 @@ class Cluster:
         # Anybody can call a pod the mirror of another, so where two have one uid the real one counts.
         ordered = sorted(pods.items(), key=lambda item: item[0] == item[1].uid)
         held = (found.held(frozenset(self.assumed_owners(found.uid))) for found in self.reserved_on(node))
-        gone = frozenset(pod.uid for uid, pod in ordered if uid in evicted)
+        gone = frozenset(pod.uid for uid, pod in ordered if uid in evicted) | (evicted - pods.keys())
         info = NodeInfo(agent.state, {pod.uid: pod for _, pod in ordered}, tuple(filter(None, held)), gone)
         if not evicted:
             self._node_infos[node] = info
             self._outdated_infos.pop(node, None)
         return info
+
+    def leaving(self, node: str) -> frozenset[str]:
+        """The uids of the node's pods that are terminating, or that only its agent still has."""
+        info, bound = self.node_info(node), self._bound.get(node, {})
+        if isinstance(info, Refusal):
+            return frozenset()
+        deleted = frozenset(map(names.pod_of, info.state.layout.placements)).difference(info.pods)
+        return deleted.union(uid for uid in bound if self.pods[uid].terminating)
 
     def reserved_on(self, node: str) -> list[CacheReservation]:
         return sorted(self._reserved.get(node, {}).values(), key=by_age)

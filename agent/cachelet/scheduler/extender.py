@@ -1,6 +1,6 @@
 """The extender's four verbs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 
 from cachelet.api.extender import ErrorResult, ExtenderPreemptionResult
@@ -55,6 +55,7 @@ class Extender:
                     self._cycles.put(cycle.subject.uid, cycle, size)
                 elif refusals:
                     self._waiting.add(cycle, refusals)
+                    self._extend_nomination(cycle, refusals)
         except OperationError as error:
             return _error_reply(error)
         if refusals and not left:
@@ -88,12 +89,23 @@ class Extender:
         request = protocol.read_preemption(data)
         self._check_active()
         cycle, kept = self._new_cycle(request.pod, request.manifest), {}
+        with self._cluster.lock:
+            if self._cluster.nominations.extended_on(cycle.subject.uid):  # Its earlier victims will be enough.
+                return protocol.encode(ExtenderPreemptionResult({}))
         for node, victims in request.victims.items():
             trial = replace(cycle, evicted=frozenset(pod.uid for pod in victims.pods or ()), state={})
             with self._cluster.lock:
                 if self._engine.filter(trial, [node])[0]:
                     kept[node] = victims
         return protocol.encode(ExtenderPreemptionResult(kept))
+
+    def _extend_nomination(self, cycle: Cycle, refused: Container[str]) -> None:
+        """If only pods that are leaving keep this one off its nominated node, that node stays its own."""
+        node = (cycle.manifest.get("status") or {}).get("nominatedNodeName")
+        if isinstance(node, str) and node in refused and (record := self._cluster.pods.get(cycle.subject.uid)):
+            trial = replace(cycle, evicted=self._cluster.leaving(node), state={})
+            if self._engine.filter(trial, [node])[0]:
+                self._cluster.nominations.extend(record, node)
 
     def _check_active(self) -> None:
         if problems := self._why_inactive():

@@ -72,7 +72,7 @@ class NodeInfo:
         self, state: NodeState, pods: Mapping[str, Pod], reservations: Sequence[Reservation], evicted: Set[str]
     ) -> None:
         """A pod or a part that only the agent still has, such as one that is being torn down, keeps its slot."""
-        self.state, self.reservations = state, reservations
+        self.state, self.reservations, self._evicted = state, reservations, evicted
         self.pods = {uid: pod for uid, pod in pods.items() if uid not in evicted}
         self._workloads = tuple(map(self._pin, _workloads_on(state, self.pods.values())))
         known = {workload.id for workload in self._workloads}
@@ -143,6 +143,17 @@ class NodeInfo:
             for held in self.reservations
         ]
         return self._plan(workloads_of(self.state.policy, replace(pod, uid=CANDIDATE)), self.layout, reservations)
+
+    def plus_pod(self, pod: Pod, reservation: str = "") -> "NodeInfo":
+        """The node once the pod is bound to it, perhaps as an owner of the reservation with that uid."""
+        reservations = [
+            replace(held, owners=held.owners | {pod.uid}) if held.uid == reservation else held
+            for held in self.reservations
+        ]
+        return NodeInfo(self.state, {**self.pods, pod.uid: pod}, reservations, self._evicted)
+
+    def plus_reservation(self, uid: str, ways: int) -> "NodeInfo":
+        return NodeInfo(self.state, self.pods, (*self.reservations, Reservation(uid, ways)), self._evicted)
 
     def check_pod(self, pod: Pod, reservation: str = "") -> FitResult:
         """A pod fits only if each of its workloads does."""

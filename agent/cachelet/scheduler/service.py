@@ -159,6 +159,7 @@ class Scheduler:
     def _expire(self) -> None:
         with self.cluster.lock:
             self.cluster.expire_agents(time.time())
+            self.cluster.nominations.expire()
         self._waiting.expire()
 
     def _node_changed(self, node: str) -> None:

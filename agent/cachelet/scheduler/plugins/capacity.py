@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from cachelet.scheduler.node_info import FitResult
 from cachelet.scheduler.plugin import Cycle
+from cachelet.scheduler.plugins.nominated import NOMINATED, displaces_nominated_pod
 from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.request import amounts, reserved_request, resolve_workloads
@@ -16,20 +17,28 @@ def _fit_results(cycle: Cycle) -> Mapping[str, FitResult] | None:
     return cycle.cluster.fit_cache.results(cycle.pod, reserving) if asks else None
 
 
+def _refusals(cycle: Cycle, nodes: Sequence[str], results: Mapping[str, FitResult]) -> dict[str, Refusal]:
+    if len(nodes) == 1 and not cycle.reservation:  # A bind or a preemption does not rely on the cache.
+        info, claim = cycle.cluster.node_info(nodes[0], cycle.evicted), cycle.claims.get(nodes[0])
+        reservation = claim.uid if claim else ""
+        refusal = info if isinstance(info, Refusal) else info.check_pod(cycle.pod, reservation).refusal
+        return {nodes[0]: refusal} if refusal else {}
+    refusals = {node: refusal for node in nodes if (refusal := results[node].refusal)}
+    for node in cycle.claims:  # A reservation is claimed only where the pod fits with it.
+        refusals.pop(node, None)
+    return refusals
+
+
 class CacheCapacity(TakesNoParameters):
     def filter(self, cycle: Cycle, nodes: Sequence[str]) -> Mapping[str, Refusal]:
         if (results := _fit_results(cycle)) is None:
             return {}
         if not cycle.reservation and (observing := cycle.cluster.observing):  # Those have nothing to run out of.
             nodes = [node for node in nodes if node not in observing]
-        if len(nodes) == 1 and not cycle.reservation:  # A bind or a preemption does not rely on the cache.
-            info, claim = cycle.cluster.node_info(nodes[0], cycle.evicted), cycle.claims.get(nodes[0])
-            reservation = claim.uid if claim else ""
-            refusal = info if isinstance(info, Refusal) else info.check_pod(cycle.pod, reservation).refusal
-            return {nodes[0]: refusal} if refusal else {}
-        refusals = {node: refusal for node in nodes if (refusal := results[node].refusal)}
-        for node in cycle.claims:  # A reservation is claimed only where the pod fits with it.
-            refusals.pop(node, None)
+        refusals = _refusals(cycle, nodes, results)
+        if nominated := cycle.cluster.nominations.by_node:
+            contested = (node for node in nodes if node in nominated and node not in refusals)
+            refusals |= {node: NOMINATED for node in contested if displaces_nominated_pod(cycle, node)}
         return refusals
 
     def resize(self, cycle: Cycle, node: str, requested: Mapping[str, int]) -> Mapping[str, int]:
