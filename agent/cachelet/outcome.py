@@ -41,6 +41,7 @@ class Reason(StrEnum):
     CEILING = "Ceiling"
     POOL_TOO_SMALL = "PoolTooSmall"
     FOREIGN_OVERLAP = "ForeignOverlap"
+    FOREIGN_WAYS = "ForeignWays"
     FOREIGN_GROUP = "ForeignGroup"
     NO_CGROUP = "NoCgroup"
     HOST_NETWORK = "HostNetwork"

@@ -121,6 +121,10 @@ spec:
                           description: The size of one way, by domain.
                           type: object
                           additionalProperties: {type: integer, format: int64}
+                        foreignWays:
+                          description: The mask of other tools' exclusive and pseudo-locked ways, by domain.
+                          type: object
+                          additionalProperties: {type: string}
                   bandwidth:
                     type: object
                     properties:
@@ -137,6 +141,10 @@ spec:
                   counters:
                     type: array
                     items: {type: string}
+                  modes:
+                    description: The mode of each group of another tool that is not shareable.
+                    type: object
+                    additionalProperties: {type: string}
               groups:
                 description: Every control group. The default group is named "/".
                 type: array

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from cachelet.api.document import Document
 from cachelet.api.schema import INT64, doc
 
@@ -13,6 +15,10 @@ class CacheInfo(Document, frozen=True):
     shareable_bits: Annotated[str, doc("The ways that devices fill too, as a mask.")]
     sparse_masks: bool
     way_bytes: Annotated[dict[int, Annotated[int, INT64]], doc("The size of one way, by domain.")]
+    foreign_ways: (
+        Annotated[dict[int, str], doc("The mask of other tools' exclusive and pseudo-locked ways, by domain.")]
+        | UnsetType
+    ) = UNSET
 
 
 class BandwidthInfo(Document, frozen=True):
@@ -30,3 +36,6 @@ class HardwareInfo(Document, frozen=True):
     slots: int = 0
     rmids: int = 0
     counters: tuple[str, ...] = ()
+    modes: (
+        Annotated[dict[str, str], doc("The mode of each group of another tool that is not shareable.")] | UnsetType
+    ) = UNSET

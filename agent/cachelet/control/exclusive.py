@@ -67,7 +67,9 @@ class ExclusiveDomains:
                 current, wanted = self._current.get(name, _NOWHERE), self._wanted[name]
                 has = l3_masks(self._store.tree[name].schemata)
                 ends = {domain: self._end(domain) for domain in (current - wanted if releasing else wanted - current)}
-                in_the_way = {domain for domain, end in ends.items() if has.get(domain, 0) & masks.span(0, end)}
+                in_the_way = {
+                    d for d, end in ends.items() if has.get(d, 0) & masks.deposit(masks.span(0, end), self._usable(d))
+                }
                 pool = self._layout.groups[name].allocation.at(ends, self._layout.policy.hardware)
                 if lines := _on((in_the_way & self._unreached(name, pool)) - self._conflicts(name, pool), pool):
                     yield name, lines
@@ -84,11 +86,14 @@ class ExclusiveDomains:
         return found
 
     def _end(self, domain: int) -> int:
-        """The first way of a domain that is exclusive neither now nor in the layout."""
-        tree = self._store.tree
+        """How many usable ways lie below the first that is exclusive neither now nor in the layout."""
+        tree, usable = self._store.tree, self._usable(domain)
         holders = (name for name, domains in self._current.items() if domain in domains and name in tree)
-        ends = (l3_masks(tree[name].schemata).get(domain, 0).bit_length() for name in holders)
+        ends = (masks.extract(l3_masks(tree[name].schemata).get(domain, 0), usable).bit_length() for name in holders)
         return max([self._layout.exclusive_ways.get(domain, 0), *ends])
+
+    def _usable(self, domain: int) -> int:
+        return self._layout.policy.hardware.level("L3")[0].usable(domain)
 
     def _unreached(self, name: str, target: Schemata) -> set[int]:
         has = self._store.tree[name].schemata

@@ -7,6 +7,7 @@ for others.
 import errno
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.exclusive import ExclusiveDomains
@@ -49,6 +50,7 @@ class Groups:
         self._exclusive = ExclusiveDomains(store, empty)
         self._hardware = Hardware()
         self._planned: set[str] = set()  # These were made or kept for a request. Any other group of ours is an orphan.
+        self._unwritten: set[str] = set()  # We made these, and they have only the schemata that the kernel gave them.
         self._targets: dict[str, Schemata] = {}
         self._rounded: dict[str, tuple[Schemata, Schemata]] = {}  # what was written, and what it read back as
         self._reached: dict[str, Schemata] = {}  # A group that differs from a target it had reached has drifted.
@@ -94,6 +96,7 @@ class Groups:
             lambda: self._remove(leaving),
             lambda: self._write(leaving, force=False),
             lambda: self._make(hardware.slots),
+            self._give_up_slot,
             lambda: self._write_some_domains(leaving),
             # Nothing can go straight to its place: a slot or some ways have to be freed first.
             lambda: move_pods(lambda uid: True),
@@ -155,15 +158,28 @@ class Groups:
         return False
 
     def _make(self, slots: int) -> bool:
-        if len(self._store.tree) > slots:
+        tree = self._store.tree
+        if sum(map(names.is_ours, tree)) + len(self._hardware.foreign_slots(tree)) >= slots:
             return False
         for name in self._targets:
-            if name not in self._store.tree and self._attempt(name, "make", self._make_one):
+            if name not in self._store.tree and self._attempt(name, "make", self._make_one, final=False):
                 self.empty.add(name)
+                self._unwritten.add(name)
                 drifted = self._reached.pop(name, None) is not None
                 self._counts.repairs["group"] += drifted
                 log.info("%s the group %s", "repaired: made again" if drifted else "made", name)
                 return True
+        return False
+
+    def _give_up_slot(self) -> bool:
+        """Removes a group that we made and cannot write, as nobody can use it. It is made again after its back-off."""
+        for name in self._unwritten & self.empty & self._store.tree.keys():
+            if self.backoff.remaining(name) and name in self._targets and self._difference(name):
+                self._unwritten.remove(name)
+                with suppress(OSError):  # The refused write is reported already.
+                    self._store.remove(name)
+                    self._rmids.freed(1)
+                    return True
         return False
 
     def _make_one(self, name: str) -> None:
@@ -214,6 +230,7 @@ class Groups:
             before = {line: self._store.tree[DEFAULT].schemata[line] for line in changes}
             self._backup.save({**before, **self._backup.usable_on(self._hardware)}, self._hardware)
         self._store.write_schemata(name, changes)
+        self._unwritten.discard(name)
         self._exclusive.record(name)
 
     def _write_one(self, name: str) -> None:
@@ -230,7 +247,8 @@ class Groups:
         self._counts.repairs["schemata"] += drifted
         log.info("%s %s to %s", "repaired: set" if drifted else "set", label(name), schemata.summarize(target))
 
-    def _attempt(self, name: str, verb: str, operation: Callable[[str], None]) -> bool:
+    def _attempt(self, name: str, verb: str, operation: Callable[[str], None], final: bool = True) -> bool:
+        """An operation that is not `final` ends the group's back-off only if it leaves nothing to write."""
         if self.backoff.remaining(name):
             return False
         try:
@@ -239,5 +257,6 @@ class Groups:
             self._counts.errors += 1
             self.backoff.failed(name, f"cannot {verb} the group {label(name)}: {self._store.explain(error)}")
             return False
-        self.backoff.forget(name)
+        if final or not self._difference(name):
+            self.backoff.forget(name)
         return True

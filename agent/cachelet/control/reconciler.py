@@ -115,7 +115,7 @@ class Reconciler:
         # Threads may have been written to a new group before its folder was watched.
         written += [split_path(f"{change.path}/tasks") for change in changes if change.event is Event.CREATED]
         folders = [change.path for change in changes if change.event is not Event.WRITTEN]
-        if folders or any(file == "schemata" for _, file in written):
+        if folders or any(file in ("schemata", "mode") for _, file in written):
             self._manager.resync()
         if mount := self._manager.mount:
             if folders:

@@ -18,10 +18,10 @@ from cachelet.planner.layout import HELD, Group, Layout, Placement, adopt
 from cachelet.policy.config import API_VERSION, parse_peer_config
 from cachelet.policy.document import quote
 from cachelet.policy.node import Policy
-from cachelet.resctrl import names, schemata
-from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware, Unit
+from cachelet.resctrl import schemata
+from cachelet.resctrl.hardware import Bandwidth, Cache, GroupMode, Hardware, Unit
 from cachelet.resctrl.schemata import BANDWIDTH, CACHES
-from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, label
+from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, label, unlabel
 
 KIND = "ResctrlNode"
 PLURAL = "resctrlnodes"
@@ -86,7 +86,7 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
             for waiting, uids in ((False, group.pods), (True, group.waiting))
             for uid in uids
         },
-        foreign=tuple(filter(names.is_foreign, tree)),
+        foreign=policy.hardware.foreign_slots(tree),
     )
     layout = replace(layout, withheld_ways=max(0, layout.free_ways - status.exclusive_ways.free))
     # In a state that this version does not know, the heartbeat alone tells whether the agent runs.
@@ -119,6 +119,7 @@ def read_hardware(info: HardwareInfo) -> Hardware:
         slots=info.slots,
         rmids=info.rmids,
         counters=info.counters,
+        modes={unlabel(name): GroupMode(mode) for name, mode in (info.modes or {}).items() if mode in list(GroupMode)},
     )
 
 
@@ -131,6 +132,7 @@ def _read_cache(name: str, info: CacheInfo) -> Cache:
         shareable=int(info.shareable_bits, 16),
         sparse=info.sparse_masks,
         way_bytes=info.way_bytes,
+        foreign={domain: int(mask, 16) for domain, mask in (info.foreign_ways or {}).items()},
     )
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from cachelet.planner.layout import Domains, Group, includes, sum_by_domain
 from cachelet.policy.allocation import Allocation
+from cachelet.policy.foreign_ways import why_no_new_group
 from cachelet.policy.node import Policy
-from cachelet.resctrl import names
+from cachelet.policy.rounding import room_for_exclusive
 from cachelet.resctrl.tree import Tree
 
 
@@ -24,7 +25,8 @@ class Capacity:
 
     def __init__(self, policy: Policy, tree: Tree) -> None:
         self._policy = policy
-        self._foreign = tuple(filter(names.is_foreign, tree))
+        self._foreign = policy.hardware.foreign_slots(tree)
+        self._existing, self._why_no_new_group = tree.keys(), why_no_new_group(policy.hardware)
         self.grants: dict[str, Grant] = {}
         self.withheld = sum_by_domain((), policy.hardware)  # Reserved ways that no owner uses, by L3 domain.
 
@@ -32,13 +34,26 @@ class Capacity:
         """False if no slot is free. Granting a name again replaces its grant."""
         if name not in self.grants and len(self.grants) + len(self._foreign) >= self._policy.hardware.slots:
             return False
+        if self._why_no_new_group and name not in self._existing:
+            return False
         self.grants[name] = grant
         return True
 
     def keep(self, group: Group) -> bool:
         """Grants a group of the previous layout what it had. False if no slot is free."""
         grant = Grant(group.allocation, group.exclusive_ways, group.exclusive_domains)
+        if group.exclusive_ways and not self._has_room_for(group):
+            grant = Grant(group.allocation)
         return group.name in self.grants or self.grant(group.name, grant)
+
+    def _has_room_for(self, group: Group) -> bool:
+        """Whatever the config allows, other tools may have taken the ways since."""
+        return all(
+            used + group.exclusive_ways <= room_for_exclusive(cache, domain)
+            for cache in self._policy.hardware.level("L3")
+            for domain, used in self.exclusive_ways().items()
+            if domain in cache.foreign and group.is_exclusive_on(domain)
+        )
 
     def exclusive_ways(self) -> dict[int, int]:
         granted = ((grant.exclusive_ways, grant.exclusive_domains) for grant in self.grants.values())
@@ -46,8 +61,8 @@ class Capacity:
 
     def free_ways_by_domain(self) -> dict[int, int]:
         """A number is negative if groups were kept from a config that allowed more."""
-        limit = self._policy.machine.max_exclusive
-        return {domain: limit - used - self.withheld[domain] for domain, used in self.exclusive_ways().items()}
+        limit = self._policy.machine.max_exclusive_on
+        return {d: limit(d) - used - self.withheld[d] for d, used in self.exclusive_ways().items()}
 
     def free_ways(self, domains: Domains) -> int:
         """How many ways are free on each of these domains. For no domains, it is what the emptiest one has."""
@@ -64,5 +79,7 @@ class Capacity:
         slots = self._policy.hardware.slots
         if not slots:
             return "this node has no control groups"
+        if self._why_no_new_group:
+            return self._why_no_new_group
         others = f" (other tools hold {', '.join(self._foreign)})" if self._foreign else ""
         return f"all {slots} control groups of this node are in use{others}"

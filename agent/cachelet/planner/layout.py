@@ -7,6 +7,7 @@ from functools import cached_property
 from cachelet.lifecycle import Phase
 from cachelet.outcome import APPLIED, Note, Outcome, Reason, State
 from cachelet.policy.allocation import Allocation, WaysByDomain
+from cachelet.policy.foreign_ways import why_no_new_group
 from cachelet.policy.node import Policy, ResolvedRequest
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
@@ -68,7 +69,7 @@ class Layout:
     groups: Mapping[str, Group] = field(default_factory=dict)  # Our groups, in the order in which they get slots.
     placements: Mapping[str, Placement] = field(default_factory=dict)  # By workload id.
     default: Schemata = field(default_factory=dict)  # Only those lines of the default group that we write.
-    foreign: tuple[str, ...] = ()  # Other tools' groups.
+    foreign: tuple[str, ...] = ()  # Other tools' groups, as far as they hold a slot.
     problems: tuple[str, ...] = ()  # They concern the node or the config, not one pod.
     caps: tuple[Cap, ...] = ()  # Those of the inputs, and those that were found in the groups after a start.
     # The bandwidth that each class's group had when the agent started. It shows which caps the last one can have set.
@@ -94,12 +95,15 @@ class Layout:
 
     @property
     def free_slots(self) -> int:
+        if why_no_new_group(self.policy.hardware):
+            return 0
         return max(0, self.policy.hardware.slots - len(self.groups) - len(self.foreign))
 
     @property
     def free_ways(self) -> int:
         """How many more ways can become exclusive on every L3 domain."""
-        return max(0, self.policy.machine.max_exclusive - self.max_exclusive_ways_used - self.withheld_ways)
+        free = (self.policy.machine.max_exclusive_on(domain) - used for domain, used in self.exclusive_ways.items())
+        return max(0, min(free, default=0) - self.withheld_ways)
 
     def group_of(self, workload_id: str) -> Group | None:
         """None for the default group."""
@@ -145,11 +149,11 @@ def _found_exclusive(name: str, tree: Tree, hardware: Hardware) -> tuple[int, Do
         return 0, None
     cache = caches[0]
     ceilings = [group.schemata.get(cache.name, {}) for key, group in tree.items() if names.kind_of(key) is Kind.CEILING]
-    # The shared pool always has the highest way, and under a ceiling it is the mask of that ceiling's group.
+    # The shared pool always has the highest usable way, and under a ceiling it is the mask of that ceiling's group.
     own = {
         domain: mask
         for domain, mask in tree[name].schemata.get(cache.name, {}).items()
-        if not mask >> (cache.ways - 1) and all(line.get(domain) != mask for line in ceilings)
+        if mask.bit_length() < cache.usable(domain).bit_length() and all(line.get(domain) != mask for line in ceilings)
     }
     everywhere = kind is Kind.RESERVED or len(own) == len(cache.domains)
     return min(own.values(), default=0).bit_count(), None if everywhere else frozenset(own)

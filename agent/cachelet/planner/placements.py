@@ -177,6 +177,8 @@ class Placer:
         problem = (
             f"needs {needed} exclusive ways, and {max(0, capacity.free_ways(domains))} of this node's {limit} are free"
         )
+        if any(self.layout.policy.machine.max_exclusive_on(domain) < limit for domain in full):
+            return f"{problem} on {_spell_domains(full)}, where another tool holds ways"
         if not full or (domains is None and len(set(by_domain.values())) == 1):
             return problem
         return f"{problem} on {_spell_domains(full)}"

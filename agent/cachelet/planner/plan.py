@@ -16,7 +16,7 @@ from dataclasses import replace
 from cachelet.outcome import State
 from cachelet.planner import ways
 from cachelet.planner.caps import apply_caps, found_caps, keep_unconfirmed_caps, without_caps
-from cachelet.planner.default_limits import default_limits, inherit_limits
+from cachelet.planner.default_limits import default_group_lines, default_limits, inherit_limits
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
 from cachelet.planner.monitors import choose_monitored
@@ -24,7 +24,6 @@ from cachelet.planner.placements import Placer
 from cachelet.planner.shared_limits import warn_of_divided_limits, warn_of_raised_totals
 from cachelet.planner.slots import assign_slots
 from cachelet.policy.workloads import Workload
-from cachelet.resctrl import names
 from cachelet.resctrl.tree import DEFAULT
 
 
@@ -51,8 +50,8 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
     layout = Layout(
         policy,
         groups=ways.assign_masks(slots.capacity, previous, policy.hardware),
-        default=ways.default_group_lines(policy, original_default, exclusive_ways),
-        foreign=tuple(filter(names.is_foreign, tree)),
+        default=default_group_lines(policy, tree, inputs.default_backup, exclusive_ways),
+        foreign=policy.hardware.foreign_slots(tree),
         problems=(*policy.problems, *slots.problems),
         found_bandwidth=previous.found_bandwidth,
         withheld_ways=slots.capacity.withheld_ways(),

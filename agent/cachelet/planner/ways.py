@@ -1,13 +1,12 @@
-"""Turns grants into masks. On each L3 domain the exclusive ways come first, and the rest is the shared pool."""
+"""Turns grants into masks. On each L3 domain the lowest usable ways are exclusive, and the rest is the pool."""
 
 import math
 from collections.abc import Mapping
 
 from cachelet.planner.capacity import Capacity, Grant
 from cachelet.planner.layout import Group, Layout, includes
-from cachelet.policy import convert
 from cachelet.policy.allocation import WaysByDomain, is_within
-from cachelet.policy.node import Ceiling, Policy
+from cachelet.policy.node import Ceiling
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.schemata import Schemata
@@ -15,7 +14,7 @@ from cachelet.resctrl.schemata import Schemata
 
 def assign_masks(capacity: Capacity, previous: Layout, hardware: Hardware) -> dict[str, Group]:
     exclusive_ways, caches = capacity.exclusive_ways(), hardware.level("L3")
-    packed = {domain: _pack(capacity.grants, domain, previous) for domain, count in exclusive_ways.items() if count}
+    packed = {d: _pack(capacity.grants, d, caches[0].usable(d), previous) for d, n in exclusive_ways.items() if n}
     groups = {}
     for name, grant in capacity.grants.items():
         schemata = dict(grant.allocation.at(exclusive_ways, hardware))
@@ -25,47 +24,31 @@ def assign_masks(capacity: Capacity, previous: Layout, hardware: Hardware) -> di
     return groups
 
 
-def _pack(grants: Mapping[str, Grant], domain: int, previous: Layout) -> dict[str, int]:
-    """The exclusive masks of one domain, by group. They are packed from way 0, and groups keep their order.
+def _pack(grants: Mapping[str, Grant], domain: int, usable: int, previous: Layout) -> dict[str, int]:
+    """The exclusive masks of one domain, by group. They are packed from the lowest usable way, and keep their order.
 
     A change can then always be written one group at a time without an overlap.
     """
     names = [name for name, g in grants.items() if g.exclusive_ways and includes(g.exclusive_domains, domain)]
-    positions = _positions(previous, domain)
+    positions = _positions(previous, domain, usable)
     names.sort(key=lambda name: positions.get(grants[name].predecessor or name, math.inf))
     packed, start = {}, 0
     for name in names:
         end = start + grants[name].exclusive_ways
-        packed[name], start = masks.span(start, end), end
+        packed[name], start = masks.deposit(masks.span(start, end), usable), end
     return packed
 
 
-def _positions(previous: Layout, domain: int) -> dict[str, int]:
+def _positions(previous: Layout, domain: int, usable: int) -> dict[str, int]:
     """The first way of each group that has exclusive ways on a domain."""
     groups = [group for group in previous.groups.values() if group.is_exclusive_on(domain)]
     by_group = {group.name: l3_masks(group.schemata) for group in groups}
-    is_packed = sum(line.get(domain, 0) for line in by_group.values()) == masks.span(
-        0, sum(g.exclusive_ways for g in groups)
-    )
+    packed = masks.deposit(masks.span(0, sum(group.exclusive_ways for group in groups)), usable)
+    is_packed = sum(line.get(domain, 0) for line in by_group.values()) == packed
     if not is_packed and all(group.exclusive_domains is None for group in groups):
         # Another tool has changed masks on this domain, so the others tell the order better.
         return {name: min(map(masks.lowest, line.values())) for name, line in by_group.items()}
     return {name: masks.lowest(line[domain]) for name, line in by_group.items() if domain in line}
-
-
-def default_group_lines(policy: Policy, original: Schemata, exclusive_ways: WaysByDomain) -> Schemata:
-    """The lines of the default group that we write: those that the config sets, and L3 while ways are exclusive."""
-    lines = {}
-    if any(exclusive_ways.values()):
-        for cache in policy.hardware.level("L3"):
-            before = original.get(cache.name, {})
-            lines[cache.name] = {
-                domain: convert.into_pool(before.get(domain) or cache.full, False, cache, exclusive_ways[domain])
-                for domain in cache.domains
-            }
-    configured = {setting.key.resource for setting in policy.default.effective}
-    wanted = policy.default.allocation.at(exclusive_ways, policy.hardware) if configured else {}
-    return lines | {name: dict(line) for name, line in wanted.items() if name[:2] in configured}
 
 
 def is_within_ceiling(group: Group, ceiling: Ceiling | None, exclusive_ways: WaysByDomain, hardware: Hardware) -> bool:

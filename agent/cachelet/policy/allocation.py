@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cachelet.policy import convert
-from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 
@@ -36,16 +35,18 @@ class Allocation:
 
     def at(self, exclusive_ways: WaysByDomain, hardware: Hardware) -> Schemata:
         """The schemata while each L3 domain has the given number of exclusive ways."""
-        lines = dict(self.nominal)
-        if any(exclusive_ways.values()):
-            last = len(self.by_exclusive_ways) - 1
-            for cache in hardware.level("L3"):
+        lines, last = dict(self.nominal), len(self.by_exclusive_ways) - 1
+        for cache in hardware.caches:
+            counts = exclusive_ways if cache.level == "L3" else {}
+            if cache.foreign or any(counts.values()):
                 lines[cache.name] = line = {}
                 for domain in self.nominal.get(cache.name, ()):
-                    count = exclusive_ways.get(domain, 0)
+                    count = counts.get(domain, 0)
                     mask = self.by_exclusive_ways[min(count, last)][cache.name][domain]
-                    # An allocation that was found, or made under another config, may have no entry for this number.
-                    line[domain] = convert.clamp(mask, masks.span(count, cache.ways), cache) if count > last else mask
+                    # An allocation that was found, or made for another config or other free ways, may not fit now.
+                    pool = convert.shared_pool(cache, domain, count)
+                    taken = cache.foreign.get(domain, 0) | cache.usable(domain) & ~pool
+                    line[domain] = convert.clamp(mask, pool, cache) if mask & taken else mask
         return lines
 
     @cached_property

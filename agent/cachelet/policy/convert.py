@@ -92,30 +92,44 @@ def round_bandwidth(value: int, bandwidth: Bandwidth) -> int:
     return min(stepped, bandwidth.maximum)
 
 
-def into_pool(mask: int, sized: bool, cache: Cache, exclusive_ways: int) -> int:
-    """Moves a mask into the shared pool, which is the ways above the lowest `exclusive_ways`.
-
-    A size keeps its number of ways. A range or a literal mask is scaled, so that disjoint ones stay disjoint.
-    """
-    if not exclusive_ways:
-        return mask
-    pool = cache.ways - exclusive_ways
-    if sized:
-        return masks.span(0, min(mask.bit_count(), pool)) << exclusive_ways
+def scale(mask: int, ways: int, fewer: int, min_ways: int) -> int:
+    """A mask of `ways`, as the same share of `fewer`. Disjoint masks stay so, unless one must grow to `min_ways`."""
     scaled = 0
     for run in masks.runs(mask):
-        start, end = (masks.ceil_div(edge * pool, cache.ways) for edge in run)
-        scaled |= masks.widen(start, end, cache.min_ways, pool)
-    return scaled << exclusive_ways
+        start, end = (masks.ceil_div(edge * fewer, ways) for edge in run)
+        scaled |= masks.widen(start, end, min_ways, fewer)
+    return scaled
 
 
-def out_of_pool(mask: int, cache: Cache, exclusive_ways: int) -> int:
-    """A position that `into_pool` scales to this mask. A mask that is not in the pool is returned as it is."""
-    if masks.lowest(mask) < exclusive_ways:
+def shared_pool(cache: Cache, domain: int, exclusive_ways: int) -> int:
+    """The usable ways above the lowest `exclusive_ways` of them. It always has enough for a mask."""
+    usable = cache.usable(domain)
+    ways = usable.bit_count()
+    return masks.deposit(masks.span(min(exclusive_ways, ways - cache.min_ways), ways), usable)
+
+
+def into_pool(mask: int, sized: bool, cache: Cache, domain: int, exclusive_ways: int) -> int:
+    """Moves a mask into the shared pool.
+
+    A size keeps its number of ways. A range or a literal mask is scaled, so that disjoint ones stay disjoint. A mask
+    that another tool's ways part from the usable ones stays where it is.
+    """
+    if not exclusive_ways or not mask & (usable := cache.usable(domain)):
         return mask
-    pool = cache.ways - exclusive_ways
-    runs = masks.runs(mask >> exclusive_ways)
-    return sum(masks.span(start * cache.ways // pool, end * cache.ways // pool) for start, end in runs)
+    pool = shared_pool(cache, domain, exclusive_ways)
+    if sized:
+        return masks.deposit(masks.span(0, mask.bit_count()), pool)
+    return masks.deposit(scale(masks.extract(mask, usable), usable.bit_count(), pool.bit_count(), cache.min_ways), pool)
+
+
+def out_of_pool(mask: int, cache: Cache, domain: int, exclusive_ways: int) -> int:
+    """A position that `into_pool` scales to this mask. A mask that is not in the pool is returned as it is."""
+    usable, pool = cache.usable(domain), shared_pool(cache, domain, exclusive_ways)
+    if mask & ~pool:
+        return mask
+    ways, shared = usable.bit_count(), pool.bit_count()
+    runs = masks.runs(masks.extract(mask, pool))
+    return masks.deposit(sum(masks.span(start * ways // shared, end * ways // shared) for start, end in runs), usable)
 
 
 def clamp(mask: int, limit: int, cache: Cache) -> int:

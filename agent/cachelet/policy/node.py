@@ -5,7 +5,7 @@ import itertools
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
-from cachelet.outcome import Note, Reason
+from cachelet.outcome import Note, Reason, State
 from cachelet.pod import Pod
 from cachelet.policy import annotations, convert, koordinator, units
 from cachelet.policy.allocation import Allocation, is_within
@@ -14,9 +14,8 @@ from cachelet.policy.classes import CheckedRequest, check_request, has_group
 from cachelet.policy.config import Config, Mode, NamespaceRule
 from cachelet.policy.guard import floors_on
 from cachelet.policy.request import Key, Request, override
-from cachelet.policy.rounding import Machine, Resolution, round_request
+from cachelet.policy.rounding import Machine, Resolution, room_for_exclusive, round_request
 from cachelet.policy.sizes import SizeRule
-from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind, kind_of
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
@@ -122,7 +121,6 @@ class Policy:
         )
 
     def _max_exclusive(self) -> int:
-        """Exclusive ways stay below those that devices fill, and leave the others a pool that the kernel accepts."""
         size, caches = self.config.exclusive_max, self.hardware.level("L3")
         if size is None:
             return 0
@@ -133,8 +131,7 @@ class Policy:
         mask, note = convert.to_mask(size, cache, cache.domains[0])
         if note:
             self.problems.append(f"exclusive.max: {note.message}")
-        below_devices = masks.lowest(cache.shareable) if cache.shareable not in (0, cache.full) else cache.ways
-        return min((mask or 0).bit_count(), below_devices, cache.ways - cache.min_ways)
+        return min((mask or 0).bit_count(), max(room_for_exclusive(cache, domain) for domain in cache.domains))
 
     def _guard_floors(self) -> dict[str, int]:
         if not self.config.guard:
@@ -151,7 +148,7 @@ class Policy:
 
     def _round_config(self, request: Request) -> Resolution:
         resolution = round_request(request, self.machine)
-        self.problems += [note.message for note in resolution.notes(0)]
+        self.problems += [note.message for note in resolution.notes(0) if note.state is not State.APPLIED]
         return resolution
 
     def _add_ceiling(self, rule: NamespaceRule) -> Ceiling:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from cachelet.outcome import Note, Reason, State
 from cachelet.policy import convert, units
 from cachelet.policy.allocation import Allocation, Cell, WaysByDomain
+from cachelet.policy.foreign_ways import avoid_foreign_ways
 from cachelet.policy.request import Request, Setting, setting_for
 from cachelet.policy.sizes import SizeRule
+from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Cache, Hardware
 from cachelet.resctrl.schemata import Schemata
 
@@ -25,7 +27,17 @@ class Machine:
 
     hardware: Hardware
     capacity: units.Rate | None = None
-    max_exclusive: int = 0  # How many ways of each L3 domain may be exclusive.
+    max_exclusive: int = 0  # How many ways of an L3 domain may be exclusive. Other tools may leave some with fewer.
+
+    def max_exclusive_on(self, domain: int) -> int:
+        return min(self.max_exclusive, room_for_exclusive(self.hardware.level("L3")[0], domain))
+
+
+def room_for_exclusive(cache: Cache, domain: int) -> int:
+    """Exclusive ways stay below those that devices fill, and leave the others a pool that the kernel accepts."""
+    usable = cache.usable(domain)
+    devices = masks.extract(cache.shareable, usable) if cache.shareable != cache.full else 0
+    return min(masks.lowest(devices) if devices else cache.ways, usable.bit_count() - cache.min_ways)
 
 
 @dataclass(frozen=True)
@@ -117,6 +129,10 @@ def _convert(request: Request, machine: Machine) -> tuple[dict[Cell, _Value], li
             while setting := setting_for(candidates, name, domain):
                 value, note = _convert_amount(setting, cache, domain, machine)
                 problems += [_Problem(setting, note)] if note else []
+                if value is not None and cache and cache.foreign:
+                    assert isinstance(setting.amount, units.CacheAmount)
+                    value, note = avoid_foreign_ways(value, setting.amount, cache, domain, machine.hardware)
+                    problems += [_Problem(setting, note)] if note else []
                 if value is not None:
                     values[name, domain] = _Value(value, cache, setting)
                     break
@@ -157,9 +173,9 @@ def _fit(
     for (name, domain), asked in values.items():
         value, setting, l3 = asked.value, asked.setting, asked.l3
         if l3 and exclusive_ways:
-            if setting and (note := _pool_note(asked, l3, exclusive_ways)):
+            if setting and (note := _pool_note(asked, l3, domain, exclusive_ways)):
                 problems.append(_Problem(setting, note, domain))
-            value = convert.into_pool(value, asked.sized, l3, exclusive_ways)
+            value = convert.into_pool(value, asked.sized, l3, domain, exclusive_ways)
         rule = sizes if sizes and l3 and asked.sized and setting in sizes.overrides else None
         if rule and setting and l3:
             value, note = rule.place(value, l3, domain, exclusive_ways)
@@ -175,8 +191,10 @@ def _fit(
     return lines, problems
 
 
-def _pool_note(asked: _Value, cache: Cache, exclusive_ways: int) -> Note | None:
-    pool, needed = cache.ways - exclusive_ways, asked.value.bit_count()
+def _pool_note(asked: _Value, cache: Cache, domain: int, exclusive_ways: int) -> Note | None:
+    if not asked.value & cache.usable(domain):
+        return None
+    pool, needed = convert.shared_pool(cache, domain, exclusive_ways).bit_count(), asked.value.bit_count()
     if not asked.sized:
         return Note(Reason.SCALED, f"scaled into the {pool} of {cache.ways} ways that are not exclusive", State.APPLIED)
     if needed > pool:

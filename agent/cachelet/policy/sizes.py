@@ -27,8 +27,11 @@ class SizeRule:
             lowest_ways = _lowest_ways(base, count)
             return lowest_ways if cache.accepts(lowest_ways) else base, None
         if not self.class_name:
-            start = min(masks.lowest(base), cache.ways - count)
-            return masks.span(start, start + count), None
+            usable = cache.usable(domain)
+            start = min(
+                masks.lowest(masks.extract(base, usable) or masks.extract(mask, usable)), usable.bit_count() - count
+            )
+            return masks.deposit(masks.span(start, start + count), usable), None
         problem = f"needs {count} ways, and is cut to the {base.bit_count()} of the class {quote(self.class_name)}"
         if count > self.base.nominal[cache.name][domain].bit_count():
             return base, Note(Reason.TOO_LARGE, problem)

@@ -2,10 +2,10 @@
 
 import errno
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from cachelet.resctrl import masks, schemata
+from cachelet.resctrl import masks, names, schemata
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH, CACHES, Schemata
 
@@ -27,6 +27,18 @@ class Unit(StrEnum):
         return {Unit.EIGHTHS: 125_000_000, Unit.MIBPS: 1 << 20}.get(self)
 
 
+class GroupMode(StrEnum):
+    """What a control group's `mode` file says, if not `shareable`."""
+
+    EXCLUSIVE = "exclusive"
+    LOCK_SETUP = "pseudo-locksetup"
+    LOCKED = "pseudo-locked"  # It has given its CLOSID back.
+
+    @property
+    def holds_ways(self) -> bool:
+        return self is not GroupMode.LOCK_SETUP
+
+
 @dataclass(frozen=True)
 class Cache:
     """One cache line of the schemata. Under CDP a cache has two: L3CODE and L3DATA."""
@@ -38,6 +50,8 @@ class Cache:
     shareable: int = 0  # ways that devices fill too
     sparse: bool = False
     way_bytes: Mapping[int, int] = field(default_factory=dict)  # by domain; empty without a `size` file
+    # By domain, the ways of other tools' exclusive and pseudo-locked groups. The kernel refuses a mask that has one.
+    foreign: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def level(self) -> str:
@@ -52,6 +66,17 @@ class Cache:
         if not found or mask & ~self.full or (len(found) > 1 and not self.sparse):
             return False
         return found[0][1] - found[0][0] >= self.min_ways  # The kernel checks only the lowest run.
+
+    def accepted_part(self, mask: int) -> int:
+        """The mask, or else its longest run, or else 0. Any part of the result with `min_ways` in a row is accepted."""
+        if self.sparse and self.min_ways == 1:
+            return mask
+        return run if self.accepts(run := masks.longest_run(mask)) else 0
+
+    def usable(self, domain: int) -> int:
+        """The widest mask that a group of ours can have. If there is none, no group is planned, and this is `full`."""
+        held = self.foreign.get(domain)
+        return (held and self.accepted_part(self.full & ~held)) or self.full
 
 
 @dataclass(frozen=True)
@@ -71,12 +96,17 @@ class Hardware:
     slots: int = 0  # control groups, besides the default group
     rmids: int = 0  # every group takes one, the default group too; 0 without monitoring
     counters: tuple[str, ...] = ()
+    modes: Mapping[str, GroupMode] = field(default_factory=dict)  # of the groups that another tool has made unshareable
 
     def level(self, level: str) -> tuple[Cache, ...]:
         return tuple(cache for cache in self.caches if cache.level == level)
 
+    def foreign_slots(self, groups: Iterable[str]) -> tuple[str, ...]:
+        """Those of the groups that are another tool's, and have a CLOSID."""
+        return tuple(name for name in groups if names.is_foreign(name) and self.modes.get(name) is not GroupMode.LOCKED)
+
     def unrestricted(self) -> dict[str, dict[int, int]]:
-        lines = {cache.name: dict.fromkeys(cache.domains, cache.full) for cache in self.caches}
+        lines = {cache.name: {domain: cache.usable(domain) for domain in cache.domains} for cache in self.caches}
         if self.bandwidth:
             lines[BANDWIDTH] = dict.fromkeys(self.bandwidth.domains, self.bandwidth.maximum)
         return lines
@@ -100,8 +130,12 @@ def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
     if closids and not default:
         raise NoResctrl("`schemata` is missing, or has no line that we know")
     features = read_optional(fs, "info/L3_MON/mon_features").split()
+    modes = _modes(fs) if default else {}
+    held = [schemata.parse(read_optional(fs, f"{name}/schemata".lstrip("/"))) for name in modes]
+    caches = (_cache(fs, name, default[name], sizes.get(name, {})) for name in CACHES if name in default)
     return Hardware(
-        caches=tuple(_cache(fs, name, default[name], sizes.get(name, {})) for name in CACHES if name in default),
+        caches=tuple(replace(cache, foreign=_foreign_ways(cache, held)) for cache in caches),
+        modes=modes,
         bandwidth=_bandwidth(fs, default, seen) if BANDWIDTH in default else None,
         slots=min(closids) - 1 if default else 0,
         rmids=_number(fs, "L3_MON/num_rmids", 0),
@@ -117,6 +151,20 @@ def read_optional(fs: Resctrl, path: str) -> str:
         if error.errno not in (errno.ENOENT, errno.ENODEV):  # ENODEV means that its group was removed meanwhile.
             raise
         return ""
+
+
+def _modes(fs: Resctrl) -> dict[str, GroupMode]:
+    others = ("", *sorted(filter(names.is_foreign, set(fs.folders("")) - names.NOT_GROUPS)))
+    texts = {name: read_optional(fs, f"{name}/mode".lstrip("/")).strip() for name in others}
+    return {name: GroupMode(text) for name, text in texts.items() if text in list(GroupMode)}
+
+
+def _foreign_ways(cache: Cache, held: Iterable[Schemata]) -> dict[int, int]:
+    """Under CDP, a way that is held for code is denied for data too."""
+    ways: dict[int, int] = {}
+    for line in (line for lines in held for name, line in lines.items() if name.startswith(cache.level)):
+        ways |= {domain: ways.get(domain, 0) | mask for domain, mask in line.items() if mask}
+    return ways
 
 
 def _number(fs: Resctrl, path: str, default: int, base: int = 10) -> int:

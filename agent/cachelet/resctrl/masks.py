@@ -32,5 +32,22 @@ def widen(start: int, end: int, minimum: int, ways: int) -> int:
     return span(start, min(ways, max(end, start + minimum)))
 
 
+def deposit(mask: int, ways: int) -> int:
+    """Returns the mask whose bit n has moved to the nth lowest of `ways`, like the PDEP instruction."""
+    result = 0
+    for start, end in runs(ways):
+        result |= (mask << start) & span(start, end)
+        mask >>= end - start
+    return result
+
+
+def extract(mask: int, ways: int) -> int:
+    """The reverse of `deposit`. What lies outside `ways` is dropped."""
+    result = 0
+    for start, end in reversed(runs(ways)):
+        result = result << (end - start) | (mask & span(start, end)) >> start
+    return result
+
+
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 PREFIX = "cachelet-"
+NOT_GROUPS = frozenset({"info", "mon_data", "mon_groups"})  # The other folders of the mount are control groups.
 _PART = "@"  # No uid has this character.
 
 

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from cachelet.resctrl import schemata
+from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import read_optional
 from cachelet.resctrl.port import Membership, Resctrl
 
 DEFAULT = ""
 """The name of the default group, which is the mount itself."""
-
-_NOT_GROUPS = frozenset({"info", "mon_data", "mon_groups"})
 
 
 @dataclass
@@ -51,13 +49,13 @@ def read_schemata(fs: Resctrl, name: str) -> dict[str, dict[int, int]]:
 def read_group(fs: Resctrl, name: str) -> ControlGroup:
     try:
         monitors = set(fs.folders(path_of(name, file="mon_groups")))
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):  # Only root may list those of a pseudo-locked group.
         monitors = set()
     return ControlGroup(read_schemata(fs, name), monitors)
 
 
 def group_names(fs: Resctrl) -> list[str]:
-    return [DEFAULT, *sorted(set(fs.folders("")) - _NOT_GROUPS)]
+    return [DEFAULT, *sorted(set(fs.folders("")) - names.NOT_GROUPS)]
 
 
 def read_tree(fs: Resctrl) -> Tree:
@@ -66,4 +64,10 @@ def read_tree(fs: Resctrl) -> Tree:
 
 def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:
     """This is slow, as the kernel walks every thread of the machine. MPAM also lists devices, as `iommu_group:17`."""
-    return set(map(int, filter(str.isdigit, read_optional(fs, path_of(control, monitor, "tasks")).split())))
+    try:
+        text = read_optional(fs, path_of(control, monitor, "tasks"))
+    except PermissionError:
+        if read_optional(fs, path_of(control, file="mode")).startswith("pseudo-lock"):
+            return set()  # Such a group can have no task, and not even root may open its file.
+        raise
+    return set(map(int, filter(str.isdigit, text.split())))

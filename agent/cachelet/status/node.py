@@ -103,7 +103,13 @@ def _with_domains(planned: PlannedGroup, layout: Layout) -> PlannedGroup:
 def describe_hardware(hardware: Hardware) -> HardwareInfo:
     caches = {
         cache.name: CacheInfo(
-            cache.domains, cache.ways, cache.min_ways, f"{cache.shareable:x}", cache.sparse, dict(cache.way_bytes)
+            cache.domains,
+            cache.ways,
+            cache.min_ways,
+            f"{cache.shareable:x}",
+            cache.sparse,
+            dict(cache.way_bytes),
+            {domain: f"{mask:x}" for domain, mask in cache.foreign.items()} or UNSET,
         )
         for cache in hardware.caches
     }
@@ -112,7 +118,8 @@ def describe_hardware(hardware: Hardware) -> HardwareInfo:
         bandwidth = BandwidthInfo(
             found.domains, found.unit.value, found.minimum, found.step, found.maximum, found.per_core
         )
-    return HardwareInfo(caches, bandwidth, hardware.slots, hardware.rmids, hardware.counters)
+    modes = {label(name): mode.value for name, mode in hardware.modes.items()} or UNSET
+    return HardwareInfo(caches, bandwidth, hardware.slots, hardware.rmids, hardware.counters, modes=modes)
 
 
 def _kind(name: str) -> str:

@@ -33,6 +33,7 @@ REMEDIES: dict[str, str] = {
     Reason.CEILING: "Ask for no more than the ceiling, or raise it under `namespaces` in the config.",
     Reason.POOL_TOO_SMALL: "Ask for less, or lower exclusive.max in the config.",
     Reason.FOREIGN_OVERLAP: "Move the other tool's group off these ways, or remove it. cachelet never changes it.",
+    Reason.FOREIGN_WAYS: "Ask for less, or have the other tool give up ways; `cachelet doctor` shows which it holds.",
     Reason.FOREIGN_GROUP: "Stop the other tool from managing this pod; `cachelet doctor` may name it. Then remove "
     "its group, or restart the pod.",
     Reason.NO_CGROUP: "Give the daemon the host's cgroup tree with --cgroup-root.",

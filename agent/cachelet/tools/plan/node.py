@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from cachelet.api.node import NodeLayout
 from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, PlannedPod
+from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.errors import InputError
 from cachelet.network.request import grant, request_of
 from cachelet.outcome import State, combine
@@ -69,7 +70,7 @@ def plan_pods(
 
 
 def _under_observe(enforced: Plan, policy: Policy, tree: Tree) -> Plan:
-    empty = Layout(policy, foreign=tuple(filter(names.is_foreign, tree)), problems=enforced.problems)
+    empty = Layout(policy, foreign=policy.hardware.foreign_slots(tree), problems=enforced.problems)
     node = describe_node(empty, {name: group.schemata for name, group in tree.items()})
     would = NodeLayout(**{name: getattr(enforced, name) for name in NodeLayout.__struct_fields__})
     pods = {key: _observed(pod) for key, pod in enforced.pods.items()}
@@ -112,6 +113,6 @@ def _without_our_groups(found: Tree, policy: Policy) -> Tree:
         if not names.is_ours(name)
     }
     if adopt(policy, found).max_exclusive_ways_used:  # A daemon has moved the default group off those ways.
-        full = policy.hardware.unrestricted()
-        tree[DEFAULT].schemata |= {cache.name: full[cache.name] for cache in policy.hardware.level("L3")}
+        original = DefaultGroupBackup(None).recovered(found, policy)
+        tree[DEFAULT].schemata |= {name: dict(line) for name, line in original.items() if name.startswith("L3")}
     return tree

@@ -40,7 +40,8 @@ def wide_masks(hardware: Hardware, tree: Tree) -> Masks:
     wide: Masks = {}
     for cache in hardware.level("L3"):
         for domain, given in tree[GROUP].schemata[cache.name].items():
-            free = given
+            # The kernel gives a new group the lowest run of free ways, which may be the shortest.
+            free = cache.usable(domain) if domain in cache.foreign else given
             for lines in taken:
                 # On a domain where it has no ways of its own, an exclusive group has the shared pool.
                 if (mask := lines.get(cache.name, {}).get(domain, 0)) & tree[""].schemata[cache.name][domain] == 0:
