@@ -209,11 +209,14 @@ class Manager:
         self._must_read_tree, self._unreadable, store = False, "", None
         try:
             store = self.mount.store if self.mount else self._open_store()
+            default_group = store.tree.get(DEFAULT)
             store.refresh()
             hardware = discover(self._fs, store.seen())
             if hardware.slots and not store.tree[DEFAULT].schemata:
                 raise NoResctrl("it was mounted while it was being read")
             self._set_policy(hardware, "")
+            if default_group:
+                self._backup.keep_narrowing(default_group.schemata, store.tree[DEFAULT].schemata, self._policy)
             self.mount = self.mount or self._open_mount(store)
         except (NoResctrl, OSError) as error:
             cause = describe(error) if isinstance(error, OSError) else str(error)

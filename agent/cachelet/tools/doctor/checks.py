@@ -58,7 +58,10 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
         yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernel_mount else f"{root} is a fake or a copy")
         yield from kernel.features(host, hardware)
         yield kernel.permissions(root, is_kernel_mount)
-        yield other_tools.foreign_groups(foreign, hardware)
+        yield other_tools.foreign_groups(hardware.foreign_slots(tree), hardware)
+        yield from other_tools.foreign_ways(hardware, tree)
+        config = _running_config(status) or options.config or Config()
+        yield from other_tools.narrowed_default(Policy(config, hardware), tree)
         if options.config:
             yield from _config(plan(Inputs(Policy(options.config, hardware), (), tree)).problems)
     yield kernel.pid_namespace(is_kernel_mount)
@@ -73,8 +76,11 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
 
 
 def _reads_goresctrl(given: Config | None, status: NodeStatus | None) -> bool:
-    running = parse_peer_config(status.planner.config) if status and status.planner.config else None
-    return any(config.goresctrl_annotations for config in (given, running) if config)
+    return any(config.goresctrl_annotations for config in (given, _running_config(status)) if config)
+
+
+def _running_config(status: NodeStatus | None) -> Config | None:
+    return parse_peer_config(status.planner.config) if status and status.planner.config else None
 
 
 def _config(problems: tuple[str, ...]) -> Iterator[Finding]:

@@ -1,9 +1,14 @@
 """Checks for other tools that use resctrl."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cachelet.api.doctor import Finding, Level
+from cachelet.planner.default_limits import default_limits
+from cachelet.policy.foreign_ways import why_no_new_group
+from cachelet.policy.node import Policy
+from cachelet.resctrl import schemata
 from cachelet.resctrl.hardware import Hardware
+from cachelet.resctrl.tree import DEFAULT, Tree, label
 from cachelet.runtime import registration
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.doctor.runtimes import PROXY_FOLDER
@@ -25,6 +30,27 @@ def foreign_groups(foreign: Sequence[str], hardware: Hardware) -> Finding:
         f"other tools hold {len(foreign)} of {hardware.slots} slots: {_listed(foreign)}",
         f"Remove those that are not needed, with rmdir; cachelet never does.{pqos}",
     )
+
+
+def foreign_ways(hardware: Hardware, tree: Tree) -> Iterator[Finding]:
+    for name, mode in hardware.modes.items():
+        lines = {line: masks for line, masks in tree[name].schemata.items() if line in schemata.CACHES} if name in tree else {}
+        holds = f"holds {schemata.summarize(lines)}" if lines else "holds no ways yet"
+        remedy = "cachelet plans around its ways. If it is not needed, remove it, and widen the default group."
+        yield Finding("foreign-ways", Level.WARNING, f"the group {label(name)} is {mode}, and {holds}", remedy)
+    if problem := why_no_new_group(hardware):
+        yield Finding("foreign-ways", Level.PROBLEM, problem, "Have that tool take other ways, such as the lowest.")
+
+
+def narrowed_default(policy: Policy, tree: Tree) -> Iterator[Finding]:
+    if limits := default_limits(policy, tree, {}):
+        lines = schemata.summarize({name: tree[DEFAULT].schemata[name] for name in limits})
+        yield Finding(
+            "default-group",
+            Level.WARNING,
+            f"it is narrowed to {lines}, which no known config asks for; pods without a class inherit that",
+            "If that is not meant, write its schemata again. `pqos` often leaves it narrowed.",
+        )
 
 
 def koordlet(host: Host, foreign: Sequence[str]) -> Finding:
