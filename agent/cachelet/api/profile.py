@@ -50,6 +50,12 @@ class MonitoringProfile(_Section, frozen=True, kw_only=True):
     pmgs: int | None = None
 
 
+class GroupProfile(_Section, frozen=True):
+    name: str
+    mode: str
+    schemata: tuple[str, ...] = ()
+
+
 class HardwareProfile(_Section, frozen=True, kw_only=True):
     api_version: str
     kind: str
@@ -69,6 +75,8 @@ class HardwareProfile(_Section, frozen=True, kw_only=True):
     cpu_resctrl_groups: bool
     missing_files: tuple[str, ...] = ()
     other_tasks: tuple[str, ...] = ()
+    pseudo_locking: bool = False
+    groups: tuple[GroupProfile, ...] = ()
 
 
 class ProfileList(Document, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from cachelet.resctrl import masks
-from cachelet.resctrl.hardware import UNLIMITED_MIBPS
+from cachelet.resctrl.hardware import UNLIMITED_MIBPS, GroupMode
 from cachelet.sim.groups import Group
 from cachelet.sim.machine import Bandwidth, Cache, Padding, Profile
 from cachelet.sim.syntax import SPACE, SyscallError, fields, invalid, unsigned
@@ -31,7 +31,7 @@ class Allocation:
         self.mibps = "mba_MBps" in options
         self.controls: list[Group] = []
         self._caches = [(line, line.resource) for line in self.lines.values() if isinstance(line.resource, Cache)]
-        self._padding = profile.padding
+        self._padding, self._pseudo_locking = profile.padding, profile.pseudo_locking
         # Names leave room for CODE and DATA wherever CDP is possible, mounted with it or not.
         names = [len(line.name) for line in self.lines.values()] + [6 for _, cache in self._caches if cache.cdp]
         self._name_width = max(names, default=0) if profile.padding is not Padding.ZEROS else 0
@@ -61,6 +61,8 @@ class Allocation:
         return self.mibps and line.name == "MB"
 
     def write_schemata(self, group: Group, text: str) -> None:
+        if group.mode == GroupMode.LOCKED:
+            raise invalid("Resource group is pseudo-locked")
         staged: dict[tuple[str, int], int] = {}
         for row in text.split("\n"):
             name, colon, entries = row.partition(":")
@@ -72,12 +74,17 @@ class Allocation:
             if name not in self.lines:
                 raise invalid(f"Unknown or unsupported resource name '{name}'")
             line = self.lines[name]
+            if group.pseudo_locking and not isinstance(line.resource, Cache):
+                raise invalid("Cannot pseudo-lock MBA resource")
             for domain, written in _entries(line, entries):
                 if (name, domain) in staged:
                     raise invalid(f"Duplicate domain {domain}")
                 if isinstance(line.resource, Cache):
                     staged[name, domain] = _mask(line.resource, written)
                     self._check_overlap(group, line, line.resource, domain, staged[name, domain])
+                    if group.pseudo_locking:
+                        self._lock(group, name, domain, staged[name, domain])
+                        return
                 elif self._in_mibps(line):  # This takes effect even if the rest of the write is refused.
                     group.values[name][domain] = _decimal(written)
                 else:
@@ -85,30 +92,42 @@ class Allocation:
         for (name, domain), value in staged.items():
             group.values[name][domain] = value
 
+    def _lock(self, group: Group, name: str, domain: int, mask: int) -> None:
+        """The group keeps this one region, and gives its CLOSID back."""
+        for line, cache in self._caches:
+            group.values[line.name] = dict.fromkeys(cache.domains, 0)
+        group.values[name][domain], group.mode, group.closid = mask, GroupMode.LOCKED, -1
+
     def _check_overlap(self, group: Group, line: Line, cache: Cache, domain: int, mask: int) -> None:
         others = [other for other in self.controls if other is not group]
+        if locked := _union([g for g in others if g.mode == GroupMode.LOCKED], line.halves, domain, exclusive=True):
+            if group.pseudo_locking:
+                raise invalid("Pseudo-locked region in hierarchy")
+            if mask & locked:
+                raise invalid("CBM overlaps with pseudo-locked region")
         if mask & _union(others, line.halves, domain, exclusive=True):
             raise invalid("Overlaps with exclusive group")
-        if group.exclusive and mask & self._ways_of_others(group, line, cache, domain):
+        if (group.exclusive or group.pseudo_locking) and mask & self._ways_of_others(group, line, cache, domain):
             raise invalid("Overlaps with other group")
 
     def _ways_of_others(self, group: Group, line: Line, cache: Cache, domain: int) -> int:
         """Returns the ways that anyone but this group may fill, devices included."""
         taken = cache.shareable_bits
         for other in self.controls:
-            for half in line.halves if other is not group else ():
+            for half in line.halves if other is not group and other.mode != GroupMode.LOCK_SETUP else ():
                 taken |= other.values[half][domain]
         return taken
 
-    def write_mode(self, group: Group, mode: str) -> None:
-        if mode == "pseudo-locksetup":
-            if group is self.controls[0]:
-                raise invalid("Cannot pseudo-lock default group")
-            split = any(len(line.halves) > 1 for line, _ in self._caches)
-            raise invalid("CDP enabled" if split else "Pseudo-locking not supported")
-        if mode not in ("shareable", "exclusive"):
+    def write_mode(self, group: Group, mode: str, has_tasks: Callable[[], bool]) -> None:
+        if mode == group.mode:
+            return
+        if group.mode == GroupMode.LOCKED:
+            raise invalid("Cannot change pseudo-locked group")
+        if mode == GroupMode.LOCK_SETUP:
+            self._check_lock_setup(group, has_tasks())
+        elif mode not in ("shareable", "exclusive"):
             raise invalid("Unknown or unsupported mode")
-        if mode == "exclusive" and not group.exclusive:
+        if mode == "exclusive":
             if not self._caches:
                 raise invalid("Cannot be exclusive without CAT/CDP")
             for line, cache in self._caches:
@@ -116,9 +135,26 @@ class Allocation:
                     mask & self._ways_of_others(group, line, cache, d) for d, mask in group.values[line.name].items()
                 ):
                     raise invalid("Schemata overlaps")
-        group.exclusive = mode == "exclusive"
+        group.mode = mode
+
+    def _check_lock_setup(self, group: Group, has_tasks: bool) -> None:
+        for refused, status in (
+            (group is self.controls[0], "Cannot pseudo-lock default group"),
+            (any(len(line.halves) > 1 for line, _ in self._caches), "CDP enabled"),
+            (not self._pseudo_locking, "Pseudo-locking not supported"),
+            (group.monitors, "Monitoring in progress"),
+            (has_tasks, "Tasks assigned to resource group"),
+            (group.cpus, "CPUs assigned to resource group"),
+        ):
+            if refused:
+                raise invalid(status)
 
     def schemata(self, group: Group) -> str:
+        if group.mode == GroupMode.LOCK_SETUP:
+            return "".join(f"{name}:uninitialized\n" for name in self.lines)
+        if group.mode == GroupMode.LOCKED:
+            masks_held = ((line.name, *entry) for line, _ in self._caches for entry in group.values[line.name].items())
+            return "".join(f"{name}:{domain}={mask:x}\n" for name, domain, mask in masks_held if mask)
         fill = "0" if self._padding is Padding.ZEROS else ""
 
         def format_value(resource: Cache | Bandwidth, _: int, value: int) -> str:
@@ -146,11 +182,12 @@ class Allocation:
         def letters(domain: int) -> Iterator[str]:
             shared = _union(self.controls, [name], domain, exclusive=False)
             exclusive = _union(self.controls, [name], domain, exclusive=True)
+            locked = _union([group for group in self.controls if group.pseudo_locking], [name], domain, exclusive=True)
             for way in (1 << index for index in reversed(range(cache.ways))):
                 if way & cache.shareable_bits:
                     yield "X" if way & shared else "H"
                 else:
-                    yield "S" if way & shared else "E" if way & exclusive else "0"
+                    yield "S" if way & shared else "P" if way & locked else "E" if way & exclusive else "0"
 
         return ";".join(f"{domain}={''.join(letters(domain))}" for domain in cache.domains) + "\n"
 
@@ -172,7 +209,7 @@ def _digits(resource: Cache | Bandwidth) -> int:
 def _union(groups: list[Group], names: Collection[str], domain: int, *, exclusive: bool) -> int:
     ways = 0
     for group in groups:
-        for name in names if group.exclusive == exclusive else ():
+        for name in names if group.exclusive == exclusive and group.mode != GroupMode.LOCK_SETUP else ():
             ways |= group.values[name][domain]
     return ways
 

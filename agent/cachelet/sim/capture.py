@@ -11,6 +11,7 @@ from cachelet.resctrl.mb_counters import has_running_totals
 from cachelet.resctrl.mbm_assign import read_assignable
 from cachelet.resctrl.port import Resctrl
 from cachelet.sim.machine import COUNTERS, Bandwidth, Cache, Monitoring, Origin, Padding, Profile
+from cachelet.sim.other_tools import capture_groups
 
 _GUESSED_WAY_BYTES = 1 << 20
 _GUESSED_RMIDS = 128
@@ -60,6 +61,9 @@ class _Reader:
             missing_files=missing,
             other_tasks=tuple(word for word in read_optional(self._fs, "tasks").split() if ":" in word),
         )
+        groups, guesses = capture_groups(self._fs, found)
+        self.guesses += guesses
+        profile = replace(profile, groups=groups, pseudo_locking=any(g.mode.startswith("pseudo-") for g in groups))
         if not (profile.l3 or profile.l2 or profile.mb or profile.monitoring):
             raise NoResctrl("it has neither a schemata file nor mon_data")
         return profile
@@ -83,7 +87,10 @@ class _Reader:
         return tuple(path.rpartition("/")[2] for path in paths if not read_optional(self._fs, path))
 
     def _cpus(self) -> int:
-        lists = " ".join(read_optional(self._fs, f"{group}cpus_list") for group in self._groups)
+        unreadable = {
+            f"{name}/" for name, mode in self._hardware.modes.items() if mode is hardware.GroupMode.LOCK_SETUP
+        }
+        lists = " ".join(read_optional(self._fs, f"{g}cpus_list") for g in self._groups if g not in unreadable)
         if ids := re.findall(r"[0-9]{1,4}", lists):
             return max(map(int, ids)) + 1
         self.guesses.append("no cpus_list: taken as 4 CPUs")

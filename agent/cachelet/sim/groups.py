@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cachelet.resctrl.hardware import GroupMode
 from cachelet.sim.syntax import invalid
 
 
@@ -12,10 +13,18 @@ class Group:
     closid: int = 0
     rmid: int = 0
     cpus: int = 0
-    exclusive: bool = False
+    mode: str = "shareable"
     values: dict[str, dict[int, int]] = field(default_factory=dict)
     monitors: list["Group"] = field(default_factory=list)
     removed: bool = False
+
+    @property
+    def exclusive(self) -> bool:
+        return self.mode in (GroupMode.EXCLUSIVE, GroupMode.LOCKED)
+
+    @property
+    def pseudo_locking(self) -> bool:
+        return self.mode in (GroupMode.LOCK_SETUP, GroupMode.LOCKED)
 
     @property
     def control(self) -> "Group":

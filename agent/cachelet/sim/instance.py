@@ -42,6 +42,8 @@ class Instance:
     def create(self, where: Folder, name: str) -> Folder:
         if "\n" in name:
             raise SyscallError(errno.EINVAL)
+        if where.holds_monitors and where.owner and where.owner.pseudo_locking:
+            raise invalid("Pseudo-locking in progress")
         if where.holds_monitors and self._counters and name != "mon_groups":
             return self._start(Group(name, where.owner, rmid=self._counters.take_rmid(where.owner)))
         if where is not self.root or not self._allocation.lines:
@@ -147,13 +149,18 @@ class Instance:
         self._status.text = ""
         apply(group, text[:-1])
 
+    def _write_mode(self, group: Group, mode: str) -> None:
+        self._allocation.write_mode(group, mode, has_tasks=lambda: bool(self._read_tasks(group)))
+
     def _write_cpus(self, parse: Callable[[str, int], int], group: Group, text: str) -> None:
         assign_cpus(group, parse(text, self._profile.cpus), self._allocation.controls)
 
     def _group_folder(self, group: Group) -> Folder:
         allocation = self._allocation
         entries: dict[str, File | Folder] = {
-            "tasks": File(partial(self._read_tasks, group), partial(self._write_tasks, group)),
+            "tasks": File(
+                partial(self._read_tasks, group), partial(self._write_tasks, group), lambda: group.pseudo_locking
+            ),
             "cpus": File(
                 lambda: syntax.cpu_mask(group.cpus, self._profile.cpus) + "\n",
                 partial(self._write_cpus, syntax.parse_cpu_mask, group),
@@ -167,8 +174,8 @@ class Instance:
                 partial(allocation.schemata, group), partial(self._write_line, allocation.write_schemata, group)
             )
             entries["mode"] = File(
-                lambda: "exclusive\n" if group.exclusive else "shareable\n",
-                partial(self._write_line, allocation.write_mode, group),
+                lambda: f"{group.mode}\n",
+                partial(self._write_line, self._write_mode, group),
             )
             entries["size"] = File(partial(allocation.size, group))
             if "debug" in self.options:

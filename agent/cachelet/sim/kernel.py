@@ -17,6 +17,7 @@ from cachelet.sim.groups import Group
 from cachelet.sim.instance import Instance, Status
 from cachelet.sim.machine import Profile
 from cachelet.sim.nodes import File, Folder, SimulatedWatch, descend
+from cachelet.sim.other_tools import make_groups
 from cachelet.sim.procfs import RealThreads
 from cachelet.sim.syntax import SyscallError
 from cachelet.sim.threads import Threads
@@ -56,6 +57,7 @@ class SimulatedResctrl:
         self._instance: Instance | None = None
         self._root = Folder()
         self.mount(options)
+        make_groups(self, profile.groups)
 
     def mount(self, options: Iterable[str] = ()) -> None:
         asked = {option for text in options for option in text.split(",")} - _GENERIC_OPTIONS
@@ -123,7 +125,7 @@ class SimulatedResctrl:
             *above, file = descend(self._root, path)
             if isinstance(file, Folder):
                 raise SyscallError(errno.EISDIR)
-            if writing and not file.write:
+            if file.restricted() or (writing and not file.write):
                 raise SyscallError(errno.EACCES)
             return OpenFile(path, _folder(above[-1]), file)
 

@@ -29,6 +29,7 @@ class Syntax(Enum):
     DOMAINS_OR_EMPTY = auto()
     HEX_MASK = auto()
     IDENTIFIER = auto()
+    GROUP_NAME = auto()
     SIZES_BY_DOMAIN = auto()
 
 
@@ -113,6 +114,15 @@ class Monitoring:
 
 
 @dataclass(frozen=True)
+class ExistingGroup:
+    """A control group that another tool has set up before the simulation begins."""
+
+    name: Annotated[str, Syntax.GROUP_NAME]  # `/` is the default group
+    mode: Annotated[str, OneOf(("shareable", "exclusive", "pseudo-locksetup", "pseudo-locked"))] = "shareable"
+    schemata: tuple[str, ...] = ()  # lines, as they are written to the kernel
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     description: str
@@ -130,6 +140,8 @@ class Profile:
     cpu_resctrl_groups: bool = True
     missing_files: tuple[OptionalFile, ...] = ()  # by name, wherever they would be
     other_tasks: tuple[str, ...] = ()  # lines of the default group's `tasks` that are not thread ids
+    pseudo_locking: bool = False
+    groups: tuple[ExistingGroup, ...] = ()
 
     @property
     def recorded(self) -> bool:

@@ -19,10 +19,11 @@ _QUEUE_LIMIT = 16384  # inotify's default
 class File:
     read: Callable[[], str]
     write: Callable[[str], None] | None = None
+    restricted: Callable[[], bool] = bool  # While this is true, not even root may open the file.
 
     @property
     def mode(self) -> int:
-        return stat.S_IFREG | (0o644 if self.write else 0o444)
+        return stat.S_IFREG | (0 if self.restricted() else 0o644 if self.write else 0o444)
 
 
 @dataclass(eq=False, slots=True)

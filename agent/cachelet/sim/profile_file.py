@@ -21,6 +21,7 @@ from cachelet.sim.machine import (
     DOMAIN_IDS,
     Bandwidth,
     Cache,
+    ExistingGroup,
     Monitoring,
     OneOf,
     Origin,
@@ -183,6 +184,12 @@ def _mask(field: Field) -> int:
     return int(text, 16)
 
 
+def _group_name(field: Field) -> str:
+    if not re.fullmatch(r"/|[^/\n\0]{1,255}", text := field.text()):
+        raise field.error(f"{quote(text)} is neither a folder's name, nor / for the default group")
+    return text
+
+
 def _identifier(field: Field) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", text := field.text()):
         raise field.error(f"{quote(text)} is not a name of letters, digits and underscores")
@@ -194,10 +201,12 @@ _READERS: dict[type | Syntax, Callable[[Field], object]] = {
     bool: Field.boolean,
     Cache: _cache,
     Bandwidth: _bandwidth,
+    ExistingGroup: partial(_build, ExistingGroup),
     Monitoring: partial(_build, Monitoring),
     Syntax.CPUS_BY_DOMAIN: _cpus,
     Syntax.DOMAINS: _domains,
     Syntax.DOMAINS_OR_EMPTY: lambda field: _domains(field) if field.value else (),
+    Syntax.GROUP_NAME: _group_name,
     Syntax.HEX_MASK: _mask,
     Syntax.IDENTIFIER: _identifier,
     Syntax.SIZES_BY_DOMAIN: _sizes,

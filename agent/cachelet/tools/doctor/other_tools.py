@@ -34,8 +34,12 @@ def foreign_groups(foreign: Sequence[str], hardware: Hardware) -> Finding:
 
 def foreign_ways(hardware: Hardware, tree: Tree) -> Iterator[Finding]:
     for name, mode in hardware.modes.items():
-        lines = {line: masks for line, masks in tree[name].schemata.items() if line in schemata.CACHES} if name in tree else {}
-        holds = f"holds {schemata.summarize(lines)}" if lines else "holds no ways yet"
+        lines = (
+            {line: masks for line, masks in tree[name].schemata.items() if line in schemata.CACHES}
+            if name in tree
+            else {}
+        )
+        holds = f"holds {' '.join(schemata.render(lines).split())}" if lines else "holds no ways yet"
         remedy = "cachelet plans around its ways. If it is not needed, remove it, and widen the default group."
         yield Finding("foreign-ways", Level.WARNING, f"the group {label(name)} is {mode}, and {holds}", remedy)
     if problem := why_no_new_group(hardware):
