@@ -100,6 +100,11 @@ def test_a_mask_is_effective_if_it_lowers_an_occupancy_that_exceeded_it(wide, na
     assert judge_cache([CacheSample(0, wide * MI, each * MI, 3 * MI) for each in narrow]).effective is effective
 
 
+def test_masks_are_not_called_effective_while_a_socket_could_not_be_read():
+    samples = [CacheSample(0, 30 * MI, 3 * MI, 3 * MI)] * 9
+    assert (judge_cache(samples, {0}).effective, judge_cache(samples, {0, 1}).effective) == (True, None)
+
+
 def socket(number, rates, cpu_share=1.0):
     return [CapacitySample(number, Throughput(rate * 1e9, rate * 1.5e9), cpu_share) for rate in rates]
 

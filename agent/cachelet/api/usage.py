@@ -31,6 +31,8 @@ class Figures(Measured, frozen=True, kw_only=True):
     """The sums over all domains, and each domain."""
 
     domains: dict[int, DomainUsage] = {}
+    # The keys of the sums that lack a part. Each of those is a lower bound, or is left out if that would be 0.
+    incomplete: tuple[str, ...] | UnsetType = UNSET
 
 
 class WouldUsage(Figures, frozen=True, kw_only=True):

@@ -31,6 +31,7 @@ _DROP_ORDER = (
     *((index, _MIN_NAME_WIDTH) for index in (_LIMIT_USED, _CLASS, _LIMIT, _STATE)),
 )
 _ABOVE = "!"
+_AT_LEAST = ">"
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ def summary(usage: Usage) -> Table:
     grid, in_use = Table.grid(padding=(0, 2)), []
     grid.add_row("Node", printable(wording.hardware(usage.hardware)) or "-")
     if usage.node.bytes_per_second is not UNSET:
-        in_use.append(f"{format_rate(usage.node.bytes_per_second)} of memory bandwidth")
+        in_use.append(f"{_rate(usage.node)} of memory bandwidth")
     if usage.node.occupancy_bytes is not UNSET:
-        in_use.append(f"{format_bytes(usage.node.occupancy_bytes)} of cache")
+        in_use.append(f"{_occupancy(usage.node)} of cache")
     grid.add_row("In use", ", ".join(in_use) or "-")
     if usage.mode == Mode.OBSERVE:
         grid.add_row("Mode", Text("Observe: LIMIT and GRANTED are what Enforce would give", "cyan"))
@@ -155,7 +156,10 @@ def legend(usage: Usage, view: View) -> list[Text]:
     by_kind = (values for domains in shown for values in zip(*map(_grants, domains), strict=True))
     differ = any(len(_known(values)) > 1 for values in by_kind)
     text = f"Limits are per domain{' (*: the least)' * differ}. USED is of the fullest."
-    return [Text(line, "dim") for line in (*[text] * bool(pods), *_would_legend(view.pods(usage).values()))]
+    lines = [*[text] * bool(pods), *_would_legend(view.pods(usage).values())]
+    if any(_AT_LEAST in _rate(each) + _occupancy(each) for each in (usage.node, *view.pods(usage).values())):
+        lines.append(f"{_AT_LEAST}: at least this much, as the counters of some domain could not be read.")
+    return [Text(line, "dim") for line in lines]
 
 
 def _would_legend(pods: Iterable[PodUsage]) -> Iterator[str]:
@@ -191,15 +195,29 @@ def _cells(row: Row) -> list[Text]:
     percent_limit = _smallest((each.granted_percent for each in row.domains), "{}%".format)
     bandwidth, cache = (f"{_ABOVE} " * (resource in row.above) for resource in ("bandwidth", "cache"))
     return [
-        Text("-" if row.figures.bytes_per_second is UNSET else bandwidth + format_rate(row.figures.bytes_per_second)),
+        Text(_rate(row.figures, bandwidth)),
         Text(rate_limit or percent_limit or "-"),
         _fullest((each.bytes_per_second, each.granted_bytes_per_second) for each in row.domains),
-        Text("-" if row.figures.occupancy_bytes is UNSET else cache + format_bytes(row.figures.occupancy_bytes)),
+        Text(_occupancy(row.figures, cache)),
         Text(_smallest((each.granted_cache_bytes for each in row.domains), format_bytes) or "-"),
         _fullest((each.occupancy_bytes, each.granted_cache_bytes) for each in row.domains),
         node_view.state_text(printable(row.state)),
         Text(printable(row.class_name)),
     ]
+
+
+def _rate(figures: Measured, mark: str = "") -> str:
+    rate = figures.bytes_per_second
+    return "-" if rate is UNSET else mark + _AT_LEAST * ("bytesPerSecond" in _incomplete(figures)) + format_rate(rate)
+
+
+def _occupancy(figures: Measured, mark: str = "") -> str:
+    size = figures.occupancy_bytes
+    return "-" if size is UNSET else mark + _AT_LEAST * ("occupancyBytes" in _incomplete(figures)) + format_bytes(size)
+
+
+def _incomplete(figures: Measured) -> tuple[str, ...]:
+    return (figures.incomplete or ()) if isinstance(figures, Figures) else ()
 
 
 def _known(figures: Iterable[Figure]) -> set[int]:

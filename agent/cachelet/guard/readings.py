@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from cachelet.guard.values import Quality
-from cachelet.monitor.counters import Quantity, find_files, is_traffic
+from cachelet.monitor.counters import IDLE, Files, Quantity, find_files, is_traffic, unassigned
+from cachelet.resctrl.mb_counters import FASTEST, RATE_UNIT
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.tree import DEFAULT, path_of
 
@@ -17,7 +18,6 @@ STALE_AFTER = 3.0  # seconds
 
 _NOT_GROUPS = ("info", "mon_data", "mon_groups")
 _RESCAN_PERIODS = 30  # Domains come and go with their CPUs.
-_IDLE = "Unavailable"  # AMD says this of a group that has not run in a domain.
 
 _Monitor = tuple[str, str]  # its control group, and its name
 
@@ -35,6 +35,7 @@ class TrafficReader:
         self._fs, self._clock = fs, clock
         self._periods, self._at = 0, 0.0
         self._files: dict[int, str] = {}  # by domain
+        self._channels: Files = {}  # the same files
         self._cumulative = True
         self._sockets: dict[int, tuple[int, ...]] = {}
         self._counts: dict[str, dict[int, int | None]] = {}
@@ -60,6 +61,7 @@ class TrafficReader:
         self._monitors, doubtful = monitors, self._uncounted_domains(monitors)
         rates: dict[str, dict[int, float]] = {group: {} for group in groups}
         for group, counts in self._counts.items():
+            doubtful.update(channel.domain for channel in unassigned(self._fs, self._channels, group))
             for domain in self._files:
                 if (rate := self._rate(before.get(group, {}), counts, domain, seconds)) is None:
                     doubtful.add(domain)
@@ -76,12 +78,13 @@ class TrafficReader:
         return Traffic(self._sockets, rates, {key: quality(each) for key, each in self._sockets.items()}, regrouped)
 
     def _scan(self) -> None:
-        """MPAM may give rates at the memory controllers, and each of those then counts as a socket."""
+        """MPAM may count at the memory controllers, and each of those then counts as a socket."""
         found = find_files(self._fs)
         self._cumulative = not any(channel.quantity is Quantity.BANDWIDTH for channel in found)
         wanted = Quantity.TRAFFIC if self._cumulative else Quantity.BANDWIDTH
-        self._files = {channel.domain: file for channel, file in found.items() if channel.quantity is wanted}
-        socket_of = self._fs.sockets() if self._cumulative else {}
+        self._channels = {channel: file for channel, file in found.items() if channel.quantity is wanted}
+        self._files = {channel.domain: file for channel, file in self._channels.items()}
+        socket_of = self._fs.sockets() if all("/mon_L3_" in file for file in self._files.values()) else {}
         if not self._files.keys() <= socket_of.keys():
             socket_of = {domain: domain for domain in self._files}
         sockets = defaultdict(list)
@@ -98,7 +101,7 @@ class TrafficReader:
         for domain, file in self._files.items():
             try:
                 text = self._fs.read(f"{folder}/{file}" if folder else file).strip()
-                counts[domain] = None if text == _IDLE else int(text)
+                counts[domain] = None if text == IDLE else int(text)
             except (OSError, ValueError):
                 continue
         return counts
@@ -112,7 +115,7 @@ class TrafficReader:
         if old is None or new is None:
             return 0 if old == new else None
         if not self._cumulative:
-            return new * 1e6
+            return new * RATE_UNIT if new * RATE_UNIT <= FASTEST else None
         return (new - old) / seconds if is_traffic(new - old, seconds) else None
 
     def _uncounted_domains(self, monitors: set[_Monitor]) -> set[int]:

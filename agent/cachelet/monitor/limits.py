@@ -2,18 +2,18 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachelet.api.pod import MeasuredWorkload, PodStatus
 from cachelet.api.status import NodeStatus
-from cachelet.monitor.counters import Files, Quantity, Values, find_files, is_traffic, read_values
+from cachelet.monitor.counters import Files, Quantity, Values, find_files, is_traffic, read_sample, unassigned
 from cachelet.policy.units import format_rate
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Unit
 from cachelet.resctrl.port import Membership, Resctrl
-from cachelet.resctrl.tree import unlabel
+from cachelet.resctrl.tree import path_of, unlabel
 from cachelet.status.store import LimitVerdict
 
 log = logging.getLogger(__name__)
@@ -66,20 +66,41 @@ class LimitWatch:
             if history is None or history.limit.bytes_per_second != limit.bytes_per_second:
                 history = _History(limit)
             limited = {channel: file for channel, file in files.items() if channel.domain in limit.bytes_per_second}
-            values, now = read_values(self._fs, limited, *group), self._clock()
+            (values, missing), now = read_sample(self._fs, limited, *group), self._clock()
+            counted = not missing and len(limited) == len(limit.bytes_per_second) and self._is_whole(limited, group)
             if limit.pods == history.limit.pods:  # Otherwise the counters have jumped by a pod's whole history.
-                _judge(history, _rates(history.values, values, now - history.at), _CAUSES[Unit(bandwidth.unit)])
+                rates = _rates(history.values, values, now - history.at)
+                _judge(history, rates, counted and len(rates) == len(values), _CAUSES[Unit(bandwidth.unit)])
+            if not counted and history.problem == "":
+                history.problem = None
             history.limit, history.values, history.at = limit, values, now
             histories[group] = history
             reads += len(limited)
         self._histories = histories
         in_doubt = any(each.above and each.above[-1] and not each.problem for each in histories.values())
         self.interval = INTERVAL if in_doubt else min(max(INTERVAL, reads / _READS_A_SECOND), LONGEST_INTERVAL)
-        return [
-            LimitVerdict(tuple(map(names.pod_of, each.limit.pods)), each.problem)
-            for each in histories.values()
-            if each.problem is not None
-        ]
+        return list(_verdicts(histories.values(), status))
+
+    def _is_whole(self, files: Files, group: Membership) -> bool:
+        """Whether a group's values include all of its monitoring groups."""
+        if group.monitor:
+            return True
+        try:
+            monitors = self._fs.folders(path_of(group.control, file="mon_groups"))
+        except OSError:
+            return False
+        return not unassigned(self._fs, files, group.control, monitors)
+
+
+def _verdicts(histories: Collection[_History], status: NodeStatus) -> Iterator[LimitVerdict]:
+    """A pod's limits hold only if those of all its parts are known to."""
+    holding = {key for each in histories if each.problem == "" for key in each.limit.pods}
+    workloads = (each for pod in status.pods.values() if pod.containers for each in pod.workloads)
+    in_doubt = {names.pod_of(each.id) for each in workloads if each.limits.bytes_per_second and each.id not in holding}
+    for each in histories:
+        if each.problem is not None:
+            pods = map(names.pod_of, each.limit.pods)
+            yield LimitVerdict(tuple(uid for uid in pods if each.problem or uid not in in_doubt), each.problem)
 
 
 def _limits(status: NodeStatus) -> Iterator[tuple[Membership, _Limit]]:
@@ -124,9 +145,12 @@ def _rates(before: Values, values: Values, seconds: float) -> dict[int, float]:
     return rates
 
 
-def _judge(history: _History, rates: Mapping[int, float], cause: str) -> None:
+def _judge(history: _History, rates: Mapping[int, float], whole: bool, cause: str) -> None:
+    """Rates that lack a part can show that a limit is exceeded, but never that it holds."""
     name, limits, _ = history.limit
     worst = max(rates, key=lambda domain: rates[domain] / max(limits[domain], 1), default=None)
+    if worst is not None and not whole and rates[worst] <= MARGIN * limits[worst]:
+        worst = None
     history.above.append(None if worst is None else rates[worst] > MARGIN * limits[worst])
     if history.above.count(history.above[-1]) < SAMPLES:
         return

@@ -1,7 +1,7 @@
 """From one group's successive counter values to figures that are safe to publish. No I/O."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from cachelet.monitor.counters import CUMULATIVE, Channel, Values, is_traffic
@@ -13,6 +13,13 @@ class Use:
 
     values: Mapping[Channel, int] = field(default_factory=dict)  # levels as they are, traffic as a running total
     rises: Mapping[Channel, int] = field(default_factory=dict)  # of the traffic, since the reading before
+    missing: frozenset[Channel] = frozenset()  # These are left out although the group may be busy there.
+
+    def without(self, missing: Set[Channel]) -> "Use":
+        if not missing:
+            return self
+        values, rises = ({c: v for c, v in each.items() if c not in missing} for each in (self.values, self.rises))
+        return Use(values, rises, self.missing.union(missing))
 
 
 def add_up(parts: Iterable[Mapping[Channel, int]]) -> Values:
@@ -58,7 +65,7 @@ class Meter:
                 values[channel] = value - origin
         self._gaps = {channel: self._gaps.get(channel, self._at) for channel in self._last.keys() - raw.keys()}
         self._at = now
-        return Use(values, rises)
+        return Use(values, rises, frozenset(self._gaps))
 
 
 class PodMeter:
@@ -77,7 +84,8 @@ class PodMeter:
             self._last |= {(key, c): value for c, value in use.values.items() if c.quantity in CUMULATIVE}
         values = _add_complete([use.values for use in workloads.values()])
         rises = _add_complete([use.rises for use in workloads.values()])
-        return Use({channel: value + self._ended[channel] for channel, value in values.items()}, rises)
+        missing = frozenset(c for use in workloads.values() for c in (*use.values, *use.missing) if c not in values)
+        return Use({channel: value + self._ended[channel] for channel, value in values.items()}, rises, missing)
 
 
 def _add_complete(parts: list[Mapping[Channel, int]]) -> Values:
@@ -118,6 +126,8 @@ class SumMeter:
         self._totals: Values = {}
 
     def step(self, parts: list[Use]) -> Use:
+        """A figure that one part is missing is missing from the sum."""
         values, rises = add_up(part.values for part in parts), add_up(part.rises for part in parts)
         self._totals = add_up((self._totals, rises))
-        return Use({c: self._totals.get(c, 0) if c.quantity in CUMULATIVE else v for c, v in values.items()}, rises)
+        use = Use({c: self._totals.get(c, 0) if c.quantity in CUMULATIVE else v for c, v in values.items()}, rises)
+        return use.without({channel for part in parts for channel in part.missing})

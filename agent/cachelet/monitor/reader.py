@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cachelet.api.pod import MeasuredWorkload
 from cachelet.api.status import NodeStatus
-from cachelet.monitor.counters import Channel, Files, Values, find_files, read_values
+from cachelet.monitor.counters import Channel, Files, Values, find_files, read_sample, unassigned
 from cachelet.monitor.meter import ControlGroupMeter, Meter, PodMeter, SumMeter, Use, add_up
 from cachelet.resctrl import names
 from cachelet.resctrl.port import Resctrl
@@ -57,16 +57,19 @@ class UsageReader:
                 self._meters[key].step({}, now)
             else:
                 del self._meters[key]
-        measured = [
-            (each, use)
-            for own_and_parts in by_pod.values()
-            for each in own_and_parts
+        everyone = [each for own_and_parts in by_pod.values() for each in own_and_parts]
+        workloads = {
+            each.id: use
+            for each in everyone
             if each.monitoring.monitored and (use := monitors.get(names.monitor_for(each.id)))
-        ]
-        workloads = {each.id: use for each, use in measured}
+        }
         pods = dict(self._sum_by_pod(by_pod, workloads))
         self._classes = {name: self._classes.get(name) or SumMeter() for name in status.planner.classes}
-        classes = {name: meter.step(_parts_of(name, groups, measured)) for name, meter in self._classes.items()}
+        unknown = Use(missing=frozenset(files))
+        classes = {
+            name: meter.step([use or unknown for use in _parts_of(name, groups, everyone, workloads)])
+            for name, meter in self._classes.items()
+        }
         seconds = now - self._at if self._number and now > self._at else None
         self._number, self._at = self._number + 1, now
         node = self._node.step([*groups.values()])
@@ -104,21 +107,25 @@ class UsageReader:
         """Reads a control group, and adds its monitoring groups to `monitors`."""
         control = unlabel(name)
         listed = self._list_monitors(control)
-        raw = read_values(self._fs, files, control)
+        raw, missing = read_sample(self._fs, files, control)
+        missing |= unassigned(self._fs, files, control)
+        missing_inside = {}
         members: list[Values] = []
         rises = []
         steady = True
         for monitor in listed:
             key = monitor if names.is_ours(monitor) else path_of(control, monitor)
-            members.append(values := read_values(self._fs, files, control, monitor))
+            values, missing_inside[monitor] = read_sample(self._fs, files, control, monitor)
+            members.append(values)
             if key in monitors:  # It has moved here from a group that was read already.
                 continue
             meter = self._meters.get(key) or self._meters.setdefault(key, Meter())
             steady = steady and not meter.would_lose(values)
-            monitors[key] = use = meter.step(values, now)
+            monitors[key] = use = meter.step(values, now).without(missing_inside[monitor])
             rises.append(use.rises)
-        steady = steady and listed == self._list_monitors(control)
-        return self._groups[name].step(raw, members if steady else None, add_up(rises), now)
+        still_listed = self._list_monitors(control)
+        use = self._groups[name].step(raw, members if steady and listed == still_listed else None, add_up(rises), now)
+        return use.without(missing.union(*(missing_inside.get(monitor, ()) for monitor in still_listed)))
 
     def _list_monitors(self, control: str) -> list[str]:
         try:
@@ -127,8 +134,18 @@ class UsageReader:
             return []
 
 
-def _parts_of(name: str, groups: Mapping[str, Use], measured: list[tuple[MeasuredWorkload, Use]]) -> list[Use]:
-    """A class is its control group, and those of its workloads that an annotation or a ceiling has put elsewhere."""
-    group = names.Kind.CLASS.named(name)
-    elsewhere = (use for each, use in measured if each.class_name == name and each.group != group)
-    return [groups.get(group, Use()), *elsewhere]
+def _parts_of(
+    name: str, groups: Mapping[str, Use], everyone: list[MeasuredWorkload], uses: Mapping[str, Use]
+) -> Iterator[Use | None]:
+    """A class is its control group, and those of its workloads that an annotation or a ceiling has put elsewhere.
+
+    One that is not monitored shows in its control group's figures, if the class has that to itself. Else it is None.
+    """
+    own = names.Kind.CLASS.named(name)
+    elsewhere = [each for each in everyone if each.class_name == name and each.group != own]
+    whole = {each.group for each in elsewhere if each.id not in uses and names.is_ours(each.group)}
+    if whole:
+        whole -= {each.group for each in everyone if each.class_name != name}
+    yield groups.get(own, Use())
+    yield from (groups.get(group) for group in whole)
+    yield from (uses.get(each.id) for each in elsewhere if each.group not in whole)

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import fields
 
 from cachelet.api.node import Limits
 from cachelet.api.pod import PodStatus
 from cachelet.api.status import NodeStatus
-from cachelet.api.usage import DomainUsage, Figures, GroupUsage, PartUsage, PodUsage, Usage, WouldUsage
+from cachelet.api.usage import DomainUsage, Figures, GroupUsage, Measured, PartUsage, PodUsage, Usage, WouldUsage
 from cachelet.monitor.counters import Quantity
 from cachelet.monitor.gil import yield_gil
 from cachelet.monitor.meter import Use
@@ -21,6 +22,9 @@ from cachelet.status.store import MONITOR
 # The field of `Measured` that each counter goes to.
 _LEVELS = {Quantity.OCCUPANCY: "occupancy_bytes", Quantity.BANDWIDTH: "bytes_per_second"}
 _RATES = {Quantity.TRAFFIC: "bytes_per_second", Quantity.LOCAL_TRAFFIC: "local_bytes_per_second"}
+_FIELDS = _LEVELS | _RATES
+_KEYS = {each.name: each.encode_name for each in fields(Measured)}
+_BANDWIDTHS = (Quantity.TRAFFIC, Quantity.BANDWIDTH)
 _NO_LIMITS = Limits()
 
 
@@ -98,7 +102,15 @@ def _why_unmeasured(status: NodeStatus, reading: Reading | None) -> list[str]:
         return [NO_MONITORING]
     if reading is None:
         return ["the counters could not be read in time; look at the daemon's log and the kernel's"]
-    return [] if reading.node.values else ["the kernel gives no value for any counter"]
+    if not reading.node.values:
+        return ["the kernel gives no value for any counter"]
+    lacking = [name for name, use in reading.groups.items() if any(c.quantity in _BANDWIDTHS for c in use.missing)]
+    if lacking:
+        groups = ", ".join(lacking)
+        return [
+            f"some traffic in {groups} is not counted, so the sums that need it are incomplete; see `cachelet doctor`"
+        ]
+    return []
 
 
 def _figures(use: Use | None, seconds: float | None, limits: Limits = _NO_LIMITS) -> dict[str, Any]:
@@ -107,9 +119,15 @@ def _figures(use: Use | None, seconds: float | None, limits: Limits = _NO_LIMITS
     for (quantity, domain), value in use.values.items() if use else ():
         if quantity in _LEVELS:
             measured[_LEVELS[quantity]][domain] = value
+    lacking = set(use.missing) if use else set()
+    # Where the memory controllers give rates, L3's totals are the same bytes again.
+    repeated = Quantity.TRAFFIC if "bytes_per_second" in measured else None
     if use and seconds:
         for (quantity, domain), rise in use.rises.items():
-            measured[_RATES[quantity]][domain] = round(rise / seconds)
+            if quantity is not repeated:
+                measured[_RATES[quantity]][domain] = round(rise / seconds)
+        lacking |= {c for c in use.values.keys() - use.rises.keys() if _RATES.get(c.quantity) in measured}
+    incomplete = {_FIELDS[quantity] for quantity, _ in lacking if quantity is not repeated}
     granted = {
         "granted_cache_bytes": limits.cache_bytes,
         "granted_bytes_per_second": limits.bytes_per_second,
@@ -120,4 +138,8 @@ def _figures(use: Use | None, seconds: float | None, limits: Limits = _NO_LIMITS
         for domain, value in by_domain.items():
             domains[domain][name] = value
     sums = {name: sum(by_domain.values()) for name, by_domain in measured.items()}
-    return {**sums, "domains": {domain: DomainUsage(**domains[domain]) for domain in sorted(domains)}}
+    return {
+        **{name: total for name, total in sums.items() if total or name not in incomplete},
+        "domains": {domain: DomainUsage(**domains[domain]) for domain in sorted(domains)},
+        "incomplete": tuple(sorted(_KEYS[name] for name in incomplete)) or UNSET,
+    }

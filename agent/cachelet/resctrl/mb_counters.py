@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from cachelet.resctrl.hardware import read_optional
 from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.tree import group_names, path_of
 
@@ -17,7 +16,7 @@ def has_running_totals(fs: Resctrl) -> bool:
     """
     with suppress(OSError):
         folders = [name for name in fs.folders("mon_data") if name.startswith("mon_MB_")]
-        if folders and read_optional(fs, "mbm_MB_assignments"):
+        if folders and "mbm_MB_assignments" in fs.listdir(""):
             return True
         paths = (
             path_of(group, file=f"mon_data/{folder}/mbm_total_bytes")

@@ -4,6 +4,7 @@ Each domain then has a few counters, and one counts one event of one group. A gr
 its parent's sum silently leaves it out.
 """
 
+import errno
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -48,9 +49,15 @@ def read_counts(fs: Resctrl, file: str) -> dict[int, int]:
     return {int(domain): int(count) for domain, count in pairs}
 
 
-def read_assignments(fs: Resctrl, control: str, monitor: str = "") -> Assignments:
-    """Empty if the group has gone."""
-    lines = (line.partition(":") for line in read_optional(fs, path_of(control, monitor, FILE)).splitlines())
+def read_assignments(fs: Resctrl, control: str, monitor: str = "", resource: str = "L3") -> Assignments:
+    """Empty if the group has gone, or the node counts every group."""
+    try:
+        text = read_optional(fs, path_of(control, monitor, f"mbm_{resource}_assignments"))
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # The file is there in the mode `default` too, and refuses to be read.
+            raise
+        return {}
+    lines = (line.partition(":") for line in text.splitlines())
     return {
         (event.strip(), int(domain)): state == "e"
         for event, _, states in lines
@@ -59,7 +66,7 @@ def read_assignments(fs: Resctrl, control: str, monitor: str = "") -> Assignment
 
 
 def command(event: str, assigned: bool) -> str:
-    """The line that gives an event a counter in every domain, or frees those."""
+    """The text that gives an event a counter in every domain, or frees those."""
     return f"{event}:*={'e' if assigned else '_'}"
 
 

@@ -44,7 +44,7 @@ def verify_node(root: Path, socket: Path, seconds: float, force: bool, progress:
     return VerifyReport(
         verdict.judge_bandwidth(bandwidth),
         counters,
-        verdict.judge_cache(cache),
+        verdict.judge_cache(cache, {cpu.socket for cpu in cpus}),
         verdict.judge_capacity(capacity, counters.agree),
         simulated=not fs.is_kernel_mount(),
     )

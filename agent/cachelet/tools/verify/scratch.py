@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from cachelet.errors import OperationError
-from cachelet.resctrl import schemata
+from cachelet.resctrl import mbm_assign, schemata
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import group_names, path_of, read_tasks
@@ -59,7 +59,17 @@ def make_monitor(fs: RealResctrl) -> bool:
             fs.mkdir(path_of(GROUP, MONITOR))
         except OSError:
             return False
+        with suppress(OSError):  # The verdict on the counters then says that they could not be read.
+            _hand_over_counter(fs)
     return True
+
+
+def _hand_over_counter(fs: RealResctrl) -> None:
+    """The control group may have taken the last assignable counters, and only the monitoring group is read."""
+    if counters := mbm_assign.read_assignable(fs, {}):
+        for event in counters.events[1:]:
+            fs.write(path_of(GROUP, file=mbm_assign.FILE), mbm_assign.command(event, assigned=False) + "\n")
+        fs.write(path_of(GROUP, MONITOR, mbm_assign.FILE), mbm_assign.command(counters.events[0], assigned=True) + "\n")
 
 
 def prepare(fs: RealResctrl, lines: Schemata, pids: Iterable[int], monitor: str) -> None:

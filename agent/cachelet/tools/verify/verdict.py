@@ -5,7 +5,7 @@ uses the sign test, which assumes nothing about the shape of the noise. If chanc
 is "cannot tell". Bandwidth is judged by the work alone, because counters may fall while nothing slows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from math import comb
 from statistics import median
 from typing import NamedTuple, TypeVar
@@ -56,8 +56,12 @@ def judge_counters(samples: Sequence[BandwidthSample] | NotMeasured) -> Counters
     return CountersResult(*_worst_socket(samples, _counters))
 
 
-def judge_cache(samples: Sequence[CacheSample] | NotMeasured) -> CacheResult:
-    return CacheResult(*_worst_socket(samples, _cache))
+def judge_cache(samples: Sequence[CacheSample] | NotMeasured, sockets: Set[int] = frozenset()) -> CacheResult:
+    """Masks are called effective only if they were measured on all of `sockets`."""
+    finding = _worst_socket(samples, _cache)
+    if finding.good and not isinstance(samples, NotMeasured) and (unread := sockets - _by_socket(samples).keys()):
+        return CacheResult(None, f"the occupancy counters of socket {min(unread)} could not be read")
+    return CacheResult(*finding)
 
 
 def judge_capacity(samples: Sequence[CapacitySample], counters_agree: bool | None) -> CapacityResult:
@@ -134,7 +138,7 @@ def _counters(samples: list[BandwidthSample]) -> _Finding:
     ]
     scales = [free.counted / free.work for _, free in pairs if free.counted is not None]
     if not scales:
-        return _Finding(None, "this node has no traffic counter that could be read" if pairs else _NOISY)
+        return _Finding(None, "this node has no traffic counter that is free and could be read" if pairs else _NOISY)
     shape = _is_between([counted / work for counted, work in falls], 1 / _SHAPE_TOLERANCE, _SHAPE_TOLERANCE)
     if shape is False:
         counted, work = map(median, zip(*falls, strict=True))
