@@ -63,7 +63,7 @@ def test_the_demo_shows_every_step_without_root_and_leaves_nothing(scratch):
     assert re.search(r"cachelet-exclusive-\w+ +1 +███········ ", exclusive)
 
     assert throttling.count("simulated (skx), not measured") == 2
-    assert re.search(r"USED\njobs/scan ", throttling)
+    assert re.search(r"CLASS\njobs/scan ", throttling)
     before, after = (float(n) * _SCALE[unit] for n, unit in re.findall(r"\njobs/scan +([\d.]+)(\w?)B/s", throttling))
     assert after < before / 2
     assert re.search(r"\njobs/scan +\S+ +10% ", throttling)

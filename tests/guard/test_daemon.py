@@ -63,7 +63,7 @@ def test_at_its_floors_it_names_the_busiest_pod_and_removing_it_lifts_all_and_en
     assert bandwidth(node, hog) == [20, 100]
     for command in (["status"], ["top", "--once"], ["explain", "hog"]):
         arguments = [sys.executable, "-m", "cachelet", *command, "--socket", node.options.socket]
-        assert "throttling batch to MB=20" in " ".join(subprocess.check_output(arguments, text=True).split())
+        assert "throttling batch to 20%" in " ".join(subprocess.check_output(arguments, text=True).split())
     node.config.write_text(CLASSES)
     wait_until_equal(lambda: bandwidth(node, hog), [100, 100])
     wait_for("the thread to end", lambda: "guard" not in [thread.name for thread in threading.enumerate()])

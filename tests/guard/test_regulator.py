@@ -19,8 +19,8 @@ def config(more=""):
 
 
 class GuardedNode(PlannedNode):
-    def __init__(self, text):
-        super().__init__("skx", text)
+    def __init__(self, text, profile="skx"):
+        super().__init__(profile, text)
         self.regulator = Regulator()
 
     def period(self, rates, quality=Quality.COMPLETE, sockets=None):
@@ -40,6 +40,13 @@ def test_another_tools_traffic_counts_and_is_named():
     status = node.period({"theirs": 78, BATCH: 10})
     assert node.bandwidth() == [20, 100]
     assert "used by theirs" in describe_guard(status)[0]
+
+
+def test_a_cap_is_told_as_a_rate_where_the_kernel_counts_in_eighths():
+    node = GuardedNode(config().replace("20%", "6GB/s"), "amd")
+    status = node.period({"theirs": 90, BATCH: 10})
+    assert node.bandwidth()[0] == 48
+    assert "throttling batch to 6GB/s" in describe_guard(status)[0]
 
 
 @pytest.mark.parametrize("lost", [{"quality": Quality.PARTIAL}, {"sockets": {}}])

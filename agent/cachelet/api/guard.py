@@ -35,3 +35,4 @@ class GuardStatus(GuardSummary, frozen=True):
     sockets: dict[int, SocketStatus] = {}
     episode: bool = False  # It lasts from the first throttling until the guard is Idle again.
     changes: int = 0
+    unit: str = "percent"  # of the caps

@@ -80,6 +80,7 @@ class Regulator:
             sockets=sockets,
             episode=(self._status.episode or bool(caps)) if phase == HOLDING else phase != IDLE,
             changes=self._status.changes + sum(len(report.changes) for report in reports.values()),
+            unit=settings.bandwidth.unit.value,
         )
         if settings.observe:
             return (), self._status

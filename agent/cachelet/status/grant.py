@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from cachelet.api.pod import PlannedPod
 from cachelet.policy import network
 from cachelet.policy.units import format_bytes, format_rate
-from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware
+from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware, Unit
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.topology import spell_ids
 
@@ -36,6 +36,11 @@ def describe_whole_grant(pod: PlannedPod) -> str:
     return "; ".join(filter(None, clauses)) or pod.granted
 
 
+def format_bandwidth(value: int, unit: Unit) -> str:
+    """A value of the MB line, as a rate or a percentage."""
+    return format_rate(value * unit.bytes_per_second) if unit.bytes_per_second else f"{value}%"
+
+
 def _by_domain(phrases: Mapping[int, str]) -> Iterator[str]:
     """Domains are named only where they differ."""
     alike: dict[str, list[int]] = {}
@@ -54,5 +59,4 @@ def _ways(cache: Cache, domain: int, mask: int, exclusive: bool) -> str:
 def _limit(bandwidth: Bandwidth, value: int) -> str:
     if value >= bandwidth.maximum:
         return "no bandwidth limit"
-    unit = bandwidth.unit.bytes_per_second
-    return f"a bandwidth limit of {format_rate(value * unit) if unit else f'{value}%'}"
+    return f"a bandwidth limit of {format_bandwidth(value, bandwidth.unit)}"

@@ -5,6 +5,8 @@ from msgspec import UNSET
 from cachelet.api.config import Mode
 from cachelet.api.guard import AT_FLOORS, GuardStatus, SocketStatus
 from cachelet.policy.units import format_rate
+from cachelet.resctrl.hardware import Unit
+from cachelet.status.grant import format_bandwidth
 
 
 def describe_guard(guard: GuardStatus) -> list[str]:
@@ -20,7 +22,8 @@ def _describe_socket(guard: GuardStatus, socket: SocketStatus) -> str:
         parts = [f"{format_rate(socket.bytes_per_second)} of {format_rate(guard.capacity)}"]
     if socket.caps:
         verb = "would throttle" if guard.mode == Mode.OBSERVE else "throttling"
-        parts.append(f"{verb} {', '.join(f'{name} to MB={cap}' for name, cap in socket.caps.items())}")
+        caps = (f"{name} to {format_bandwidth(cap, Unit(guard.unit))}" for name, cap in socket.caps.items())
+        parts.append(f"{verb} {', '.join(caps)}")
     if socket.phase == AT_FLOORS:
         parts.append(f"at its floors and still above {format_rate(guard.high)}")
     if (socket.caps or socket.phase == AT_FLOORS) and (users := socket.pods or socket.groups):
