@@ -10,6 +10,7 @@ from functools import partial
 
 from cachelet.control import observed, threads
 from cachelet.control.cgroups import Cgroups, threads_of
+from cachelet.control.counters import CounterAssigner
 from cachelet.control.division import Share, share_of
 from cachelet.control.groups import Groups
 from cachelet.control.recovery import RecoveredState
@@ -18,9 +19,10 @@ from cachelet.control.store import Store
 from cachelet.control.threads import ThreadCounts
 from cachelet.lifecycle import Phase
 from cachelet.planner.layout import Layout
-from cachelet.planner.monitors import NO_RMID
+from cachelet.planner.monitors import NO_PMG, NO_RMID
 from cachelet.pod import Pod
 from cachelet.resctrl import names
+from cachelet.resctrl.mpam import is_mpam
 from cachelet.resctrl.port import Membership
 from cachelet.resctrl.tree import DEFAULT, label, path_of, read_tasks
 from cachelet.status.counts import Counts
@@ -41,7 +43,7 @@ class Assignment:
     cgroup: str | None = None
     problem: str = ""  # why it is not where the layout has it
     write_failed: bool = False  # The problem is that the kernel refused to move its threads.
-    unmonitored: str = ""  # why its monitoring group could not be made
+    unmonitored: str = ""  # why its monitoring group could not be made, or has no counter
     monitor_generation: int = 0  # This changes when its monitoring group is made again, and the counters with it.
     unlocated: bool = False  # One of a part's containers may be running in a cgroup that is not known as its own.
 
@@ -52,6 +54,7 @@ class TaskAssigner:
         store: Store,
         groups: Groups,
         rmids: Rmids,
+        counters: CounterAssigner,
         cgroups: Cgroups,
         counts: Counts,
         pods: Mapping[str, Pod],
@@ -60,7 +63,7 @@ class TaskAssigner:
     ) -> None:
         self._store, self._groups, self._rmids, self._cgroups = store, groups, rmids, cgroups
         self._counts, self._pods, self._layout = counts, pods, layout
-        self._recovered = recovered
+        self._counters, self._recovered = counters, recovered
         self._parts: dict[str, list[str]] = {}  # the ids of each pod's parts, by uid
         self._losing_parts: set[str] = set()  # These pods have threads in the groups of a part that is no more.
         self.assignments: dict[str, Assignment] = {}
@@ -227,15 +230,16 @@ class TaskAssigner:
         return None if tids is None else Share(tids)
 
     def _move_monitor(self, uid: str, control: str, backing_off: bool) -> tuple[str, str]:
-        """Bring a pod's monitoring group under `control`. Returns its name, or else why there is none."""
+        """Bring a pod's monitoring group under `control`. Returns its name, and why the pod is not measured."""
         if not self._layout.placements[uid].monitored:
             return "", ""
-        monitor = names.monitor_for(uid)
+        monitor, hardware = names.monitor_for(uid), self._layout.policy.hardware
         for parent in self._store.parents_of(monitor):
             if parent == control:
                 continue
             # A rename takes the threads along, so none may go into or out of another tool's group.
-            if monitor not in self._store.tree[control].monitors and not any(map(names.is_foreign, (parent, control))):
+            may_rename = not is_mpam(hardware) and not any(map(names.is_foreign, (parent, control)))
+            if may_rename and monitor not in self._store.tree[control].monitors:
                 try:
                     self._store.reparent(monitor, parent, control)
                     self.assignments[uid] = replace(self.assignments[uid], group=control)  # whatever fails next
@@ -244,11 +248,11 @@ class TaskAssigner:
                     log.debug("cannot rename %s: %s", monitor, error.strerror)
             self._remove_monitor(parent, monitor)
         if monitor in self._store.tree[control].monitors:
-            return monitor, ""
-        if self._rmids.free_for_pods(self._layout.policy.hardware) <= 0:
-            return "", NO_RMID
+            return monitor, self._counters.ensure(control, monitor)
+        if shortage := self._rmids.shortage(hardware, control):
+            return "", shortage
         before = self.assignments[uid]
-        if backing_off and before.unmonitored not in ("", NO_RMID):
+        if backing_off and before.unmonitored not in ("", NO_RMID, NO_PMG):
             return "", before.unmonitored
         try:
             self._store.make(control, monitor)
@@ -256,7 +260,7 @@ class TaskAssigner:
             return "", f"cannot make its monitoring group: {self._store.explain(error)}"
         self._counts.repairs["group"] += bool(before.monitor and before.group == control and not self._layout.observing)
         self.assignments[uid] = replace(before, monitor_generation=self._counts.writes)
-        return monitor, ""
+        return monitor, self._counters.ensure(control, monitor)
 
     def remove_orphans(self) -> None:
         """Clear up after pods that are gone, and remove the monitoring groups that the layout has no use for."""

@@ -283,7 +283,17 @@ class Manager:
             workloads = plannable(workloads, self._unconfirmed.pods)
             backup = self._backup.usable_on(policy.hardware)
             tree, caps = mount.store.tree, tuple(cap for cap in self._caps if cap.class_name in policy.guarded)
-            inputs = Inputs(policy, workloads, tree, previous, self._unconfirmed, backup, spec.reservations, caps)
+            inputs = Inputs(
+                policy,
+                workloads,
+                tree,
+                previous,
+                self._unconfirmed,
+                backup,
+                spec.reservations,
+                caps,
+                counters=mount.store.assignable,
+            )
         else:
             inputs = Inputs(policy, workloads, {}, previous)
         self.layout = plan_in_mode(inputs)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from cachelet.control.assigner import TaskAssigner
 from cachelet.control.cgroups import Cgroups
+from cachelet.control.counters import CounterAssigner
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.groups import Groups
 from cachelet.control.recovery import RecoveredState
@@ -32,7 +33,10 @@ class Mount:
         self.rmids = Rmids(store, loop, threshold_file(backup.socket_path))
         self.recovered = RecoveredState(store, found)
         self.groups = Groups(store, backup, self.rmids, Backoff(loop.clock), counts, self.recovered.empty_groups)
-        self.assigner = TaskAssigner(store, self.groups, self.rmids, cgroups, counts, pods, found, self.recovered)
+        self._counters = CounterAssigner(store, counts)
+        self.assigner = TaskAssigner(
+            store, self.groups, self.rmids, self._counters, cgroups, counts, pods, found, self.recovered
+        )
         if lines := backup.recovered(store.tree, found.policy):
             backup.save(lines, found.policy.hardware)
         self.rmids.restore_threshold()  # A kill may have left it raised.
@@ -40,7 +44,7 @@ class Mount:
     def problems(self) -> tuple[str, ...]:
         """What fails now and is being retried. Some of the lines are empty."""
         groups = map(self.groups.backoff.message, self.groups.backoff.failing())
-        return (*groups, self._backup.file.problem, UNWATCHED if self.store.unwatched else "")
+        return (*groups, self._backup.file.problem, self._counters.problem, UNWATCHED if self.store.unwatched else "")
 
     def store_backup(self) -> bool:
         """Write the default group's file again if it was lost or refused. Returns whether its problem has changed."""
@@ -49,15 +53,21 @@ class Mount:
         file.store(file.value)
         return file.problem != before
 
+    def is_current(self) -> bool:
+        """Whether the tree is as it was read, and no control group waits for an assignable counter."""
+        return self.store.schemata_are_current() and self.store.counters_are_current() and not self._counters.problem
+
     def apply(self, layout: Layout, previous: Layout, leave_default: bool) -> None:
         """Bring the control groups to a layout. Pods are moved only where they are in the way of that."""
         if layout.observing and not layout.policy.config.mode_pending:
             leave_default = False  # Whichever entry of `nodes` applies, it has no limit for the default group.
         self.assigner.set_layout(layout, previous)
+        self._counters.set_layout(layout)
         with self.store.batch():
             self.assigner.absorb_ended_parts()
             self.groups.converge(layout, self.assigner.leaving, self.assigner.move_out, leave_default)
             self.assigner.remove_orphans()
+            self._counters.converge()
 
     def close(self) -> None:
         self.rmids.close()

@@ -13,7 +13,7 @@ from cachelet.control.execs import CgroupWatch, ProcConnector
 from cachelet.control.manager import Manager
 from cachelet.control.mount import Mount
 from cachelet.files import raise_if_shortage
-from cachelet.resctrl import names
+from cachelet.resctrl import mbm_assign, names
 from cachelet.resctrl.port import Event, Membership
 from cachelet.resctrl.tree import DEFAULT, read_tasks, split_path
 from cachelet.service.loop import EventLoop
@@ -91,7 +91,7 @@ class Reconciler:
 
     def _check_schemata(self) -> None:
         """A domain that comes online has every group at its maximum, and causes no event. Nor does a lost file."""
-        if (mount := self._manager.mount) and (mount.store_backup() or not mount.store.schemata_are_current()):
+        if (mount := self._manager.mount) and (mount.store_backup() or not mount.is_current()):
             self._manager.resync()
 
     def _poll_unwatched(self) -> None:
@@ -115,7 +115,7 @@ class Reconciler:
         # Threads may have been written to a new group before its folder was watched.
         written += [split_path(f"{change.path}/tasks") for change in changes if change.event is Event.CREATED]
         folders = [change.path for change in changes if change.event is not Event.WRITTEN]
-        if folders or any(file in ("schemata", "mode") for _, file in written):
+        if folders or any(file in ("schemata", "mode", mbm_assign.FILE) for _, file in written):
             self._manager.resync()
         if mount := self._manager.mount:
             if folders:

@@ -14,9 +14,10 @@ from pathlib import Path
 from cachelet.api.state_file import StateFile
 from cachelet.api.stored import StoredThreshold
 from cachelet.control.store import Locked, Store
-from cachelet.planner.monitors import rmids_for_pods
+from cachelet.planner.monitors import NO_PMG, NO_RMID, rmids_for_pods
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware
+from cachelet.resctrl.mpam import monitors_per_group
 from cachelet.service.loop import EventLoop
 
 log = logging.getLogger(__name__)
@@ -46,8 +47,16 @@ class Rmids:
         """How many more monitoring groups can be made without touching the RMIDs set aside for control groups."""
         self._forget_clean()
         tree = self._store.tree
+        if (room := monitors_per_group(hardware)) is not None:
+            return sum(max(0, room - len(group.monitors)) for group in tree.values())
         used = sum(sum(map(names.is_ours, group.monitors)) for group in tree.values())
         return max(0, rmids_for_pods(hardware, tree) - used - len(self._clean_at))
+
+    def shortage(self, hardware: Hardware, control: str) -> str:
+        """Why no monitoring group may be made under a control group now, or an empty text."""
+        if (room := monitors_per_group(hardware)) is not None:
+            return "" if len(self._store.tree[control].monitors) < room else NO_PMG
+        return "" if self.free_for_pods(hardware) else NO_RMID
 
     def end_limbo(self) -> None:
         """Raise the threshold for a moment, for a control group that cannot be made without an RMID."""

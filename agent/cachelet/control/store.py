@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from cachelet.files import describe
 from cachelet.resctrl import schemata, tree
+from cachelet.resctrl.mbm_assign import AssignableCounters, read_assignable
 from cachelet.resctrl.port import Change, Event, Resctrl
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, ControlGroup, Tree, path_of
@@ -28,6 +29,7 @@ class Store:
     def __init__(self, loop: EventLoop, fs: Resctrl, counts: Counts, on_foreign_change: Callable[[], object]) -> None:
         self.fs, self._loop, self._counts, self._on_foreign_change = fs, loop, counts, on_foreign_change
         self.tree: Tree = {}
+        self.assignable: AssignableCounters | None = None
         self.newest: Schemata = {}  # what the kernel gave the group that we made last
         self.unwatched = False  # The user's inotify watches ran out, so some changes cause no event.
         self._watch = fs.watch()
@@ -50,6 +52,7 @@ class Store:
         self.unwatched = False
         self._add_watch("")
         self.tree = {name: self._read(name) for name in tree.group_names(self.fs)}
+        self.assignable = read_assignable(self.fs, self.tree)
 
     def _read(self, name: str) -> ControlGroup:
         self._follow(name, path_of(name, file="mon_groups"))
@@ -78,6 +81,13 @@ class Store:
     def schemata_are_current(self) -> bool:
         try:
             return all(tree.read_schemata(self.fs, name) == group.schemata for name, group in self.tree.items())
+        except OSError:
+            return False
+
+    def counters_are_current(self) -> bool:
+        """A change of `mbm_assign_mode` takes every counter back, and is written where nothing is watched."""
+        try:
+            return read_assignable(self.fs, self.tree) == self.assignable
         except OSError:
             return False
 
@@ -180,7 +190,7 @@ class Store:
             with suppress(OSError):
                 group.schemata = tree.read_schemata(self.fs, control) or group.schemata
 
-    def write_setting(self, path: str, value: int) -> None:
+    def write_setting(self, path: str, value: int | str) -> None:
         with self._own_write(path):
             self.fs.write(path, f"{value}\n")
 

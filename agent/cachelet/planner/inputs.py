@@ -6,6 +6,7 @@ from cachelet.planner.layout import Cap, Layout
 from cachelet.planner.reservation import Reservation
 from cachelet.policy.node import Policy
 from cachelet.policy.workloads import Workload
+from cachelet.resctrl.mbm_assign import AssignableCounters
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import Tree
 
@@ -29,3 +30,4 @@ class Inputs:
     default_backup: Schemata = field(default_factory=dict)  # The default group's lines before the agent changed them.
     reservations: tuple[Reservation, ...] | None = ()  # Oldest first, or None while they are not known.
     caps: tuple[Cap, ...] = ()
+    counters: AssignableCounters | None = None  # None where every group is counted.

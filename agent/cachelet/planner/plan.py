@@ -6,7 +6,7 @@ Its steps are:
 2. ways.py gives each group its masks, from each L3 domain's own number of exclusive ways.
 3. placements.py puts each workload in its group, with a phase and an outcome. waiting.py finds one for those that
    have no slot.
-4. monitors.py hands out monitoring groups.
+4. monitors.py hands out monitoring groups, and with counters.py the assignable counters.
 5. caps.py lowers bandwidth to the run-time caps.
 """
 
@@ -60,7 +60,7 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
 
     default_schemata = {**original_default, **layout.default}
     placements = Placer(layout, previous, slots, tree, default_schemata).place_all(workloads)
-    shortages = choose_monitored(policy, placements, tree, previous)
+    shortages = choose_monitored(inputs, layout, placements, previous)
     by_id = {workload.id: workload for workload in workloads}
     placements = {key: _complete(each, by_id.get(key), shortages.get(key)) for key, each in placements.items()}
     for workload in workloads:

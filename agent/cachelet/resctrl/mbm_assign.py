@@ -34,11 +34,14 @@ def read_assignable(fs: Resctrl, tree: Tree) -> AssignableCounters | None:
     if "[mbm_event]" not in read_optional(fs, "info/L3_MON/mbm_assign_mode"):
         return None
     totals = read_counts(fs, "num_mbm_cntrs")
-    events = sorted({event for event, _ in read_assignments(fs, DEFAULT)}, key=lambda event: event != TOTAL_BYTES)
+    default = read_assignments(fs, DEFAULT)
+    events = sorted({event for event, _ in default}, key=lambda event: event != TOTAL_BYTES)
     if not (totals and events):
         return None
     others = (read_assignments(fs, *group) for group in groups_in(tree) if not is_ours(group))
     taken = Counter(domain for each in others for (_, domain), assigned in each.items() if assigned)
+    # The node's sum needs the default group's traffic, so a counter stays free for it if it has none.
+    taken.update(domain for (event, domain), assigned in default.items() if event == events[0] and not assigned)
     usable = min(total - taken[domain] for domain, total in totals.items())
     return AssignableCounters(tuple(events), min(totals.values()), max(0, usable))
 

@@ -19,7 +19,7 @@ from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient, QueryFailed
 from cachelet.status.store import CONFIG
-from cachelet.tools.doctor import kernel, other_tools, runtimes
+from cachelet.tools.doctor import counters, kernel, other_tools, runtimes
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.query import read_status
 
@@ -62,6 +62,7 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
         yield from other_tools.foreign_ways(hardware, tree)
         config = _running_config(status) or options.config or Config()
         yield from other_tools.narrowed_default(Policy(config, hardware), tree)
+        yield from counters.check(fs, hardware, tree)
         if options.config:
             yield from _config(plan(Inputs(Policy(options.config, hardware), (), tree)).problems)
     yield kernel.pid_namespace(is_kernel_mount)
