@@ -27,6 +27,8 @@ spec:
     - {name: Owner, type: string, jsonPath: '.status.currentOwners[0].name'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Size, type: string, jsonPath: .status.size}
+    - {name: Replicas, type: integer, jsonPath: .spec.replicas}
+    - {name: Available, type: integer, jsonPath: .status.availableReplicas}
     schema:
       openAPIV3Schema:
         description: Holds a control group, and exclusive cache ways if asked, for pods to come. It holds no CPU or memory.
@@ -182,6 +184,8 @@ spec:
                 enum: [Aligned, Restricted]
                 default: Aligned
               unschedulable: {description: 'It keeps what it holds, and takes no new owner.', type: boolean}
+              replicas: {description: 'How many to hold, by default 1. This object is the first, and owns a CacheReservation
+                  for each other.', type: integer, minimum: 1, maximum: 100}
           status:
             type: object
             properties:
@@ -219,3 +223,5 @@ spec:
                     reason: {type: string}
                     message: {type: string}
                     lastTransitionTime: {type: string, format: date-time}
+              availableReplicas: {description: 'With spec.replicas: how many are Available. The rest of the status is that
+                  of the first.', type: integer}

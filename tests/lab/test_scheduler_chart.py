@@ -86,6 +86,21 @@ def test_one_replica_schedules_and_the_other_takes_over(cluster):
     assert run(cluster, "db", asking(cache="25%"), schedulerName="cachelet").gets() == (0x7, 100)
     wait_until_equal(lambda: cluster.get("cres", "next")["status"]["phase"], "Succeeded")
     assert (cluster.get("pod", "db")["spec"]["nodeName"], reserved.exists()) == (NODE, False)
+
+    # The scheduler's own rights must be enough for replicas and for its annotations on the node.
+    def protected():
+        return "karpenter.sh/do-not-disrupt" in cluster.get("node", NODE)["metadata"]["annotations"]
+
+    def reserved_groups():
+        return len(list(reserved.parent.glob("cachelet-reserved-*")))
+
+    wait_until_equal(protected, False)
+    cluster.kubectl("patch", "cres", "next", "--type=merge", '--patch={"spec": {"replicas": 3}}')
+    wait_until_equal(lambda: (reserved_groups(), protected()), (2, True))
+    cluster.kubectl("patch", "cres", "next", "--type=merge", '--patch={"spec": {"unschedulable": true}}')
+    wait_until_equal(lambda: cluster.kubectl("get", "cres", "-o=jsonpath={..unschedulable}").split(), ["true"] * 3)
+    cluster.kubectl("delete", "cres", "next")
+    wait_until_equal(lambda: (reserved_groups(), protected()), (0, False), 120)
     logs = "".join(log.read_text() for log in Path("/var/log/pods").glob("cachelet-system_*/extender/*.log"))
     assert "bound to" in logs
     assert "forbidden" not in logs

@@ -154,6 +154,27 @@ def test_an_agent_and_a_scheduler_of_different_versions(cluster, release, folder
         wait_until_equal(exclusive_groups, [("exclusive", 3), ("exclusive", 4)])
 
 
+def test_a_released_agent_and_scheduler_serve_the_replicas_of_a_reservation(cluster, release, folder):
+    def groups():
+        found = status_of(cluster, "resctrlnode", "replicated").get("groups", ())
+        return [group["kind"] for group in found if group["exclusiveWays"]]
+
+    add_node(cluster, "replicated")
+    with simulated_agent(release, folder, "replicated"):
+        with scheduler(CURRENT, folder):
+            body = reservation("three", "replicated", 2)
+            cluster.apply(body | {"spec": body["spec"] | {"replicas": 3}})
+            wait_until_equal(groups, ["reserved"] * 3)
+        with scheduler(release, folder):
+            for name in "abc":
+                cluster.apply(pod(f"default/{name}", exclusive(2), {"owns": "three"}))
+            wait_until_equal(groups, ["exclusive"] * 3)
+            phases = ("get", "cres", "-o=jsonpath={..phase}")
+            wait_until_equal(lambda: cluster.kubectl(*phases).split(), ["Succeeded"] * 3)
+        with scheduler(CURRENT, folder):
+            wait_until_equal(lambda: status_of(cluster, "cachereservation", "three")["availableReplicas"], 0)
+
+
 def store(cluster, stored, name, **status):
     """Create a recorded object. The API server refuses it if the CRD lacks one of its fields."""
     body = {key: value for key, value in stored.items() if key != "status"} | {"metadata": {"name": name}}

@@ -50,7 +50,7 @@ class PendingCluster:
     def replace_a_pod(self, name):
         self.filtered.clear()
         self.api.put(manifest(name, node="b") | {"apiVersion": "v1", "kind": "Pod"})
-        wait_for("the node to be filtered", lambda: ["b"] in self.filtered)
+        wait_for("the node to be filtered", lambda: any("b" in nodes for nodes in self.filtered))
 
 
 @pytest.fixture

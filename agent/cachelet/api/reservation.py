@@ -140,6 +140,11 @@ class ReservationSpec(Document, frozen=True):
         one_of(ALIGNED, RESTRICTED),
     ] = ALIGNED
     unschedulable: Annotated[bool, doc("It keeps what it holds, and takes no new owner.")] = False
+    replicas: Annotated[
+        int | None,
+        doc("How many to hold, by default 1. This object is the first, and owns a CacheReservation for each other."),
+        rules(minimum=1, maximum=100),
+    ] = None
 
 
 class CurrentOwner(Document, frozen=True):
@@ -170,3 +175,6 @@ class ReservationStatus(Document, frozen=True):
     size: Annotated[str, doc("The allocatable cache, rounded for people, such as 4.36Mi.")] = ""
     current_owners: Annotated[tuple[CurrentOwner, ...], doc("The node's agent admits these pods, and no others.")] = ()
     conditions: tuple[Condition, ...] = ()
+    available_replicas: Annotated[
+        int | None, doc("With spec.replicas: how many are Available. The rest of the status is that of the first.")
+    ] = None

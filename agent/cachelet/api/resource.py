@@ -5,12 +5,19 @@ from typing import Any
 from cachelet.api.document import Document
 
 
+class OwnerReference(Document, frozen=True):
+    kind: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
 class ObjectMeta(Document, frozen=True):
     name: str
     uid: str = ""
     resource_version: str = "0"
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class CustomResource(Document, frozen=True):

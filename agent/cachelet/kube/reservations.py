@@ -37,6 +37,7 @@ class CacheReservation:
     deleting: bool = False
     spec: Json = field(default_factory=dict)
     status: Json = field(default_factory=dict)
+    replica_of: str = ""  # This is the uid of the reservation whose `replicas` it was made for.
 
     @cached_property
     def typed_spec(self) -> ReservationSpec:
@@ -65,6 +66,10 @@ class CacheReservation:
     @property
     def once(self) -> bool:
         return self.typed_spec.allocate_once
+
+    @property
+    def replicas(self) -> int:
+        return self.typed_spec.replicas or 1
 
     @property
     def allocatable(self) -> dict[str, int]:
@@ -104,6 +109,7 @@ def read_reservation(found: Json) -> CacheReservation:
         deleting=metadata.deletion_timestamp is not None,
         spec=reservation.spec or {},
         status=reservation.status or {},
+        replica_of=next((ref.uid for ref in metadata.owner_references if ref.controller and ref.kind == KIND), ""),
     )
 
 

@@ -91,6 +91,7 @@ class Binder:
         }
         try:
             self._engine.pre_bind(cycle, node)
+            metadata["annotations"] = cycle.binding_annotations
             if not self._active():
                 raise OperationError("this replica is no longer in charge")
             try:

@@ -58,6 +58,7 @@ class Cluster:
         self._reading_goresctrl: set[str] = set()  # the nodes whose config has goresctrlAnnotations
         self._bound: dict[str, dict[str, Pod]] = {}  # by node, then uid
         self._reserved: dict[str, dict[str, CacheReservation]] = {}
+        self._replicas: dict[str, dict[str, CacheReservation]] = {}  # by the first replica's uid
         self._node_infos: dict[str, NodeInfo] = {}
         # While these live, their pods' requests stay resolved. So one edit does not have a whole node parsed again.
         self._outdated_infos: dict[str, NodeInfo] = {}
@@ -71,7 +72,7 @@ class Cluster:
         """Like an informer's AddEventHandler. A subscriber calls this in its own constructor.
 
         `on_node` gets the name of a node on which anything changed, `on_pod` a pod before and after, and
-        `on_reservation` a uid.
+        `on_reservation` the uid of one that changed, or that has a replica which did.
         """
         if on_node:
             self._node_handlers.append(on_node)
@@ -116,6 +117,10 @@ class Cluster:
 
     def reserved_on(self, node: str) -> list[CacheReservation]:
         return sorted(self._reserved.get(node, {}).values(), key=by_age)
+
+    def replicas_of(self, uid: str) -> list[CacheReservation]:
+        """The reservations that were made for the `replicas` of the one with this uid."""
+        return list(self._replicas.get(uid, {}).values())
 
     def assumed_owners(self, reservation: str) -> dict[str, Subject]:
         """The pods that are being bound as its owners."""
@@ -179,10 +184,16 @@ class Cluster:
             _store_on(self._reserved, before.node, uid, None)
         if record and record.node:
             _store_on(self._reserved, record.node, uid, record)
+        if before and before.replica_of:
+            _store_on(self._replicas, before.replica_of, uid, None)
+        if record and record.replica_of:
+            _store_on(self._replicas, record.replica_of, uid, record)
         for node in {found.node for found in (before, record) if found}:
             self._changed(node)
+        firsts = {found.replica_of for found in (before, record) if found and found.replica_of}
         for handler in self._reservation_handlers:
-            handler(uid)
+            for changed in (uid, *firsts):
+                handler(changed)
 
     def set_reservation_if_newer(self, record: CacheReservation) -> None:
         """The watch may be behind, because we store the result of our own writes at once."""
@@ -206,7 +217,7 @@ def _store(records: dict[str, T], key: str, record: T | None) -> None:
         records[key] = record
 
 
-def _store_on(by_node: dict[str, dict[str, T]], node: str, key: str, record: T | None) -> None:
-    _store(by_node.setdefault(node, {}), key, record)
-    if not by_node[node]:
-        del by_node[node]
+def _store_on(index: dict[str, dict[str, T]], under: str, key: str, record: T | None) -> None:
+    _store(index.setdefault(under, {}), key, record)
+    if not index[under]:
+        del index[under]

@@ -23,7 +23,14 @@ KIND = "SchedulerConfig"
 
 _MAX_WEIGHT = 1000
 # `reservations` is the last filter, as it chooses for an owner among the nodes that all the others left.
-_DEFAULT_PLUGINS = {"cache-capacity": 0, "storage": 2, "reservations": 0, "shared-group": 1, "highest-score": 0}
+_DEFAULT_PLUGINS = {
+    "cache-capacity": 0,
+    "storage": 2,
+    "reservations": 0,
+    "shared-group": 1,
+    "highest-score": 0,
+    "autoscaler-protection": 0,
+}
 
 
 def load_profiles(path: Path | None, registry: Registry, context: Context) -> dict[str, Profile]:

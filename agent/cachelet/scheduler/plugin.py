@@ -29,6 +29,7 @@ class Cycle:
     claims: dict[str, CacheReservation] = field(default_factory=dict)  # by node: what the pod would take over there
     evicted: frozenset[str] = frozenset()  # the uids of pods to count as gone, when kube-scheduler asks to preempt
     state: dict[Any, Any] = field(default_factory=dict)  # the plugins' own, from filter to bind
+    binding_annotations: dict[str, str] = field(default_factory=dict)  # These reach the pod with its Binding.
 
 
 class FailureKind(StrEnum):

@@ -15,7 +15,9 @@ from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.request import without_progress
 
 STORAGE_UNSCHEDULABLE = "operator.libopenstorage.org/unschedulable"
-_NODE_ANNOTATIONS = (STORAGE_UNSCHEDULABLE,)
+NODE_PROTECTION = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+PROTECTED_BY_US = "scheduler.cachelet.io/protection-v1"  # It lists those of NODE_PROTECTION that we have set.
+_NODE_ANNOTATIONS = (STORAGE_UNSCHEDULABLE, *NODE_PROTECTION, PROTECTED_BY_US)
 
 
 class PodRecord(NamedTuple):

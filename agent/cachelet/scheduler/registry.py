@@ -18,6 +18,7 @@ _BUILT_IN = {
     "shared-group": "plugins.capacity:SharedGroup",
     "spread-ways": "plugins.capacity:SpreadWays",
     "pack-ways": "plugins.capacity:PackWays",
+    "autoscaler-protection": "plugins.autoscalers:AutoscalerProtection",
     "highest-score": "plugins.pickers:HighestScore",
     "random": "plugins.pickers:Random",
     "storage": "storage.plugin:Storage",

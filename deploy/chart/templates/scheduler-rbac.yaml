@@ -21,12 +21,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]  # an annotation, to have a Pending pod tried again
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]  # annotations, to keep autoscalers from removing a node that holds a reservation
   - apiGroups: [cachelet.io]
     resources: [resctrlnodes]
     verbs: [list, watch]
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [cachelet.io]
     resources: [cachereservations/status]
     verbs: [update]

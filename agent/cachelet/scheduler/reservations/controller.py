@@ -1,4 +1,4 @@
-"""The one writer of reservations. It works each status out anew from the pods, so nothing can drift.
+"""The one writer of reservations' statuses. It works each out anew from the pods, so nothing can drift.
 
 What takes capacity is counted before it is written, and what gives capacity back only afterwards. Every write names
 the version that it was made from. So a crash or a lost answer at any point grants nothing twice.
@@ -27,7 +27,6 @@ from cachelet.service.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-_DELETE_AFTER = 24 * 3600  # after it has ended
 _RETRY_PAUSE = 0.25
 _REFUSAL_PAUSE = 2.0
 _RESYNC_INTERVAL = 60.0
@@ -113,7 +112,13 @@ class Controller:
                 self._forget(uid)
                 return False
             now = time.time()
-            deadline = status.ended_at(found) + _DELETE_AFTER if found.ended else found.expires
+            with self._cluster.lock:
+                others = self._cluster.replicas_of(uid)
+            if (counted := status.counted(found, others)) != found.status:
+                self._update_status(found, counted)
+                self._queue.add(uid)
+                return True
+            deadline = status.deletion_time(found, others) if found.ended else found.expires
             if found.ended and now >= deadline and not found.deleting:
                 return self._delete(found)
             self._queue.add(uid, min(deadline - now, _LONGEST_WAIT) if deadline > now else _LONGEST_WAIT)

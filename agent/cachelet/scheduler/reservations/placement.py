@@ -1,5 +1,6 @@
 """Finding a reservation's node, by the same plugins as a pod's."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,15 @@ def filter_nodes(engine: Engine, cycle: Cycle, nodes: Collection[str], refusals:
     return left
 
 
+def _with_fewest_replicas(cluster: Cluster, reservation: CacheReservation, nodes: Sequence[str]) -> Sequence[str]:
+    """Replicas are spread, as a Deployment's pods are, and pods with an anti-affinity could not use two on one node."""
+    uid = reservation.replica_of or reservation.uid
+    replicas = (cluster.reservations.get(uid), *cluster.replicas_of(uid))
+    counts = Counter(replica.node for replica in replicas if replica and replica.held())
+    fewest = min(counts[node] for node in nodes)
+    return [node for node in nodes if counts[node] == fewest]
+
+
 def schedule_reservation(engine: Engine, cluster: Cluster, reservation: CacheReservation) -> ScheduleResult | Failure:
     """Needs the cluster's lock. Changes nothing, so a failure leaves nothing to roll back."""
     cycle = new_cycle(cluster, reservation)
@@ -45,7 +55,7 @@ def schedule_reservation(engine: Engine, cluster: Cluster, reservation: CacheRes
         left = filter_nodes(engine, cycle, cluster.nodes, refusals)
         if not left:
             raise Unschedulable(summarize(refusals))
-        node = engine.pick(cycle, left)
+        node = engine.pick(cycle, _with_fewest_replicas(cluster, reservation, left))
         allocatable = engine.resize(cycle, node, {SLOTS: 1})
         if allocatable[SLOTS] != 1:
             raise Unschedulable(f"a reservation holds one slot, and was resized to {allocatable[SLOTS]}")

@@ -12,6 +12,7 @@ from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.reservations import owners
 from cachelet.scheduler.reservations.controller import Controller
+from cachelet.scheduler.reservations.replicas import ReplicaController
 
 _ELSEWHERE = Refusal("the pod's reservation is on another node")
 _LOST = Refusal("the pod's reservation was taken or has ended")
@@ -23,6 +24,7 @@ class Reservations(TakesNoParameters):
         super().__init__(parameters)
         self._events = context.events
         self._controller = context.shared_service(Controller, lambda: Controller(context))
+        context.shared_service(ReplicaController, lambda: ReplicaController(context))
 
     def pre_schedule(self, cycle: Cycle) -> None:
         fits: dict[str, owners.Fit] = {}

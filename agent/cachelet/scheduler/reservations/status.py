@@ -1,6 +1,7 @@
 """A reservation's status. Each function gives the whole of the next one."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 
 from cachelet.kube.api import Json, format_time, parse_time
 from cachelet.kube.events import Subject, cut
@@ -8,6 +9,7 @@ from cachelet.kube.reservations import CACHE, CacheReservation, Phase, spell_amo
 from cachelet.policy.units import format_bytes
 
 _SCHEDULED, _READY = "Scheduled", "Ready"
+_DELETE_AFTER = 24 * 3600  # after it has ended
 
 
 def unschedulable(status: Json, message: str, now: float) -> Json:
@@ -33,7 +35,21 @@ def owned(status: Json, owners: Iterable[Subject], allocated: Mapping[str, int] 
     return {**status, "currentOwners": named} | ({} if allocated is None else {"allocated": spell_amounts(allocated)})
 
 
-def ended_at(reservation: CacheReservation) -> float:
+def counted(first: CacheReservation, others: Sequence[CacheReservation]) -> Json:
+    """One that has no `replicas` keeps the status that it always had."""
+    if first.typed_spec.replicas is None:
+        return {key: value for key, value in first.status.items() if key != "availableReplicas"}
+    return {**first.status, "availableReplicas": sum(each.phase == Phase.AVAILABLE for each in (first, *others))}
+
+
+def deletion_time(reservation: CacheReservation, others: Sequence[CacheReservation]) -> float:
+    """Replicas go together, with the first. One that went earlier would be made again."""
+    if reservation.replica_of or not all(each.ended for each in (reservation, *others)):
+        return math.inf
+    return max(map(_ended_at, (reservation, *others))) + _DELETE_AFTER
+
+
+def _ended_at(reservation: CacheReservation) -> float:
     return parse_time(_condition(reservation.status, _READY).get("lastTransitionTime")) or reservation.created
 
 
