@@ -75,13 +75,13 @@ class ReplicaController:
             if extra := surplus(first, others):
                 preconditions = {"uid": extra[-1].uid, "resourceVersion": str(extra[-1].version)}
                 self._api.delete(path_of(API_VERSION, PLURAL, extra[-1].name), {"preconditions": preconditions})
-            elif outdated := next((replica for replica in others if replica.spec != spec), None):
-                path = path_of(API_VERSION, PLURAL, outdated.name)
-                self._api.replace(path, self._api.get(path) | {"spec": spec})
             elif len(others) < first.replicas - 1 and time.time() < first.expires:
                 # While the watch is behind, the same name is chosen again, so no replica is made twice.
                 name = next(name for name in _replica_names(first) if name not in names)
                 self._api.create(COLLECTION, _manifest(first, name, spec))
+            elif outdated := next((replica for replica in others if replica.spec != spec), None):
+                path = path_of(API_VERSION, PLURAL, outdated.name)
+                self._api.replace(path, self._api.get(path) | {"spec": spec})
             else:
                 return False
         return True
