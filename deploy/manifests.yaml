@@ -70,6 +70,27 @@ rules:
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
     verbs: [list, watch]
+  - apiGroups: [cachelet.io]
+    resources: [cachethrottles]
+    verbs: [list, watch, delete]
+  - apiGroups: [cachelet.io]
+    resources: [cachethrottles/status]
+    verbs: [patch]
+---
+# Source: cachelet/templates/throttle.yaml
+# Bind this to the people on call. It lets them throttle any pod of the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cachelet-throttle
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [cachelet.io]
+    resources: [cachethrottles]
+    verbs: [get, list, watch, create, update, patch, delete]
 ---
 # Source: cachelet/templates/view-rbac.yaml
 # The rights of `kubectl cachelet` for looking. Bind both roles: docs/kubectl.md has the commands.
@@ -336,6 +357,42 @@ spec:
           && pair[0].status.?conditions.orValue([]).all(condition,
             condition.type == "cachelet.io/Applied" || condition in pair[1].status.?conditions.orValue([])))
 ---
+# Source: cachelet/templates/throttle.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: cachelet-throttles
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cachelet.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [cachethrottles]
+  variables:
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+  validations:
+    - messageExpression: '"spec.setBy must be your own name, " + request.userInfo.username + ", or absent"'
+      reason: Forbidden
+      expression: >-
+        request.operation == "DELETE" || request.operation == "UPDATE" && variables.new.spec == variables.old.spec ||
+          variables.new.spec.?setBy.orValue(request.userInfo.username) == request.userInfo.username
+    # A policy has no clock. But the API server notes when the status was written, and no agent can change that note.
+    - message: an agent may delete only a throttle that has expired
+      reason: Forbidden
+      expression: >-
+        request.userInfo.username != "system:serviceaccount:cachelet-system:cachelet" ||
+          has(variables.old.spec.expires) && variables.old.metadata.?managedFields.orValue([]).exists(entry,
+            entry.?subresource.orValue("") == "status" && timestamp(entry.time) >= timestamp(variables.old.spec.expires))
+---
 # Source: cachelet/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -347,4 +404,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: cachelet-own-node
+  validationActions: [Deny]
+---
+# Source: cachelet/templates/throttle.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: cachelet-throttles
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: cachelet-throttles
   validationActions: [Deny]

@@ -25,6 +25,8 @@ class Reason(StrEnum):
     NO_TOPOLOGY = "NoTopology"
     OUTSIDE_CLASS = "OutsideClass"
     LEAVES_SHARED_LIMIT = "LeavesSharedLimit"
+    THROTTLED = "Throttled"
+    NOT_THROTTLED = "NotThrottled"
 
     NO_RESCTRL = "NoResctrl"
     NO_FREE_SLOT = "NoFreeSlot"

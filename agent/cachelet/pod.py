@@ -60,6 +60,8 @@ class Pod:
     containers: tuple[Container, ...] = ()
     stopped: bool = False  # it has no live sandbox and no thread, and is kept as it may run again
     over_limit: str = ""  # the limit of policy/limits.py that it is past; then annotations or labels were dropped
+    # Throttles select by any label, but no hook reads these, so an edit of one is no change. None if they are too many.
+    all_labels: Mapping[str, str] | None = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def lists_all_containers(self) -> bool:

@@ -42,6 +42,15 @@ class PodNetwork(Document, frozen=True):
     ifb: str = ""
 
 
+class PodThrottle(Document, frozen=True):
+    """A CacheThrottle that binds a pod. The pod's notes say whether it is in force."""
+
+    name: str
+    ceiling: tuple[str, ...]
+    expires: str = ""
+    set_by: str = ""
+
+
 class PodMonitoring(Document, frozen=True):
     group: str = ""  # the path of its monitoring group
     message: str = ""  # why the pod is not measured, which can be so although it has a group
@@ -110,6 +119,7 @@ class PlannedPod(Document, frozen=True, kw_only=True):
     group: str = ""  # In a status, this is where the threads really are, which may be another tool's group.
     class_name: str = field(name="class", default="")
     ceiling: tuple[str, ...] = ()
+    throttles: tuple[PodThrottle, ...] = ()  # the newest first
     exclusive_ways: int = 0
     asked: tuple[AskedSetting, ...] = ()
     values: tuple[GrantedValue, ...] = ()

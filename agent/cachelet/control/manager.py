@@ -32,6 +32,7 @@ from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
 from cachelet.policy.node import Policy
+from cachelet.policy.throttle import Throttles
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
@@ -60,6 +61,7 @@ class NodeSpec:
     complete: bool = False
     config_pending: bool = False
     reservations: tuple[Reservation, ...] | None = ()
+    throttles: Throttles = field(default_factory=dict)
 
 
 class _WorkItem(NamedTuple):
@@ -293,9 +295,10 @@ class Manager:
                 spec.reservations,
                 caps,
                 counters=mount.store.assignable,
+                throttles=spec.throttles,
             )
         else:
-            inputs = Inputs(policy, workloads, {}, previous)
+            inputs = Inputs(policy, workloads, {}, previous, throttles=spec.throttles)
         self.layout = plan_in_mode(inputs)
         self._caps = self.layout.caps
         self._unplanned.clear()

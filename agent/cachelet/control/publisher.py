@@ -1,7 +1,7 @@
 """Turns what the control manager knows into a NodeState and PodStates, and tells its listeners of each change."""
 
 import logging
-from collections.abc import Callable, Container, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
 from cachelet.control.assigner import Assignment
@@ -14,6 +14,7 @@ from cachelet.pod import Pod
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.tree import DEFAULT
+from cachelet.service.queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Snapshot(NamedTuple):
     mount: Mount | None
     pods: Mapping[str, Pod]
     workloads: Mapping[str, tuple[Workload, ...]]
-    queue: Container[str]
+    queue: WorkQueue[str]
     unplanned: Set[str]
     locked_out: bool
     error: str

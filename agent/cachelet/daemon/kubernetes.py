@@ -1,4 +1,4 @@
-"""The agent's Kubernetes side: three watches come in, and conditions, events and the ResctrlNode go out."""
+"""The agent's Kubernetes side: four watches come in, and conditions, events and the ResctrlNode go out."""
 
 import logging
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from cachelet.kube.conditions import Conditions
 from cachelet.kube.events import Events
 from cachelet.kube.guard_events import GuardEvents
 from cachelet.kube.node_reservations import NodeReservations
+from cachelet.kube.node_throttles import NodeThrottles
 from cachelet.kube.own_node import Node, OwnNode
 from cachelet.kube.publisher import Publisher
 from cachelet.kube.source import PodSource
@@ -24,6 +25,7 @@ from cachelet.status.store import StatusStore
 log = logging.getLogger(__name__)
 
 _LABELS_TIMEOUT = 3.0
+_THROTTLES_TIMEOUT = 1.0
 
 
 class Kubernetes:
@@ -44,15 +46,21 @@ class Kubernetes:
         self._publisher = Publisher(api, name, status, lambda: not (pods.missing() or dispatcher.stuck()))
         self._node = OwnNode(api, name, self._node_changed, problem_of("Node watch"))
         self._reservations = NodeReservations(api, name, dispatcher.reserve, problem_of("reservation watch"))
+        # A simulated node starts afresh, so it must neither use nor overwrite a real one's file.
+        socket = None if options.simulate else options.socket
+        self._throttles = NodeThrottles(api, name, socket, dispatcher, status, loop)
 
     def start(self, running: ExitStack) -> None:
         """Call this on the loop's thread. It waits a moment for the Node's labels if the config depends on them."""
-        for part in (self._pods.watch, self._node.watch, self._reservations.watch, self._events):
+        throttles = self._throttles
+        throttles.restore()
+        for part in (throttles.watch, self._pods.watch, self._node.watch, self._reservations.watch, self._events):
             part.start()
             running.callback(part.stop)
-        for writer in (self._conditions.queue, self._publisher):
+        for writer in (self._conditions.queue, self._publisher, throttles.keeper.queue):
             writer.start()
             running.callback(writer.stop)
+        throttles.answered.wait(_THROTTLES_TIMEOUT)  # If their file was lost, the first plan would lift them.
         if self._config.pending and self._node.watch.synced.wait(_LABELS_TIMEOUT) and (node := self._node.node):
             self._set_labels(node)
         log.info("watching the pods of the node %s at %s", self._options.kubernetes_node, self._api.host)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from cachelet.hooks.worker import BuiltinHook, Worker
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod, Source
 from cachelet.policy.config import Config
+from cachelet.policy.throttle import Throttle
 from cachelet.status.store import StatusStore
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,28 @@ class Dispatcher:
         with self._lock:
             self._node = replace(self._node, reservations=tuple(reservations))
             self._send({})
+
+    def set_throttles(self, throttles: Sequence[Throttle]) -> None:
+        """All that are in force on this node, newest first."""
+        with self._lock:
+            if changes := self._registry.set_throttles(throttles):
+                self._send(changes)
+
+    def restore_bindings(self, found: Mapping[str, Set[str]]) -> None:
+        with self._lock:
+            self._registry.bindings.restore(found)
+
+    def confirm_from_file(self, pod: Pod) -> None:
+        """Takes a pod as the API server last had it. Otherwise it would be held in the group of an ended throttle."""
+        with self._lock:
+            if self._registry.awaits_api and not self._registry.has_api_report(pod.uid):
+                self._send(self._registry.report(Source.API, pod))
+
+    def throttled_pods(self) -> tuple[list[tuple[Pod, tuple[Throttle, ...]]], bool]:
+        """Also returns whether the API server has listed the pods."""
+        with self._lock:
+            bound = self._registry.bindings.by_pod.items()
+            return [(pod, each) for uid, each in bound if (pod := self.pod(uid))], not self._registry.awaits_api
 
     def pod(self, uid: str) -> Pod | None:
         return self._registry.get(uid)
@@ -203,5 +226,6 @@ class Dispatcher:
         """The caller holds the lock, so that every hook gets the updates in one order."""
         for uid, pod in pods.items():
             self._status.set_pod(uid, pod)
-        update = replace(self._node, pods=pods, pids=pids, urgent=frozenset(pods if urgent else ()))
+        throttles, waited_for = self._registry.bindings.by_pod, frozenset(pods if urgent else ())
+        update = replace(self._node, pods=pods, pids=pids, urgent=waited_for, throttles=throttles)
         return [worker.send(update) for worker in self._workers]

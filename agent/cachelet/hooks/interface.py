@@ -7,6 +7,7 @@ from typing import Protocol
 from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
 from cachelet.policy.config import Config
+from cachelet.policy.throttle import Throttles
 from cachelet.service.loop import EventLoop
 from cachelet.status.report import Report
 
@@ -22,6 +23,7 @@ class Update:
     complete: bool = False  # Every live pod has been reported, so what is left over may be removed.
     config_pending: bool = False  # `config` may yet be overridden for this node: add, but undo nothing.
     reservations: tuple[Reservation, ...] | None = ()  # this node's, oldest first; None while they are not known
+    throttles: Throttles = field(default_factory=dict)  # of every pod; one whose throttles change is in `pods`
 
 
 class Hook(Protocol):

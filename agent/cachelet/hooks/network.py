@@ -9,7 +9,7 @@ from cachelet.api.status import NetworkStatus
 from cachelet.control.cgroups import Cgroups
 from cachelet.files import describe, raise_if_shortage
 from cachelet.hooks.interface import Update
-from cachelet.network import marks
+from cachelet.network import marks, throttled
 from cachelet.network.discovery import marked_tags
 from cachelet.network.history import PodHistory
 from cachelet.network.request import HOOK, Grant, NetworkRequest, request_of
@@ -19,6 +19,7 @@ from cachelet.planner.observe import MODE_PENDING
 from cachelet.pod import Pod
 from cachelet.policy import annotations, network
 from cachelet.policy.config import Config
+from cachelet.policy.throttle import Throttle
 from cachelet.service.loop import EventLoop
 from cachelet.service.queue import Retry, WorkQueue
 from cachelet.service.rate_limit import TokenBucket
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from cachelet.network.pod_shaper import PodShaper
 
 _TRANSIENT = (Reason.KERNEL_ERROR, Reason.NO_CGROUP, Reason.INTERNAL_ERROR)
+_FINE = (State.UNMANAGED, State.APPLIED)
 _PLAIN_TREE = Note(
     Reason.HOST_NETWORK, "the pods of a plain cgroup tree are on the host's network, which is left alone"
 )
@@ -87,7 +89,9 @@ class NetworkHook:
                 else:
                     self._pods.add(uid)
                     if lifted and not entry.unread:  # Its turn may be many seconds away, and its limits are gone now.
-                        self._publish(entry, self._observed(self._grant(entry)))
+                        self._publish(
+                            entry, self._observed(throttled.tighten(self._grant(entry), self._throttles(uid)))
+                        )
         if self._reconfigured:
             self._queue_leftovers()
         self._reconfigured = False
@@ -184,7 +188,8 @@ class NetworkHook:
         # Limits that an earlier agent set stay until the mode is known.
         observing = config.observing and not (config.mode_pending and entry.tag in self._marked)
         try:
-            grant = self._grant(entry)
+            own, throttles = self._grant(entry), self._throttles(uid)
+            grant = throttled.tighten(own, throttles)
             report, retry = (self._observe(entry, grant), False) if observing else self._enforce(entry, grant)
         except Exception as error:  # Without a report from this hook, the pod would have no status at all.
             failure, before = _explain(error), self._status.report(self.name, uid)
@@ -194,9 +199,12 @@ class NetworkHook:
             if isinstance(error, OSError):
                 raise Retry(f"{entry.pod.key}: {failure.message}") from error
             raise
-        self._publish(entry, report)
+        self._publish(entry, throttled.noting(report, own, throttles))
         if retry:
             raise Retry
+
+    def _throttles(self, uid: str) -> tuple[Throttle, ...]:
+        return self._node.throttles.get(uid, ()) if self._enabled else ()
 
     def _grant(self, entry: _Entry) -> Grant:
         if entry.unread:
@@ -259,7 +267,7 @@ class NetworkHook:
         return self._shaper.writes if self._shaper else 0
 
     def _publish(self, entry: _Entry, report: Report) -> None:
-        notes = [n for n in report.outcome.notes if n.state is not State.APPLIED and n.reason not in _TRANSIENT]
+        notes = [n for n in report.outcome.notes if n.state not in _FINE and n.reason not in _TRANSIENT]
         objection = f"{notes[0].reason}: {'. '.join(note.message for note in notes)}" if notes else ""
         report = replace(report, pod=entry.pod, objection=objection if entry.request.annotated else "")
         self._status.set_report(self.name, entry.pod.uid, report)

@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cachelet.hooks import containers
+from cachelet.hooks.bindings import Bindings
 from cachelet.hooks.ending import EndingPod
 from cachelet.pod import FIRST_SEEN, Pod, Source
 from cachelet.policy import limits
+from cachelet.policy.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,18 @@ class Registry:
         self._entries: dict[str, _Entry] = {}
         self._full = False
         self.complete = False
+        self.bindings = Bindings()
+
+    @property
+    def awaits_api(self) -> bool:
+        return self._awaiting_api
+
+    def set_throttles(self, throttles: Sequence[Throttle]) -> Changes:
+        self.bindings.set_throttles(throttles)
+        return {uid: entry.merged for uid, entry in self._entries.items() if entry.merged and self._bind(uid, entry)}
+
+    def has_api_report(self, uid: str) -> bool:
+        return uid in self._entries and self._entries[uid].from_api is not None
 
     def get(self, uid: str) -> Pod | None:
         entry = self._entries.get(uid)
@@ -71,7 +85,7 @@ class Registry:
             return {}
         entry = self._entries.get(pod.uid) or self._entries.setdefault(pod.uid, _Entry(_first_seen(pod)))
         entry.from_kubelet |= source is not Source.API and is_from_kubelet(pod)
-        pod = limits.enforce(limits.stripped(pod, self._reads), self._reads)
+        pod = limits.enforce(limits.stripped(limits.with_all_labels(pod), self._reads), self._reads)
         if source is Source.API:
             entry.from_api, entry.in_api = pod, True
             if entry.ending:
@@ -110,6 +124,7 @@ class Registry:
             entry.ending = present
             return self._merge(asked.uid) if present.empty != asked.empty else {}
         del self._entries[asked.uid]
+        self.bindings.update(asked.uid, ())
         return {asked.uid: None}
 
     def replace_all(self, source: Source, pods: Iterable[Pod], idle: Iterable[Pod] = ()) -> Changes:
@@ -164,10 +179,13 @@ class Registry:
                 provisional=self._awaiting_api and entry.from_api is None,
                 containers=containers.merged(entry.from_api, entry.from_runtime),
             )
-        if merged == entry.merged:
-            return {}
-        entry.merged = merged
-        return {uid: merged}
+        before, entry.merged = entry.merged, merged
+        if merged and self._bind(uid, entry):
+            return {uid: merged}
+        return {} if merged == before else {uid: merged}
+
+    def _bind(self, uid: str, entry: _Entry) -> bool:
+        return self.bindings.update(uid, [pod for pod in (entry.merged, entry.from_runtime) if pod])
 
 
 def is_from_kubelet(pod: Pod) -> bool:

@@ -45,7 +45,7 @@ class ResctrlHook:
         self._reconciler.start()
 
     def apply(self, update: Update) -> None:
-        spec = NodeSpec(update.config, update.complete, update.config_pending, update.reservations)
+        spec = NodeSpec(update.config, update.complete, update.config_pending, update.reservations, update.throttles)
         self.manager.update(update.pods, spec, update.pids, update.urgent)
 
     def sweep(self) -> Iterator[object]:

@@ -10,6 +10,7 @@ from cachelet.api.pod import PodStatus
 from cachelet.kube.api import Api, ApiError, Json, Patch, format_time, path_of
 from cachelet.kube.events import Events, cut
 from cachelet.kube.pods import CONDITION, ApiPod, Condition
+from cachelet.kube.throttled_condition import with_throttles
 from cachelet.kube.write_queue import WriteQueue
 from cachelet.outcome import Reason, State
 from cachelet.status.grant import describe_whole_grant
@@ -30,6 +31,10 @@ def wanted(status: PodStatus, current: Condition | None, gated: bool, starting: 
 
     `starting` says that a container has yet to start. A gate waits for it, as the agent may be away when it does.
     """
+    return with_throttles(status, current, lambda rest: _unthrottled(rest, current, gated, starting))
+
+
+def _unthrottled(status: PodStatus, current: Condition | None, gated: bool, starting: bool) -> Condition | None:
     if status.reason == Reason.HELD:
         return current
     if status.state == State.UNMANAGED:

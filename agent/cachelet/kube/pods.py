@@ -51,10 +51,14 @@ class ApiPod:
 
 def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
     """`keep` are the prefixes of the labels and annotations to keep. The limits apply before anything is kept."""
+    return limits.reduced(_whole_pod(found), keep)
+
+
+def _whole_pod(found: Json) -> Pod:
     metadata, status = found["metadata"], found.get("status") or {}
     annotations = metadata.get("annotations") or {}
     static = annotations.get(_MIRROR, "")
-    pod = Pod(
+    return Pod(
         uid=static if is_safe_uid(static) else metadata["uid"],
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -66,7 +70,6 @@ def to_pod(found: Json, keep: tuple[str, ...] = ("",)) -> Pod:
         started=any(map(_has_started, _containers(status))),
         containers=tuple(_read_containers(found.get("spec") or {}, status)),
     )
-    return limits.reduced(pod, keep)
 
 
 def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:
@@ -74,7 +77,7 @@ def read_pod(found: Json, keep: tuple[str, ...] = ("",)) -> ApiPod:
     ours = next((entry for entry in status.get("conditions") or () if entry["type"] == CONDITION), None)
     main = status.get("containerStatuses") or ()
     return ApiPod(
-        pod=to_pod(found, keep),
+        pod=limits.reduced(limits.with_all_labels(_whole_pod(found)), keep),
         uid=found["metadata"]["uid"],
         node=spec.get("nodeName", ""),
         finished=status.get("phase") in ("Succeeded", "Failed"),

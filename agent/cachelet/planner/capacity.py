@@ -7,6 +7,7 @@ from cachelet.policy.allocation import Allocation
 from cachelet.policy.foreign_ways import why_no_new_group
 from cachelet.policy.node import Policy
 from cachelet.policy.rounding import room_for_exclusive
+from cachelet.resctrl import names
 from cachelet.resctrl.tree import Tree
 
 
@@ -82,4 +83,6 @@ class Capacity:
         if self._why_no_new_group:
             return self._why_no_new_group
         others = f" (other tools hold {', '.join(self._foreign)})" if self._foreign else ""
+        if any(names.kind_of(name) is names.Kind.THROTTLE for name in self.grants):
+            others += ", and an operator's CacheThrottle has taken one until it ends"
         return f"all {slots} control groups of this node are in use{others}"

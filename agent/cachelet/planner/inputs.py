@@ -1,10 +1,13 @@
 """Everything that a plan depends on, as one frozen value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cachelet.planner.layout import Cap, Layout
 from cachelet.planner.reservation import Reservation
+from cachelet.policy.allocation import Allocation
 from cachelet.policy.node import Policy
+from cachelet.policy.throttle import Throttles
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl.mbm_assign import AssignableCounters
 from cachelet.resctrl.schemata import Schemata
@@ -31,3 +34,5 @@ class Inputs:
     reservations: tuple[Reservation, ...] | None = ()  # Oldest first, or None while they are not known.
     caps: tuple[Cap, ...] = ()
     counters: AssignableCounters | None = None  # None where every group is counted.
+    throttles: Throttles = field(default_factory=dict)
+    throttle_groups: Mapping[str, Allocation] = field(default_factory=dict)  # `plan` fills this in.

@@ -8,13 +8,15 @@ Its steps are:
    have no slot.
 4. monitors.py hands out monitoring groups, and with counters.py the assignable counters.
 5. caps.py lowers bandwidth to the run-time caps.
+
+throttles.py tightens the requests before step 1, and has steps 1 to 4 repeated if a throttle needs a slot.
 """
 
 from collections.abc import Set
 from dataclasses import replace
 
 from cachelet.outcome import State
-from cachelet.planner import ways
+from cachelet.planner import throttles, ways
 from cachelet.planner.caps import apply_caps, found_caps, keep_unconfirmed_caps, without_caps
 from cachelet.planner.default_limits import default_group_lines, default_limits, inherit_limits
 from cachelet.planner.inputs import Inputs
@@ -24,6 +26,7 @@ from cachelet.planner.placements import Placer
 from cachelet.planner.shared_limits import warn_of_divided_limits, warn_of_raised_totals
 from cachelet.planner.slots import assign_slots
 from cachelet.policy.workloads import Workload
+from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT
 
 
@@ -31,12 +34,32 @@ def plan(inputs: Inputs) -> Layout:
     previous = without_caps(inputs.previous) if inputs.previous else adopt(inputs.policy, inputs.tree)
     limits = default_limits(inputs.policy, inputs.tree, inputs.default_backup)
     inputs = replace(inputs, workloads=inherit_limits(inputs.policy, inputs.workloads, limits))
-    layout, kept = _plan_from(previous, inputs)
+    inputs = replace(inputs, workloads=throttles.throttle_workloads(inputs, previous, limits))
+    layout, kept = _plan_with_throttle_groups(previous, inputs)
     if any(layout.placements[workload_id].group != previous.placements[workload_id].group for workload_id in kept):
         # A group was kept for a workload that then had to leave it. Planning again frees its slot.
-        layout, _ = _plan_from(layout, inputs)
+        layout, _ = _plan_with_throttle_groups(layout, inputs)
+    layout = throttles.note_throttles(layout, previous, _default_schemata(inputs, layout))
     layout = keep_unconfirmed_caps(layout, inputs.previous or previous, inputs.unconfirmed.groups)
     return apply_caps(layout, (*inputs.caps, *found_caps(layout, previous)))
+
+
+def _plan_with_throttle_groups(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
+    """One throttle's group may take the slot that another's pods had, so this can need a plan for each slot."""
+    if not inputs.throttles:
+        return _plan_from(previous, inputs)
+    groups = throttles.groups_in_use(previous, inputs.workloads)
+    for _ in range(inputs.policy.hardware.slots + 2):
+        layout, kept = _plan_from(previous, replace(inputs, throttle_groups=groups))
+        if (needed := throttles.groups_needed(layout, _default_schemata(inputs, layout))) == groups:
+            break
+        groups = needed
+    return layout, kept
+
+
+def _default_schemata(inputs: Inputs, layout: Layout) -> Schemata:
+    found = inputs.tree[DEFAULT].schemata if DEFAULT in inputs.tree else {}
+    return {**found, **inputs.default_backup, **layout.default}
 
 
 def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
@@ -46,7 +69,6 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
     slots = assign_slots(inputs, previous, workloads)
 
     exclusive_ways = slots.capacity.exclusive_ways()
-    original_default = {**(tree[DEFAULT].schemata if DEFAULT in tree else {}), **inputs.default_backup}
     layout = Layout(
         policy,
         groups=ways.assign_masks(slots.capacity, previous, policy.hardware),
@@ -58,7 +80,7 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
         unmet_reservations=slots.unmet_reservations,
     )
 
-    default_schemata = {**original_default, **layout.default}
+    default_schemata = _default_schemata(inputs, layout)
     placements = Placer(layout, previous, slots, tree, default_schemata).place_all(workloads)
     shortages = choose_monitored(inputs, layout, placements, previous)
     by_id = {workload.id: workload for workload in workloads}

@@ -12,6 +12,7 @@ from cachelet.planner.layout import Domains, Layout, includes, sum_by_domain
 from cachelet.planner.priority import PoolUsers
 from cachelet.planner.reservation import Reservation
 from cachelet.planner.sharing import GroupRequest
+from cachelet.planner.throttles import static_groups_by_need
 from cachelet.planner.ways import is_within_ceiling
 from cachelet.policy.node import Policy
 from cachelet.policy.rounding import round_request
@@ -40,8 +41,11 @@ def assign_slots(inputs: Inputs, previous: Layout, workloads: Sequence[Workload]
 
     held = inputs.unconfirmed.pods & previous.placements.keys()
     _keep_unconfirmed_groups(inputs, previous, held, capacity)
+    for name, allocation in inputs.throttle_groups.items():
+        capacity.grant(name, capacity.grants.get(name) or Grant(allocation))
     problems = _grant_static_groups(inputs, capacity)
-    rejected = (workload for workload in workloads if workload.request.rejection and workload.id not in held)
+    # What a throttled workload keeps after a rejected edit is in its request already.
+    rejected = (w for w in workloads if w.request.rejection and w.id not in held and not w.unthrottled)
     kept = {workload.id for workload in rejected if _keep_last_valid_group(policy, previous, workload, capacity)}
 
     settled = held | kept
@@ -82,7 +86,7 @@ def _keep_unconfirmed_groups(inputs: Inputs, previous: Layout, held: Set[str], c
 def _grant_static_groups(inputs: Inputs, capacity: Capacity) -> tuple[str, ...]:
     """Every ceiling and every class has a group, with or without pods. Returns a problem for each that does not fit."""
     problems = []
-    for name, allocation in inputs.policy.static_groups.items():
+    for name, allocation in static_groups_by_need(inputs).items():
         if inputs.unconfirmed.config and name in capacity.grants:
             continue
         if not capacity.grant(name, Grant(allocation)) and not inputs.policy.unavailable:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from cachelet.lifecycle import Phase
+from cachelet.planner import throttles
 from cachelet.planner.layout import Layout, Placement
 from cachelet.planner.slots import Slots
 from cachelet.policy.allocation import is_within
@@ -35,8 +36,15 @@ class WaitingGroups:
 
         For a part, `of_pod` is the placement of its pod's own workload.
         """
+        group, as_found = self._choose(workload, fallback_group, of_pod)
+        if workload.throttles and not throttles.is_tight_enough(self.layout, workload, self.schemata[group]):
+            own = throttles.group_name(workload)
+            return own if own in self.schemata else group, False
+        return group, as_found
+
+    def _choose(self, workload: Workload, fallback_group: str, of_pod: Placement | None) -> tuple[str, bool]:
         request, before = workload.request, self.previous.placements.get(workload.id)
-        limits = self._limits(request, fallback_group)
+        limits = self._limits(workload, fallback_group)
 
         def is_allowed(name: str) -> bool:
             return request.may_use(name) and self._guarded_alike(name, request)
@@ -58,7 +66,11 @@ class WaitingGroups:
             closer = (name for name in filter(is_allowed, had) if self._lies_between(limits, name, fallback_group))
             return next(closer, fallback_group), False
         may_predate_waiting = of_pod is None and (unedited or before is None)  # No earlier release had parts.
-        if may_predate_waiting and self._was_found_in(fallback_group, workload, before, nearest):
+        if (
+            may_predate_waiting
+            and not workload.throttles
+            and self._was_found_in(fallback_group, workload, before, nearest)
+        ):
             return fallback_group, True
         return nearest, False
 
@@ -72,10 +84,12 @@ class WaitingGroups:
             return not request.allocation.guarded
         return group.allocation.found or group.allocation.guarded == request.allocation.guarded
 
-    def _limits(self, request: ResolvedRequest, fallback_group: str) -> Schemata:
+    def _limits(self, workload: Workload, fallback_group: str) -> Schemata:
         """Exclusive ways are asked for as protection, so a workload that waits for them is not cut to their number."""
-        asked = request.allocation.at(self.layout.exclusive_ways, self.layout.policy.hardware)
-        if not request.exclusive_ways:
+        policy, request = self.layout.policy, workload.request
+        allocation = throttles.most_while_waiting(policy, workload) if workload.throttles else request.allocation
+        asked = allocation.at(self.layout.exclusive_ways, policy.hardware)
+        if workload.throttles or not request.exclusive_ways:
             return asked
         return {**asked, **{name: line for name, line in self.schemata[fallback_group].items() if name[:2] == "L3"}}
 

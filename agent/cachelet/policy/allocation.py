@@ -27,6 +27,7 @@ class Allocation:
     sized: frozenset[Cell] = frozenset()  # The L3 masks that were asked for as a size, not as a range or a mask.
     found: bool = False  # It was read from a group, so its request is unknown.
     guarded: str = ""  # The guard throttles it as this class, so it shares a group with no other.
+    throttled: str = ""  # The pods of this CacheThrottle divide its bandwidth limit, so it too shares with no other.
 
     @property
     def nominal(self) -> Schemata:
@@ -54,6 +55,7 @@ class Allocation:
         return (
             self.sized,
             self.guarded,
+            self.throttled,
             tuple(
                 tuple((name, *sorted(line.items())) for name, line in sorted(schemata.items()))
                 for schemata in self.by_exclusive_ways

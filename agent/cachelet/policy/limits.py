@@ -23,6 +23,7 @@ MAX_VALUE_BYTES = 32 * 1024
 MAX_TOTAL_BYTES = 48 * 1024
 MAX_KEYS = 320  # This leaves room for five keys on each of 63 containers.
 MAX_CONTAINERS = 512
+MAX_LABELS, MAX_LABEL_BYTES = 256, 16 * 1024  # These count all of a pod's labels, which throttles select by.
 
 # container_keys.py checks these, as each different set of a container's keys is parsed and planned like a pod.
 MAX_CONTAINER_REQUESTS = 16  # A node has 3 to 15 slots.
@@ -61,6 +62,15 @@ def enforce(pod: Pod, reads: tuple[str, ...] = BUILTIN_READS) -> Pod:
 def reduced(pod: Pod, keep: tuple[str, ...], uncounted: tuple[str, ...] = ()) -> Pod:
     """`enforce` and then `stripped`, for a source. The prefix "" keeps every key, and counts only the built-in ones."""
     return stripped(enforce(pod, (*BUILTIN_READS, *filter(None, keep))), (*keep, *uncounted))
+
+
+def with_all_labels(pod: Pod) -> Pod:
+    """Call this before `stripped`, which drops the labels that only a throttle's selector reads."""
+    if pod.all_labels is None:
+        return pod
+    labels = {**pod.all_labels, **pod.labels} if pod.all_labels else pod.labels
+    fits = len(labels) <= MAX_LABELS and total_size(labels) <= MAX_LABEL_BYTES
+    return replace(pod, all_labels=labels if fits else None)
 
 
 def stripped(pod: Pod, reads: tuple[str, ...]) -> Pod:

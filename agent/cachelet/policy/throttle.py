@@ -10,6 +10,7 @@ from datetime import datetime
 from cachelet.api.document import to_json
 from cachelet.api.throttle import KIND, PodSelector, ThrottleCeiling, ThrottleSpec
 from cachelet.errors import InputError
+from cachelet.outcome import Note, Reason, State
 from cachelet.policy import document
 from cachelet.policy.config import parse_allocation
 from cachelet.policy.fields import Field
@@ -64,6 +65,13 @@ class Throttle:
         """Such as `bandwidth: 20%`."""
         resctrl = (f"{s.key}{'' if s.domain is None else f'.{s.domain}'}: {s.amount}" for s in self.ceiling)
         return (*resctrl, *([f"network: {self.network}"] if self.network else []))
+
+    def in_force(self, detail: str = "") -> Note:
+        """A throttle's notes have the lowest state, so they leave the pod's as it is."""
+        return Note(Reason.THROTTLED, f"{self.label} is in force{'; ' * bool(detail)}{detail}", State.UNMANAGED)
+
+    def not_in_force(self, cause: str) -> Note:
+        return Note(Reason.NOT_THROTTLED, f"{self.label} is not in force: {cause}", State.UNMANAGED)
 
 
 Throttles = Mapping[str, tuple[Throttle, ...]]

@@ -9,6 +9,7 @@ from cachelet.pod import Pod
 from cachelet.policy import container_keys
 from cachelet.policy.document import nearest
 from cachelet.policy.node import Policy, ResolvedRequest
+from cachelet.policy.throttle import Throttle
 from cachelet.resctrl import names
 from cachelet.resctrl.schemata import BANDWIDTH
 
@@ -24,6 +25,9 @@ class Workload:
     request: ResolvedRequest
     containers: frozenset[str] = frozenset()  # Empty means every container that no other workload names.
     notes: tuple[Note, ...] = ()  # about container keys that have no effect
+    # The planner fills these in, and then `request` is what the throttles leave of `unthrottled`.
+    throttles: tuple[Throttle, ...] = ()
+    unthrottled: ResolvedRequest | None = None
 
 
 class Holding(NamedTuple):

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     RESERVED = "reserved"
     SHARED = "shared"
     POD = "pod"
+    THROTTLE = "throttle"
 
     def named(self, suffix: str) -> str:
         return f"{PREFIX}{self}-{suffix}"

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cachelet.api.pod import AskedSetting, GrantedValue, PlannedPod, PodNetwork, PodNote
+from cachelet.api.pod import AskedSetting, GrantedValue, PlannedPod, PodNetwork, PodNote, PodThrottle
 from cachelet.outcome import Outcome, State
 from cachelet.planner.layout import Domains, Placement, includes
 from cachelet.policy.network import Limits
@@ -44,6 +44,10 @@ def describe_placement(
         group=label(group),
         class_name=request.class_name,
         ceiling=tuple(f"{setting.key}: {setting.amount}" for setting in request.rule.ceiling),
+        throttles=tuple(
+            PodThrottle(each.name, each.amounts, each.spec.expires, each.spec.set_by)
+            for each in (placement.workload.throttles if placement.workload else ())
+        ),
         exclusive_ways=request.exclusive_ways,
         asked=asked,
         values=(*_values(lines, deciders, machine), *unusable),

@@ -12,6 +12,8 @@ REMEDIES: dict[str, str] = {
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
     Reason.OUTSIDE_CLASS: "Ask for a position inside the class's ways, or set `sizes: WithinClass` in the config.",
     Reason.LEAVES_SHARED_LIMIT: "Remove the annotation, and use `kubectl cachelet throttle` or a tighter class.",
+    Reason.THROTTLED: "An operator can end it with `kubectl cachelet unthrottle`. No annotation does.",
+    Reason.NOT_THROTTLED: "Throttle a resource that this node can limit, which `cachelet doctor` tells.",
     Reason.UNKNOWN_CONTAINER: f"Each container key must end in the name of one of the pod's containers. {_CORRECT}",
     Reason.NO_RESCTRL: "Run `cachelet doctor` on this node, or schedule the pod on one that has resctrl.",
     Reason.NO_FREE_SLOT: "It gets its request once a control group is free. Or use a class, or ask for exactly what "

@@ -34,6 +34,12 @@ rules:
   - apiGroups: [cachelet.io]
     resources: [cachereservations]
     verbs: [list, watch]
+  - apiGroups: [cachelet.io]
+    resources: [cachethrottles]
+    verbs: [list, watch, delete]
+  - apiGroups: [cachelet.io]
+    resources: [cachethrottles/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -56,7 +56,9 @@ class _ListedSandbox(NamedTuple):
     def size(self) -> int:
         pod = self.pod
         texts = (self.uid, self.id, pod.key, pod.cgroup_parent, pod.network_namespace)
-        return sum(map(len, texts)) + limits.total_size(pod.annotations) + limits.total_size(pod.labels)
+        return (
+            sum(map(len, texts)) + limits.total_size(pod.annotations) + limits.total_size(pod.all_labels or pod.labels)
+        )
 
 
 @dataclass(slots=True)
@@ -148,7 +150,10 @@ class Session:
     def _synchronize(self, payload: bytes) -> bytes:
         chunk = nri.SynchronizeRequest.FromString(payload)
         kept = [
-            _ListedSandbox(s.uid, s.id, s.pid, limits.reduced(_pod(s), self._reads, (FIRST_SEEN,))) for s in chunk.pods
+            _ListedSandbox(
+                s.uid, s.id, s.pid, limits.reduced(limits.with_all_labels(_pod(s)), self._reads, (FIRST_SEEN,))
+            )
+            for s in chunk.pods
         ]
         # Tenants choose the size of all that is dropped, so counting that would let them break the link.
         size = sum(each.size() for each in kept) + sum(len(each.pod_sandbox_id) for each in chunk.containers)
