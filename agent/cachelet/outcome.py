@@ -49,6 +49,7 @@ class Reason(StrEnum):
     HOST_NETWORK = "HostNetwork"
     NOT_VETH = "NotVeth"
     FOREIGN_QDISC = "ForeignQdisc"
+    BYPASSED = "Bypassed"
     LOCKED = "Locked"
     KERNEL_ERROR = "KernelError"
     INTERNAL_ERROR = "InternalError"

@@ -20,6 +20,10 @@ def node():
         yield HostNetwork(stack)
 
 
+def claim_of(veth: str) -> str:
+    return next(name for name in host()["links"][veth] if "clsact" not in name)
+
+
 def test_limits_are_there_when_the_container_starts_follow_edits_and_go_with_the_pod(node):
     agent, pod = node.agent(), node.pod("web")
     bare = host()
@@ -47,13 +51,13 @@ def test_limits_are_there_when_the_container_starts_follow_edits_and_go_with_the
 def test_the_marks_in_the_kernel_never_change(node):
     node.agent().tell(replace(node.pod("web"), uid="abc"))
     [veth] = show("ip link show dev web")
-    assert veth["altnames"] == [f"cachelet-ba7816bf8f0-{veth['ifindex']}"]
-    assert ifbs() == ["cletba7816bf8f0"]
+    assert veth["altnames"] == [f"cachelet-ba7816bf8f0-{veth['ifindex']}", f"cachelet-clsact-{veth['ifindex']}"]
+    assert ifbs() == ["clexba7816bf8f0"]
     assert {q["dev"]: q["handle"] for q in show("tc qdisc show") if q["kind"] == "tbf"} == {
         "web": "cac:",
-        "cletba7816bf8f0": "cac:",
+        "clexba7816bf8f0": "cac:",
     }
-    assert {(entry["pref"], entry["kind"]) for entry in show("tc filter show dev web ingress")} == {(3244, "u32")}
+    assert {(entry["pref"], entry["kind"]) for entry in show("tc filter show dev web ingress")} == {(64684, "u32")}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +66,7 @@ def test_the_marks_in_the_kernel_never_change(node):
         "tc qdisc delete dev web root",
         "tc qdisc change dev web root handle cac: tbf rate 1gbit burst 1m limit 1m",
         "tc qdisc change dev web root handle cac: tbf rate 20mbit burst 100m limit 250000",
-        "tc qdisc delete dev web ingress",
+        "tc qdisc delete dev web clsact",
         "tc filter delete dev web ingress",
         "tc qdisc delete dev {ifb} root",
         "ip link set {ifb} down",
@@ -75,7 +79,7 @@ def test_drift_is_repaired_at_the_kernels_word(node, damage):
     agent.tell(web := node.pod("web"), node.pod("other"))
     right = host()
     ifb = agent.report(web).network.ifb
-    run(damage.format(ifb=ifb, claim=right["links"]["web"][0]))
+    run(damage.format(ifb=ifb, claim=claim_of("web")))
     agent.settle()
     assert (host(), shaping("web")) == (right, (20, 10))
     assert (agent.counter("repairs"), agent.counter("wakeups")) == (1, 1)
@@ -147,7 +151,7 @@ def test_an_ifb_device_in_use_is_not_deleted_from_under_a_link_that_lost_its_cla
     pod = node.pod("web")
     bare = host()
     node.agent().tell(pod)
-    run(f"ip link property del dev web altname {host()['links']['web'][0]}")
+    run(f"ip link property del dev web altname {claim_of('web')}")
     agent = node.agent(complete=False)
     agent.tell()
     assert shaping("web") == (20, 10)

@@ -29,7 +29,6 @@ def node():
     [
         ("tc qdisc add dev web root tbf rate 1mbit burst 10k limit 10k", "root"),
         ("tc qdisc add dev web root handle cac: htb", "root"),
-        ("tc qdisc add dev web clsact", "clsact"),
         ("tc qdisc add dev web ingress", "ingress"),
     ],
 )
@@ -55,7 +54,7 @@ def test_what_another_tool_adds_to_ours_outlives_the_pods_limits(node):
     agent.settle()
     assert agent.outcome(pod) == ("Degraded", "ForeignQdisc")
     agent.remove(pod)
-    assert [q["kind"] for q in show("tc qdisc show dev web")] == ["htb", "ingress"]
+    assert [q["kind"] for q in show("tc qdisc show dev web")] == ["htb", "clsact"]
     assert ({entry["pref"] for entry in show("tc filter show dev web ingress")}, ifbs()) == ({1}, [])
 
 
@@ -77,8 +76,8 @@ def test_a_pod_without_a_veth_of_its_own_is_degraded_and_nothing_is_touched(node
     [
         (b"cachelet-", errno.EOPNOTSUPP, "Linux 5.5"),
         (b"ifb", errno.EOPNOTSUPP, "CONFIG_IFB"),
-        (b"tbf\0", errno.ENOENT, "CONFIG_NET_SCH_TBF"),  # an ifb may be named cletbf…
-        (b"ingress", errno.ENOENT, "CONFIG_NET_SCH_INGRESS"),
+        (b"tbf\0", errno.ENOENT, "CONFIG_NET_SCH_TBF"),
+        (b"clsact\0", errno.ENOENT, "CONFIG_NET_SCH_INGRESS"),
         (b"mirred", errno.ENOENT, "CONFIG_NET_ACT_MIRRED"),
     ],
 )

@@ -26,7 +26,7 @@ def show(command: str) -> list[dict[str, Any]]:
 def host() -> dict[str, object]:
     """Returns all that shaping could leave behind."""
     return {
-        "links": {link["ifname"]: link.get("altnames", []) for link in show("ip link show")},
+        "links": {link["ifname"]: sorted(link.get("altnames", [])) for link in show("ip link show")},
         "qdiscs": sorted((q["dev"], q["kind"], q["handle"], _settings(q)) for q in show("tc qdisc show")),
     }
 

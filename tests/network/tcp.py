@@ -26,12 +26,17 @@ def _send_until_closed(sender: socket.socket) -> None:
             sender.sendall(bytes(1 << 16))
 
 
-def goodput(namespace: str, gateway: str, direction: str, seconds: float = 3.0) -> float:
+def goodput(
+    namespace: str, gateway: str, direction: str, seconds: float = 3.0, peer_namespace: str = "/proc/self/ns/net"
+) -> float:
     """The Mbit/s of payload that one connection delivers. `direction` is ingress or egress, as the pod sees it."""
     assert inside(), "a pod's network needs a test marked `isolated`"
     with ThreadPoolExecutor(1) as thread:  # it ends in the pod's namespace, and the test's thread stays out
         pod = thread.submit(_socket_in, namespace).result()
-    with pod, socket.create_server((gateway, 0)) as listener, ThreadPoolExecutor(1) as thread:
+        listener = thread.submit(_socket_in, peer_namespace).result()
+    with pod, listener, ThreadPoolExecutor(1) as thread:
+        listener.bind((gateway, 0))
+        listener.listen()
         pod.settimeout(60)
         pod.connect(listener.getsockname())
         with listener.accept()[0] as host:

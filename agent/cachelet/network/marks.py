@@ -4,11 +4,15 @@ import hashlib
 import re
 
 HANDLE = 0xCAC_0000  # Our token buckets have the handle `cac:`. The kernel's own handles start at `8001:`.
-PRIORITY = 0xCAC  # This is our filter's priority.
+
+# Our filter's priority, by the kind of its qdisc: `ingress` in layout 1, and `clsact` in layout 2. A packet that comes
+# back from an ifb device skips all filters, so on a shared qdisc ours must follow the CNI's, which may enforce policy.
+PRIORITIES = {"ingress": 0xCAC, "clsact": 0xFCAC}
 
 PREFIX = "cachelet-"
+INSIDE = f"{PREFIX}inside-"
 CLAIM = re.compile(rf"{PREFIX}([0-9a-f]{{11}})-[0-9]+")
-IFB = re.compile(r"clet([0-9a-f]{11})")
+IFB = re.compile(r"cle[tx]([0-9a-f]{11})")
 
 
 def tag_of(uid: str) -> str:
@@ -25,5 +29,20 @@ def claim_prefix(tag: str) -> str:
     return f"{PREFIX}{tag}-"
 
 
-def ifb(tag: str) -> str:
-    return f"clet{tag}"
+def ifb(tag: str, qdisc: str) -> str:
+    """Returns the name of the ifb device that a filter on this kind of qdisc redirects to.
+
+    Release 21cb34e deletes a `clet` device behind a `clsact` qdisc and leaves the filter, which then drops all that the
+    pod sends. So layout 2 has a name which that release does not know.
+    """
+    return f"clet{tag}" if qdisc == "ingress" else f"clex{tag}"
+
+
+def own_clsact(index: int) -> str:
+    """Returns the alternative name that a veth gets before we add its `clsact` qdisc, which cannot be marked itself."""
+    return f"{PREFIX}clsact-{index}"
+
+
+def inside(index: int) -> str:
+    """Returns the alternative name that a veth gets before its other end is shaped, in the pod's namespace."""
+    return f"{INSIDE}{index}"

@@ -6,7 +6,9 @@ Its IPRoute is not used: that decodes every qdisc of the node to find one link's
 
 import errno
 import socket
-from collections.abc import Collection
+import struct
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pyroute2.netlink import nla, nlmsg
@@ -15,11 +17,19 @@ from pyroute2.netlink.rtnl.nsidmsg import nsidmsg
 from pyroute2.netlink.rtnl.tcmsg import cls_u32, sched_tbf, tcmsg
 
 from cachelet.network import marks
-from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
-from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type
+from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc, Traffic
+from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type, attribute
 
 _INGRESS_HANDLE = 0xFFFF_0000
-_OUR_FILTER = marks.PRIORITY << 16 | socket.htons(3)  # for every protocol
+_INCOMING, _OUTGOING = 0xFFFF_FFF2, 0xFFFF_FFF3  # These are the two parents of a clsact qdisc's filters.
+_LINK_ATTRIBUTES, _TC_ATTRIBUTES = 32, 36  # Their offsets in a message.
+_TC_REQUEST = struct.Struct("=4xi4xI4x")  # link, parent
+_LINK_REQUEST = struct.Struct("=4xi8x")  # link
+_IFLA_STATS64, _IFLA_TARGET_NETNSID, _TCA_KIND = 23, 46, 1
+_MIRRED = (2, 7, 1)  # TCA_OPTIONS, TCA_U32_ACT, the first action
+_MIRRED_PARAMETERS = (2, 2)  # TCA_ACT_OPTIONS, TCA_MIRRED_PARMS
+_MIRRED_BYTES = (4, 1)  # TCA_ACT_STATS, TCA_STATS_BASIC
+_WITHOUT_STATISTICS = 1 << 3  # RTEXT_FILTER_SKIP_STATS
 _NO_ID = _MAX_U32 = 0xFFFFFFFF
 _ETHERNET = 1
 _EGRESS_REDIRECT = 1
@@ -73,6 +83,7 @@ def read_link(message: Message) -> Link:
         loopback=bool(link["flags"] & IFF_LOOPBACK),
         other_names=tuple(map(_text, names.get_attrs("IFLA_ALT_IFNAME"))) if names else (),
         peer_namespace=link.get_attr("IFLA_LINK_NETNSID"),
+        peer=link.get_attr("IFLA_LINK") or 0,
     )
 
 
@@ -92,14 +103,30 @@ def _read_qdisc(message: Message) -> tuple[int, Qdisc]:
     return qdisc["parent"], Qdisc(kind, qdisc["handle"], bucket)
 
 
-def _redirect_target(options: Any) -> int | None:
-    values = options.get_nested("TCA_U32_ACT", "TCA_ACT_PRIO_1", "TCA_ACT_OPTIONS")
-    mirred = values.get_attr("TCA_MIRRED_PARMS") if isinstance(values, nla) else None
-    return int(mirred["ifindex"]) if mirred and mirred["eaction"] == _EGRESS_REDIRECT else None
+def _our_filter(qdisc: str) -> int:
+    return marks.PRIORITIES[qdisc] << 16 | socket.htons(3)  # for every protocol
+
+
+def _read_filters(dump: list[Message], own_info: int) -> Filters:
+    ours, targets, redirected, earlier, later = False, [], 0, set(), False
+    for message in dump:
+        [info], attributes = struct.unpack_from("=I", message.data, _TC_ATTRIBUTES - 4), message.data[_TC_ATTRIBUTES:]
+        kind = attribute(attributes, _TCA_KIND).rstrip(b"\0").decode()
+        if (info, kind) == (own_info, "u32"):
+            ours, action = True, attribute(attributes, *_MIRRED)
+            if attribute(action, _TCA_KIND) == b"mirred\0":
+                direction, target = struct.unpack_from("=20xiI", attribute(action, *_MIRRED_PARAMETERS))
+                targets += [target] if direction == _EGRESS_REDIRECT else []
+                redirected += struct.unpack_from("=Q", attribute(action, *_MIRRED_BYTES))[0]
+        elif info >> 16 < own_info >> 16:
+            earlier.add(kind)
+        else:
+            later = True
+    return Filters(ours, tuple(targets), redirected, frozenset(earlier), later)
 
 
 class Netlink:
-    """Every request is made from the host's namespace. An error from the kernel is an OSError."""
+    """Every request is made in the channel's namespace. An error from the kernel is an OSError."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -114,11 +141,20 @@ class Netlink:
                 return None
             raise
 
-    def namespace_id(self, fd: int) -> int:
+    def traffic(self, index: int, namespace: int | None = None) -> Traffic:
+        target = b"" if namespace is None else struct.pack("=HHi", 8, _IFLA_TARGET_NETNSID, namespace)
+        [link] = self._channel.call(Type.GET_LINK, _LINK_REQUEST.pack(index) + target)
+        return Traffic(*struct.unpack_from("=4Q", attribute(link.data[_LINK_ATTRIBUTES:], _IFLA_STATS64)))
+
+    def known_namespace_id(self, fd: int) -> int | None:
         """Returns the nsid by which the host knows a network namespace. The kernel frees it with the namespace."""
         reply = self._channel.call(Type.GET_NAMESPACE_ID, _encode(nsidmsg, {"NETNSA_FD": fd}))[0]
         known: int = _decode(nsidmsg, reply).get_attr("NETNSA_NSID")
-        if known != _NO_ID:
+        return None if known == _NO_ID else known
+
+    def namespace_id(self, fd: int) -> int:
+        """Gives the namespace an id if it has none."""
+        if (known := self.known_namespace_id(fd)) is not None:
             return known
         self._channel.call(Type.NEW_NAMESPACE_ID, _encode(nsidmsg, {"NETNSA_FD": fd, "NETNSA_NSID": _NO_ID}))
         return self.namespace_id(fd)
@@ -126,10 +162,13 @@ class Netlink:
     def links_in(self, namespace: int) -> list[Message]:
         return self._channel.dump(Type.GET_LINK, _encode(ifinfmsg, {"IFLA_IF_NETNSID": namespace}))
 
-    def veths(self) -> list[Message]:
-        return self._channel.dump(
-            Type.GET_LINK, _encode(ifinfmsg, {"IFLA_LINKINFO": _nested({"IFLA_INFO_KIND": "veth"})})
-        )
+    def indexes(self) -> list[int]:
+        return [index for index, _ in socket.if_nameindex()]
+
+    def links_of_kind(self, kind: str) -> list[Message]:
+        """A kernel that does not know the kind returns all links."""
+        wanted = {"IFLA_LINKINFO": _nested({"IFLA_INFO_KIND": kind}), "IFLA_EXT_MASK": _WITHOUT_STATISTICS}
+        return self._channel.dump(Type.GET_LINK, _encode(ifinfmsg, wanted))
 
     def qdiscs(self, links: Collection[int] | None = None) -> dict[tuple[int, int], Qdisc]:
         """Returns the qdiscs by link and parent. The kernel's default qdisc has no handle, and is left out."""
@@ -137,13 +176,17 @@ class Netlink:
         found = ((message.link, *_read_qdisc(message)) for message in dump if links is None or message.link in links)
         return {(link, parent): qdisc for link, parent, qdisc in found if qdisc.handle and parent in (ROOT, INGRESS)}
 
-    def filters(self, link: int) -> Filters:
-        dump = self._channel.dump(Type.GET_FILTER, _encode(tcmsg, index=link, parent=_INGRESS_HANDLE))
-        entries = [_decode(tcmsg, message) for message in dump]
-        ours = [entry for entry in entries if (entry["info"], entry.get_attr("TCA_KIND")) == (_OUR_FILTER, "u32")]
-        options = filter(None, (entry.get_attr("TCA_OPTIONS") for entry in ours))
-        targets = tuple(target for target in map(_redirect_target, options) if target is not None)
-        return Filters(bool(ours), targets, len(entries) > len(ours))
+    def filters(self, link: int, qdisc: str) -> Filters:
+        """`qdisc` is the kind of the link's qdisc for incoming packets."""
+        return _read_filters(self._channel.dump(Type.GET_FILTER, _TC_REQUEST.pack(link, _INCOMING)), _our_filter(qdisc))
+
+    def filters_on(self, qdiscs: Mapping[tuple[int, int], Qdisc]) -> dict[int, Filters]:
+        """Returns the filters of each link that has one of these qdiscs for incoming packets."""
+        return {link: self.filters(link, q.kind) for (link, _), q in qdiscs.items() if q.kind in marks.PRIORITIES}
+
+    def has_outgoing_filters(self, link: int) -> bool:
+        """The link must have a clsact qdisc."""
+        return bool(self._channel.dump(Type.GET_FILTER, _TC_REQUEST.pack(link, _OUTGOING)))
 
     def add_name(self, link: int, name: str) -> None:
         self._write(Type.NEW_LINK_NAME, self._naming(link, name), CREATE | EXCLUSIVE)
@@ -181,25 +224,31 @@ class Netlink:
             Type.DELETE_QDISC, _encode(tcmsg, {"TCA_KIND": "tbf"}, index=link, parent=ROOT, handle=marks.HANDLE)
         )
 
-    def add_ingress(self, link: int) -> None:
-        self._write(Type.NEW_QDISC, self._ingress(link), CREATE | EXCLUSIVE)
+    def delete_all_buckets(self) -> None:
+        for (link, _), qdisc in self.qdiscs().items():
+            if qdisc.bucket:
+                with suppress(OSError):  # Its link may have gone, and the others must not wait for this one.
+                    self.delete_bucket(link)
 
-    def delete_ingress(self, link: int) -> None:
-        self._write(Type.DELETE_QDISC, self._ingress(link))
+    def add_clsact(self, link: int) -> None:
+        self._write(Type.NEW_QDISC, self._ingress(link, "clsact"), CREATE | EXCLUSIVE)
+
+    def delete_ingress(self, link: int, qdisc: str) -> None:
+        self._write(Type.DELETE_QDISC, self._ingress(link, qdisc))
 
     @staticmethod
-    def _ingress(link: int) -> bytes:
-        return _encode(tcmsg, {"TCA_KIND": "ingress"}, index=link, parent=INGRESS, handle=_INGRESS_HANDLE)
+    def _ingress(link: int, qdisc: str) -> bytes:
+        return _encode(tcmsg, {"TCA_KIND": qdisc}, index=link, parent=INGRESS, handle=_INGRESS_HANDLE)
 
-    def add_redirect(self, link: int, target: int) -> None:
+    def add_redirect(self, link: int, qdisc: str, target: int) -> None:
         action = {"kind": "mirred", "direction": "egress", "action": "redirect", "ifindex": target}
         options = cls_u32.get_parameters({"action": action, "target": 0, "keys": ["0x0/0x0+0"]})
         attributes = {"TCA_KIND": "u32", "TCA_OPTIONS": options}
-        request = _encode(tcmsg, attributes, index=link, parent=_INGRESS_HANDLE, info=_OUR_FILTER)
+        request = _encode(tcmsg, attributes, index=link, parent=_INCOMING, info=_our_filter(qdisc))
         self._write(Type.NEW_FILTER, request, CREATE | EXCLUSIVE)
 
-    def delete_redirect(self, link: int) -> None:
-        request = _encode(tcmsg, {"TCA_KIND": "u32"}, index=link, parent=_INGRESS_HANDLE, info=_OUR_FILTER)
+    def delete_redirect(self, link: int, qdisc: str) -> None:
+        request = _encode(tcmsg, {"TCA_KIND": "u32"}, index=link, parent=_INCOMING, info=_our_filter(qdisc))
         self._write(Type.DELETE_FILTER, request)
 
     def _write(self, kind: Type, body: bytes, flags: int = 0) -> None:

@@ -1,6 +1,7 @@
 """Links, qdiscs and filters, as they are read from the kernel."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachelet.network import marks
 
@@ -21,6 +22,7 @@ class Link:
     loopback: bool
     other_names: tuple[str, ...]
     peer_namespace: int | None  # the id of the namespace that has its peer or parent, if that is not its own
+    peer: int  # the index of its peer or parent there, or 0
 
     @property
     def tag(self) -> str:
@@ -66,8 +68,23 @@ class Qdisc:
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """The filters of an ingress qdisc."""
+    """The filters that a link's incoming packets pass."""
 
     ours: bool = False  # A u32 filter has our priority, if only as an empty table.
     targets: tuple[int, ...] = ()  # Our filters redirect to these links. A deleted link is 0.
-    foreign: bool = False
+    redirected: int = 0  # the bytes that they have redirected
+    earlier: frozenset[str] = frozenset()  # the kinds of the other tools' filters that run before ours
+    later: bool = False  # Another tool's filter runs after ours.
+
+    @property
+    def foreign(self) -> bool:
+        return bool(self.earlier) or self.later
+
+
+class Traffic(NamedTuple):
+    """A link's counters."""
+
+    received_packets: int
+    sent_packets: int
+    received_bytes: int
+    sent_bytes: int

@@ -3,11 +3,12 @@
 import errno
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.network import marks, namespaces
+from cachelet.network.bypass import BypassWatch
+from cachelet.network.inside import InsideShaper, remove_limits
 from cachelet.network.netlink import Netlink
 from cachelet.network.rtnetlink import Channel
 from cachelet.network.shaper import MissingKernelFeature, PodLinks, Shaper
@@ -39,7 +40,9 @@ class PodShaper:
         self._netlink = Netlink(channel)
         self._shaper = Shaper(self._netlink)
         self._watch = LinkWatch(loop, channel.port, on_change)
-        self._bypasses: dict[str, tuple[int, tuple[Note, ...]]] = {}  # by uid, with the namespace that has them
+        self._inside = InsideShaper(self._netlink)
+        self._bypass_watch = BypassWatch(self._netlink, self._inside, loop, on_change)
+        self._other_links: dict[str, tuple[int, tuple[Note, ...]]] = {}  # by uid, with the namespace that has them
 
     @property
     def writes(self) -> int:
@@ -55,15 +58,15 @@ class PodShaper:
 
     def release(self, tag: str, uid: str = "") -> None:
         self._watch.forget(uid)
-        self._bypasses.pop(uid, None)
-        self._shaper.remove(tag)
+        self._other_links.pop(uid, None)
+        self._bypass_watch.forget(uid)
+        remove_limits(self._shaper, self._inside, self._shaper.read(tag))
 
     def lift_all(self) -> None:
         """Removes every token bucket of ours. It takes far longer to remove the ifb devices, which limit nothing."""
-        for (link, _), qdisc in self._netlink.qdiscs().items():
-            if qdisc.bucket:
-                with suppress(OSError):  # Its link may have gone, and the others must not wait for this one.
-                    self._netlink.delete_bucket(link)
+        self._bypass_watch.close()
+        self._netlink.delete_all_buckets()
+        self._inside.lift_all()
 
     def apply(self, pod: Pod, limits: Limits) -> Result:
         """Writes what differs from `limits`, and watches the pod's links from then on. Raises OSError."""
@@ -75,12 +78,18 @@ class PodShaper:
             if state.claimed or not state.conflicts(limits):
                 self._shaper.write(state, limits)
             if self.writes != writes:
-                state = self._shaper.read(tag, namespace)
+                state = self._shaper.read_links(tag, [link.index for link in state.links])
         except MissingKernelFeature as feature:
             problem = f"its network is not limited as asked, since this kernel lacks {feature}"
             self._watch.forget(pod.uid)
+            self._bypass_watch.forget(pod.uid)
             return Result(notes=(Note(Reason.UNSUPPORTED_RESOURCE, problem),))
         self._watch.follow(pod.uid, [link.index for link in (*state.links, state.ifb) if link], namespace)
+        if state.claimed:
+            bypassed = self._bypass_watch.check(pod.uid, state, limits)
+        else:
+            bypassed = ()
+            self._bypass_watch.forget(pod.uid)
         if self.writes != writes:
             self._watch.read_events(just_written=pod.uid)
         if namespace is not None:
@@ -92,7 +101,7 @@ class PodShaper:
             notes = (Note(Reason.FOREIGN_QDISC, problem), *notes)
         return Result(
             limits=state.limits,
-            notes=notes,
+            notes=(*notes, *bypassed),
             veths=tuple(link.name for link in state.links),
             ifb=state.ifb.name if state.ifb else "",
             wrote=self.writes != writes,
@@ -112,7 +121,7 @@ class PodShaper:
 
     def _unshaped(self, uid: str, namespace: int, state: PodLinks) -> tuple[Note, ...]:
         """Warns of links that cannot be limited. They are listed once, as the pod can later add any number itself."""
-        if uid not in self._bypasses or self._bypasses[uid][0] != namespace:
+        if uid not in self._other_links or self._other_links[uid][0] != namespace:
             try:
                 links = self._shaper.bypassing_links(namespace)
             except OSError as error:
@@ -123,8 +132,8 @@ class PodShaper:
                 f"its link {quote(link.name)} is {link.kind or 'hardware'}, and only a veth can be limited"
                 for link in links
             )
-            self._bypasses[uid] = (namespace, tuple(Note(Reason.NOT_VETH, problem) for problem in problems)[:3])
-        notes = self._bypasses[uid][1]
+            self._other_links[uid] = (namespace, tuple(Note(Reason.NOT_VETH, problem) for problem in problems)[:3])
+        notes = self._other_links[uid][1]
         if notes or state.links:
             return notes
         problem = "no veth leads from it to the agent's network namespace, so its network is not limited"
@@ -132,3 +141,4 @@ class PodShaper:
 
     def close(self) -> None:
         self._watch.close()
+        self._bypass_watch.close()

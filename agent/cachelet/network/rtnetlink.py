@@ -13,6 +13,8 @@ REQUEST, ACK, EXCLUSIVE, DUMP, CREATE = 0x1, 0x4, 0x200, 0x300, 0x400
 
 _HEADER = struct.Struct("=IHHII")  # length, type, flags, sequence number, port
 _PEER_NAMESPACE = re.compile(re.escape(struct.pack("=HH", 8, 37)) + b"(?=(....))", re.DOTALL)  # IFLA_LINK_NETNSID
+_ATTRIBUTE = struct.Struct("=HH")  # length, type
+_ATTRIBUTE_TYPE = 0x3FFF  # The other bits are flags.
 _INTERRUPTED = 0x10
 _LINK_AND_TC_GROUPS = 0x1 | 0x8
 _LARGEST = 1 << 16
@@ -57,6 +59,21 @@ def peer_namespaces(link: Message) -> list[int]:
     return [struct.unpack("=i", value)[0] for value in _PEER_NAMESPACE.findall(link.data)]
 
 
+def attribute(data: bytes, *path: int) -> bytes:
+    """Returns a nested attribute's value, empty if it is absent. It is for what is read too often to decode it all."""
+    for wanted in path:
+        offset = 0
+        while offset < len(data):
+            length, kind = _ATTRIBUTE.unpack_from(data, offset)
+            if kind & _ATTRIBUTE_TYPE == wanted:
+                data = data[offset + _ATTRIBUTE.size : offset + length]
+                break
+            offset += (length + 3) & ~3
+        else:
+            return b""
+    return data
+
+
 def _split(datagram: bytes) -> Iterator[Message]:
     offset = 0
     while offset < len(datagram):
@@ -74,8 +91,9 @@ def _open(groups: int = 0) -> socket.socket:
 class Channel:
     """Sends requests to the kernel. An error in reply is an OSError."""
 
-    def __init__(self) -> None:
-        self._socket = _open()
+    def __init__(self, max_replies: int | None = None) -> None:
+        """A channel is of no more use once a request has had more than `max_replies`."""
+        self._socket, self._max_replies = _open(), max_replies
         self._sequence = 0
         self.port: int = self._socket.getsockname()[0]
 
@@ -95,6 +113,8 @@ class Channel:
         self._socket.send(_HEADER.pack(_HEADER.size + len(body), kind, flags | REQUEST, self._sequence, 0) + body)
         replies: list[Message] = []
         while True:
+            if self._max_replies and len(replies) > self._max_replies:
+                raise OSError(errno.E2BIG, "there are too many links, qdiscs or filters")
             for message in _split(self._socket.recv(_LARGEST)):
                 if message.sequence != self._sequence:
                     continue

@@ -3,16 +3,20 @@
 Towards the pod, a token bucket is the root qdisc of its veth's host end. What the pod sends arrives at that end,
 where nothing can queue, so a filter redirects it to an ifb device with a token bucket of its own.
 
+The filter is on a `clsact` qdisc, which a CNI may share. Release 21cb34e used an `ingress` qdisc, and that stays as long
+as it is intact, because the two cannot be exchanged without a gap.
+
 A link is claimed before anything else is written to it, and released last. Likewise the ifb device is there before
-the ingress qdisc and after it. So wherever the agent is killed, the next one can tell what is ours.
+the filter's qdisc and after it. So wherever the agent is killed, the next one can tell what is ours.
 """
 
 import errno
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from cachelet.network import marks
+from cachelet.network.discovery import CLAIM
 from cachelet.network.netlink import Netlink, read_link
 from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc
 from cachelet.network.rtnetlink import peer_namespaces
@@ -31,9 +35,13 @@ class PodLinks:
 
     tag: str
     links: tuple[Link, ...]
-    ifb: Link | None
+    ifbs: tuple[Link, ...]  # There are two only while the layout changes.
     qdiscs: Mapping[tuple[int, int], Qdisc]
     filters: Mapping[int, Filters]
+
+    @property
+    def ifb(self) -> Link | None:
+        return self.ifbs[0] if self.ifbs else None
 
     @property
     def claimed(self) -> bool:
@@ -49,15 +57,25 @@ class PodLinks:
         qdisc = self.qdiscs.get((link.index, ROOT))
         return qdisc.bucket if qdisc else None
 
+    def ingress_kind(self, link: Link) -> str:
+        """Returns the kind of the qdisc that our filter is on, or would be on."""
+        qdisc = self.qdiscs.get((link.index, INGRESS))
+        return qdisc.kind if qdisc else "clsact"
+
     def foreign(self, link: Link, parent: int) -> Qdisc | None:
-        """Returns the qdisc under this parent if another tool installed it."""
+        """Returns the qdisc under this parent if another tool installed it, and it cannot be shared."""
         qdisc = self.qdiscs.get((link.index, parent))
-        if qdisc is None or qdisc.bucket:
+        if qdisc is None or qdisc.bucket or qdisc.kind == "clsact":
             return None
         # An ingress qdisc cannot be marked. It is ours if it has our filter, or is empty on a link that we claimed.
         filters = self.filters.get(link.index) if parent == INGRESS else None
-        ours = filters and (filters.ours or (not filters.foreign and link.tag and self.ifb))
+        has_ifb = any(ifb.name == marks.ifb(self.tag, "ingress") for ifb in self.ifbs)
+        ours = filters and (filters.ours or (not filters.foreign and link.tag and has_ifb))
         return None if ours else qdisc
+
+    def would_hide_filter(self, link: Link) -> bool:
+        """Tells whether our filter would keep packets from one that shares its clsact qdisc."""
+        return self.ingress_kind(link) == "clsact" and self.filters.get(link.index, Filters()).later
 
     def conflicts(self, limits: Limits) -> list[str]:
         """Describes each qdisc or filter of another tool that is where these limits need one of ours."""
@@ -68,7 +86,9 @@ class PodLinks:
         for link, parent in needed:
             if qdisc := self.foreign(link, parent):
                 found.append(f"{link.name} has the qdisc {qdisc}")
-            elif parent == INGRESS and self.filters.get(link.index, Filters()).foreign:
+            elif parent == INGRESS and self.would_hide_filter(link):
+                found.append(f"{link.name} has an ingress filter of priority {marks.PRIORITIES['clsact']} or more")
+            elif parent == INGRESS and self.ingress_kind(link) == "ingress" and self.filters[link.index].foreign:
                 found.append(f"{link.name} has an ingress filter")
         return found
 
@@ -92,7 +112,7 @@ class Shaper:
 
         Only the host's side is asked, so nothing that a pod does to its own links can point us at another's.
         """
-        veths, claim = self.netlink.veths(), marks.claim_prefix(tag).encode()
+        veths, claim = self.netlink.links_of_kind("veth"), marks.claim_prefix(tag).encode()
         likely = (read_link(veth) for veth in veths if claim in veth.data or namespace in peer_namespaces(veth))
         links = [
             link
@@ -100,20 +120,29 @@ class Shaper:
             if link.kind == "veth"
             and (link.tag == tag or (not link.tag and namespace is not None and link.peer_namespace == namespace))
         ]
-        ifb = self.netlink.link(name=marks.ifb(tag))
-        ifb = ifb if ifb and ifb.kind == "ifb" else None
-        if ifb and not links:
-            links = self._redirecting_to(ifb, {veth.link for veth in veths if marks.PREFIX.encode() not in veth.data})
-        indexes = {link.index for link in (*links, ifb) if link}
+        if not links and (ifbs := self._ifbs(tag)):
+            links = self._redirecting_to(ifbs, {veth.link for veth in veths if not CLAIM.search(veth.data)})
+        return self._state(tag, links)
+
+    def read_links(self, tag: str, indexes: Sequence[int]) -> PodLinks:
+        """Reads veths that are known to be the pod's, without listing all of the node's."""
+        return self._state(tag, [link for link in map(self.netlink.link, indexes) if link and link.kind == "veth"])
+
+    def _ifbs(self, tag: str) -> tuple[Link, ...]:
+        found = (self.netlink.link(name=marks.ifb(tag, kind)) for kind in marks.PRIORITIES)
+        return tuple(link for link in found if link and link.kind == "ifb")
+
+    def _state(self, tag: str, links: Sequence[Link]) -> PodLinks:
+        ifbs = self._ifbs(tag)
+        indexes = {link.index for link in (*links, *ifbs)}
         with _requires("traffic control (CONFIG_NET_SCHED)"):
             qdiscs = self.netlink.qdiscs(indexes) if indexes else {}
-        filters = {index: self.netlink.filters(index) for (index, _), q in qdiscs.items() if q.kind == "ingress"}
-        return PodLinks(tag, tuple(links), ifb, qdiscs, filters)
+        return PodLinks(tag, tuple(links), ifbs, qdiscs, self.netlink.filters_on(qdiscs))
 
-    def _redirecting_to(self, ifb: Link, unclaimed: set[int]) -> list[Link]:
+    def _redirecting_to(self, ifbs: Sequence[Link], unclaimed: set[int]) -> list[Link]:
         """Finds links whose claim was removed. If only the ifb were deleted, their pod could send nothing at all."""
-        candidates = (index for (index, _), qdisc in self.netlink.qdiscs(unclaimed).items() if qdisc.kind == "ingress")
-        links = (self.netlink.link(index) for index in candidates if ifb.index in self.netlink.filters(index).targets)
+        filters, targets = self.netlink.filters_on(self.netlink.qdiscs(unclaimed)), {ifb.index for ifb in ifbs}
+        links = (self.netlink.link(index) for index, found in filters.items() if targets.intersection(found.targets))
         return [link for link in links if link]
 
     def bypassing_links(self, namespace: int) -> list[Link]:
@@ -131,19 +160,16 @@ class Shaper:
             self._write(state, limits)
         except MissingKernelFeature:
             with suppress(MissingKernelFeature):
-                self._write(self.read(state.tag), state.limits)
+                self._write(self.read_links(state.tag, [link.index for link in state.links]), state.limits)
             raise
 
-    def remove(self, tag: str) -> PodLinks:
-        """Removes a pod's shaping, and returns its links as they were before."""
-        state = self.read(tag)
+    def remove(self, state: PodLinks) -> None:
         try:
             self._write(state, NO_LIMITS)
         except OSError as error:
             if error.errno != errno.ENODEV:
                 raise
-            self._write(self.read(tag), NO_LIMITS)  # The pod's network was being deleted meanwhile.
-        return state
+            self._write(self.read(state.tag), NO_LIMITS)  # The pod's network was being deleted meanwhile.
 
     def _write(self, state: PodLinks, limits: Limits) -> None:
         for link in state.links:
@@ -158,38 +184,57 @@ class Shaper:
                 self.netlink.delete_name(link.index, next(filter(marks.CLAIM.fullmatch, link.other_names)))
 
     def _write_egress(self, state: PodLinks, rate: int) -> None:
-        links = [link for link in state.links if not state.foreign(link, INGRESS)]
-        if rate and links:
-            ifb = state.ifb or self._add_ifb(state.tag)
+        usable = (link for link in state.links if not (state.foreign(link, INGRESS) or state.would_hide_filter(link)))
+        links = list(usable) if rate else []
+        ifb = None
+        if links:
+            name = marks.ifb(state.tag, "clsact" if "clsact" in map(state.ingress_kind, links) else "ingress")
+            ifb = next((ifb for ifb in state.ifbs if ifb.name == name), None) or self._add_ifb(name)
             self._write_bucket(state, ifb, rate, max(link.mtu for link in links))
             if not ifb.up:
                 self.netlink.set_up(ifb.index)
             for link in links:
-                self._redirect(link, state.filters.get(link.index), ifb)
-            return
-        for link in links:
-            if filters := state.filters.get(link.index):
-                (self.netlink.delete_redirect if filters.foreign else self.netlink.delete_ingress)(link.index)
-        if state.ifb:
-            self.netlink.delete_link(state.ifb.index)
+                self._redirect(state, link, ifb)
+        for link in state.links:
+            if link not in links:
+                self._remove_redirect(state, link)
+        for unused in state.ifbs:
+            if unused != ifb:
+                self.netlink.delete_link(unused.index)
 
-    def _add_ifb(self, tag: str) -> Link:
+    def _add_ifb(self, name: str) -> Link:
         with _requires("ifb devices (CONFIG_IFB)"):
-            self.netlink.add_ifb(marks.ifb(tag))
-        if ifb := self.netlink.link(name=marks.ifb(tag)):
+            self.netlink.add_ifb(name)
+        if ifb := self.netlink.link(name=name):
             return ifb
-        raise OSError(errno.ENODEV, f"{marks.ifb(tag)} was deleted as soon as it was made")
+        raise OSError(errno.ENODEV, f"{name} was deleted as soon as it was made")
 
-    def _redirect(self, link: Link, filters: Filters | None, ifb: Link) -> None:
+    def _redirect(self, state: PodLinks, link: Link, ifb: Link) -> None:
+        filters, kind = state.filters.get(link.index), state.ingress_kind(link)
         if filters is None:
-            with _requires("the ingress qdisc (CONFIG_NET_SCH_INGRESS)"):
-                self.netlink.add_ingress(link.index)
+            if marks.own_clsact(link.index) not in link.other_names:
+                self.netlink.add_name(link.index, marks.own_clsact(link.index))
+            with _requires("the clsact qdisc (CONFIG_NET_SCH_INGRESS)"):
+                self.netlink.add_clsact(link.index)
         elif filters.targets == (ifb.index,):
             return
         elif filters.ours:
-            self.netlink.delete_redirect(link.index)
+            self.netlink.delete_redirect(link.index, kind)
         with _requires("the u32 filter or the mirred action (CONFIG_NET_CLS_U32, CONFIG_NET_ACT_MIRRED)"):
-            self.netlink.add_redirect(link.index, ifb.index)
+            self.netlink.add_redirect(link.index, kind, ifb.index)
+
+    def _remove_redirect(self, state: PodLinks, link: Link) -> None:
+        """The qdisc goes too if we added it and no other tool has a filter on it."""
+        kind, marked = state.ingress_kind(link), marks.own_clsact(link.index) in link.other_names
+        if link.index in state.filters and not state.foreign(link, INGRESS):
+            filters = self.netlink.filters(link.index, kind)  # A CNI may have added one since the links were read.
+            shared = kind == "clsact" and (not marked or self.netlink.has_outgoing_filters(link.index))
+            if not (shared or filters.foreign):
+                self.netlink.delete_ingress(link.index, kind)
+            elif filters.ours:
+                self.netlink.delete_redirect(link.index, kind)
+        if marked:
+            self.netlink.delete_name(link.index, marks.own_clsact(link.index))
 
     def _write_bucket(self, state: PodLinks, link: Link, rate: int, mtu: int) -> None:
         current = state.bucket(link)
