@@ -25,6 +25,10 @@ nriFolder: /var/run/nri  # empty: do without NRI
 netnsFolder: /var/run/netns  # where the runtime keeps pods' network namespaces, for network limits
 proxyFolder: ""  # /etc/runtime/hookserver.d to register with Koordinator's runtime proxy
 
+# Gives the agent SYS_ADMIN, so that it can limit a pod's network from inside its namespace. Network limits need that
+# where the CNI forwards packets in eBPF, as Cilium does.
+enterPodNetworks: false
+
 # For probes and metrics, on the node's address.
 port: 9464
 

@@ -40,6 +40,17 @@ def test_the_chart_has_the_packages_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
 
 
+@pytest.mark.parametrize("cleanup", ["cleanup=false", "cleanup=true"])
+def test_only_entering_pods_networks_takes_sys_admin(cleanup):
+    def capabilities(*settings):
+        pod = daemonset(cleanup, *settings)["template"]["spec"]
+        (container,) = [each for each in pod["initContainers"] + pod["containers"] if "args" in each]
+        return container["securityContext"]["capabilities"]["add"]
+
+    assert "SYS_ADMIN" not in capabilities()
+    assert capabilities("enterPodNetworks=true") == [*capabilities(), "SYS_ADMIN"]
+
+
 def test_a_roll_out_never_has_two_agents_on_a_node_and_none_waits_for_itself():
     spec = daemonset()
     assert spec["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0

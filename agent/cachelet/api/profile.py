@@ -77,6 +77,7 @@ class HardwareProfile(_Section, frozen=True, kw_only=True):
     other_tasks: tuple[str, ...] = ()
     pseudo_locking: bool = False
     groups: tuple[GroupProfile, ...] = ()
+    network: tuple[str, ...] = ()
 
 
 class ProfileList(Document, frozen=True):

@@ -1,4 +1,4 @@
-"""Notices that a pod's packets may go past the limits on the host, and then limits it inside its namespace, or says why.
+"""Notices that packets may go past a pod's limits on the host. It is then limited inside its namespace, or told why.
 
 Attaching a tcx program causes no event, and a `bpf_redirect_peer` may be on any link. So each limited pod is polled.
 """

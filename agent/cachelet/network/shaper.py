@@ -3,8 +3,8 @@
 Towards the pod, a token bucket is the root qdisc of its veth's host end. What the pod sends arrives at that end,
 where nothing can queue, so a filter redirects it to an ifb device with a token bucket of its own.
 
-The filter is on a `clsact` qdisc, which a CNI may share. Release 21cb34e used an `ingress` qdisc, and that stays as long
-as it is intact, because the two cannot be exchanged without a gap.
+The filter is on a `clsact` qdisc, which a CNI may share. Release 21cb34e used an `ingress` qdisc, and that stays as
+long as it is intact, because the two cannot be exchanged without a gap.
 
 A link is claimed before anything else is written to it, and released last. Likewise the ifb device is there before
 the filter's qdisc and after it. So wherever the agent is killed, the next one can tell what is ours.

@@ -41,6 +41,7 @@ Identifier = Annotated[str, Syntax.IDENTIFIER]
 CacheSize = Annotated[int, CACHE_SIZES]
 ClosidCount = Annotated[int, Range(1, 65536)]
 MountOption = Annotated[str, OneOf(("cdp", "cdpl2", "mba_MBps", "debug"))]
+NetworkFeature = Annotated[str, OneOf(("tcx", "tc-bpf", "clsact", "netkit", "ebpf-cni"))]
 OptionalFile = Annotated[str, OneOf(_OPTIONAL_FILES)]
 
 
@@ -142,6 +143,7 @@ class Profile:
     other_tasks: tuple[str, ...] = ()  # lines of the default group's `tasks` that are not thread ids
     pseudo_locking: bool = False
     groups: tuple[ExistingGroup, ...] = ()
+    network: tuple[NetworkFeature, ...] = ()  # what a captured node's links had; the simulator has no links
 
     @property
     def recorded(self) -> bool:

@@ -1,6 +1,7 @@
 """The work behind `cachelet sim`: making a simulated resctrl to mount, and capturing a real one as a profile."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ def capture_profile(root: Path, name: str) -> CapturedProfile:
     try:
         cpu_flags = set(Path("/proc/cpuinfo").read_text().split()) if fs.is_kernel_mount() else set()
         profile, guesses = capture(fs, name, cpu_flags)
+        if fs.is_kernel_mount():  # A copy of a tree is not of the node whose links these are.
+            profile = replace(profile, network=_network_features(guesses))
         text = render_profile(profile)
         parse_profile(text, name)
     except NoResctrl as error:
@@ -45,6 +48,19 @@ def capture_profile(root: Path, name: str) -> CapturedProfile:
     except OSError as error:
         raise OperationError(f"{error.filename or root}: {error.strerror}") from error
     return CapturedProfile(text, guesses)
+
+
+def _network_features(guesses: list[str]) -> tuple[str, ...]:
+    from cachelet.network.survey import survey
+
+    try:
+        found = survey()
+    except OSError as error:
+        guesses.append(f"the links cannot be read ({error.strerror}): taken to have no eBPF programs")
+        return ()
+    if not found.tcx_listed:
+        guesses.append("only root can list tcx programs: taken to have none")
+    return found.features
 
 
 def slot_count(profile: Profile) -> int | None:

@@ -9,6 +9,9 @@ securityContext:
       - DAC_OVERRIDE  # resctrl's folders have no write bit
       - NET_ADMIN  # exec events, and pods' links
       - SYS_PTRACE  # to find a pod's network namespace by its processes, when no runtime has named it
+      {{- if .Values.enterPodNetworks }}
+      - SYS_ADMIN  # to list tcx programs, and to enter a pod's network namespace
+      {{- end }}
   seccompProfile: {type: RuntimeDefault}
   seLinuxOptions: {type: spc_t}
 volumeMounts:

@@ -19,7 +19,7 @@ from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient, QueryFailed
 from cachelet.status.store import CONFIG
-from cachelet.tools.doctor import counters, kernel, other_tools, runtimes
+from cachelet.tools.doctor import counters, kernel, network, other_tools, runtimes
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.query import read_status
 
@@ -73,6 +73,7 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
     if _reads_goresctrl(options.config, status):
         yield from runtimes.goresctrl_pods(configs)
     yield other_tools.koordlet(host, foreign)
+    yield from network.datapath(host)
     yield from about_daemon
 
 
