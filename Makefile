@@ -15,7 +15,7 @@ test-fast: venv
 	$(BIN)/pytest -m "not lab and not slow" $(ARGS)
 
 soak: venv
-	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK' tests --include='test_*.py') $(ARGS)
+	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK|mark\.vm\(' tests --include='test_*.py') $(ARGS)
 
 bench: venv
 	hack/lab/fetch runtimes kubernetes bench

@@ -2,17 +2,17 @@
 
 import pytest
 
-from tests.lab.placement import NO_SWEEP, confined, group_of, groups_for, koordinator, monitor, skx
+from tests.lab.first_command import assert_confined_for_life, first_words
+from tests.lab.placement import NO_SWEEP, confined, groups_for, koordinator, monitor, skx
 from tests.support import kernel
 from tests.support.agent import Agent
-from tests.support.containerd import NRI_SOCKET
+from tests.support.containerd import CRUN, NRI_SOCKET
+from tests.support.places import KERNELS
 from tests.support.waiting import wait_for, wait_until_equal
 
 pytestmark = [pytest.mark.vm("skx"), pytest.mark.usefixtures("agent")]
 
 REQUEST, GRANTED = koordinator((20, 80), 25), skx(0x1F8, 30)
-# The shell opens the file itself, before it starts any other program.
-SAY_WHERE = ("sh", "-c", '{ read a; read b; } </proc/self/cpu_resctrl_groups; echo "$a $b"; exec sleep 3600')
 
 
 @pytest.fixture(scope="module")
@@ -22,36 +22,18 @@ def agent(_containerd, tmp_path_factory):
         yield agent
 
 
-def first_words(containerd, agent, pod, name):
-    """Where a new container says that it began.
-
-    A hook that is out of time lets the container go, by design, and a busy emulator can cause that. Only such a
-    start is tried again.
-    """
-    for attempt in range(5):
-        missed = agent.status()["counters"]["missedDeadlines"]
-        container = containerd.run_container(pod, SAY_WHERE, f"{name}-{attempt}")
-        if agent.status()["counters"]["missedDeadlines"] == missed:
-            break
-    return kernel.parse_membership(wait_for("the container's first line", lambda: containerd.output(container))[0])
+@pytest.mark.vm("skx", kernel=KERNELS)
+def test_a_pod_is_in_its_group_from_its_first_command_until_it_goes(containerd, agent):
+    assert_confined_for_life(containerd, agent.status, skx(0xF, 30))
 
 
-@pytest.mark.vm("skx", "amd")
-def test_a_pod_is_in_its_group_from_its_first_command_until_it_goes(containerd, agent, machine):
-    expected = {"skx": skx(0xF, 30), "amd": {"L3": [0x1F] * 4, "MB": [48] * 4}}[machine]
-    default = kernel.schemata(kernel.DEFAULT)
+@pytest.mark.vm("amd")
+def test_so_is_a_pod_on_amd(containerd, agent):
+    assert_confined_for_life(containerd, agent.status, {"L3": [0x1F] * 4, "MB": [48] * 4})
 
-    pod = containerd.run_pod("web", koordinator((0, 30), 30))
-    for name in ("init", "main"):
-        group, monitoring = first_words(containerd, agent, pod, name)
-        assert monitoring == monitor(pod)
-        assert group.startswith("cachelet-")
-        assert kernel.schemata(group) == expected
-    assert group_of(pod) == group
-    assert kernel.schemata(kernel.DEFAULT) == default
 
-    containerd.stop_pod(pod)
-    wait_until_equal(kernel.groups, set())
+def test_so_is_a_pod_of_crun(containerd, agent):
+    assert_confined_for_life(containerd, agent.status, skx(0xF, 30), CRUN)
 
 
 def test_equal_pods_share_a_group_that_goes_with_the_last(containerd):
@@ -68,10 +50,22 @@ def test_equal_pods_share_a_group_that_goes_with_the_last(containerd):
 
 def test_a_pod_with_a_malformed_annotation_starts_and_is_only_monitored(containerd, agent):
     pod = containerd.run_pod("typo", koordinator((80, 20), 30))
-    assert first_words(containerd, agent, pod, "main") == (kernel.DEFAULT, monitor(pod))
+    assert first_words(containerd, agent.status, pod, "main") == (kernel.DEFAULT, monitor(pod))
     outcome = agent.status()["pods"][pod.key]
     assert outcome["state"] == "Rejected"
     assert "range" in outcome["message"]
+
+
+def move_to_the_default_group(monitoring_group, pid):
+    target = monitoring_group.partition("/")[2]
+    if kernel.renames_monitoring_groups():
+        (kernel.RESCTRL / monitoring_group).rename(kernel.RESCTRL / target)
+        return
+    with kernel.locked():  # The agent must not repair one step before the next is made.
+        (kernel.RESCTRL / monitoring_group).rmdir()
+        (kernel.RESCTRL / target).mkdir()
+        kernel.write("tasks", pid)
+        kernel.write(f"{target}/tasks", pid)
 
 
 class TestDrift:
@@ -91,10 +85,7 @@ class TestDrift:
             pytest.param(lambda group, _, pid: kernel.write(f"{group}/tasks", pid), id="task unmonitored"),
             pytest.param(lambda _, own, __: (kernel.RESCTRL / own).rmdir(), id="monitoring group removed"),
             pytest.param(lambda group, _, __: (kernel.RESCTRL / group).rmdir(), id="control group removed"),
-            pytest.param(
-                lambda _, own, __: (kernel.RESCTRL / own).rename(kernel.RESCTRL / own.partition("/")[2]),
-                id="monitoring group moved",
-            ),
+            pytest.param(lambda _, own, pid: move_to_the_default_group(own, pid), id="monitoring group moved"),
             pytest.param(lambda *_: (kernel.RESCTRL / "cachelet-shared-stray").mkdir(), id="orphan control group"),
             pytest.param(lambda *_: (kernel.RESCTRL / "mon_groups/cachelet-gone").mkdir(), id="orphan monitor"),
         ],

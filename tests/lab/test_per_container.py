@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.lab.first_command import SAY_WHERE
 from tests.lab.placement import NO_SWEEP, monitor, skx
-from tests.lab.test_confinement import SAY_WHERE
 from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.containerd import NRI_SOCKET

@@ -7,6 +7,8 @@ from tests.support import kernel
 from tests.support.agent import Agent
 from tests.support.cgroup_pod import CgroupPod
 from tests.support.containerd import NRI_SOCKET
+from tests.support.places import KERNELS
+from tests.support.soak import scaled
 from tests.support.waiting import wait_until_equal
 
 pytestmark = [pytest.mark.vm("skx"), pytest.mark.usefixtures("fresh_resctrl")]
@@ -94,6 +96,7 @@ def test_a_pod_without_a_slot_waits_in_a_tighter_group_also_after_a_restart(cont
         assert confined(pod, skx(0x7FF, 20)) == "cachelet-class-c2"
 
 
+@pytest.mark.vm("skx", kernel=scaled(("", "6.1"), KERNELS))  # 6.1 takes one thread a write, and cannot rename.
 def test_running_pods_follow_a_reload(containerd, tmp_path):
     classes = "classes: {gold: {cache: 30-100%%}, batch: {cache: %s}}\n"
     config = classes % "0-30%" + "qos: {LS: gold}"
@@ -105,7 +108,8 @@ def test_running_pods_follow_a_reload(containerd, tmp_path):
 
         agent.reload(classes % "0-30%" + "qos: {LS: batch}")
         assert confined(pod, skx(0xF)) == "cachelet-class-batch"
-        assert (kernel.RESCTRL / "cachelet-class-batch/mon_groups" / monitor(pod)).stat().st_ino == counters
+        kept = (kernel.RESCTRL / "cachelet-class-batch/mon_groups" / monitor(pod)).stat().st_ino == counters
+        assert kept == kernel.renames_monitoring_groups()
 
         agent.write_config(classes % "2ways" + "qos: {LS: batch}")  # with no signal
         assert confined(pod, skx(0x3)) == "cachelet-class-batch"

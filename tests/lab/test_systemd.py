@@ -10,6 +10,7 @@ import pytest
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.runtime.client import AgentClient
+from tests.lab.first_command import assert_confined_for_life
 from tests.lab.placement import confined, monitor, skx
 from tests.network.links import limits
 from tests.support import kernel
@@ -127,13 +128,14 @@ def test_the_sandboxed_agent_does_its_whole_job_and_its_work_outlives_it():
     wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT), skx(0x7FF))
 
 
-def test_a_pinned_app_and_its_sidecar_are_told_apart_under_the_systemd_cgroup_driver():
+def test_under_the_systemd_cgroup_driver_a_pod_is_confined_and_a_pinned_app_is_told_from_its_sidecar():
     CONFIG.write_text((ROOT / "systemd/config.yaml").read_text() + "exclusive: {max: 3ways}")
     keys = {"cachelet.io/cache.app": "3ways", "cachelet.io/exclusive.app": "true", "cachelet.io/domains": "pinned"}
     with Containerd() as containerd:
         systemctl("start", "cachelet")
         with AgentClient(SOCKET, 60) as client:
             wait_for("the runtime's list of pods", lambda: client.status()["complete"])
+            assert_confined_for_life(containerd, client.status, skx(0xF, 30), SYSTEMD_DRIVER)
         pod = containerd.run_pod("db", keys, handler=SYSTEMD_DRIVER)
         app = containerd.run_container(pod, name="app", resources={"cpuset_cpus": "2-3", "cpu_shares": 2048})
         proxy = containerd.run_container(pod, name="proxy")

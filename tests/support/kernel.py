@@ -1,6 +1,7 @@
 """What the kernel says about resctrl and threads, read without any of the agent's code."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,10 @@ DEFAULT = "."
 _NETLINK_CONNECTOR = "11"
 
 Schemata = dict[str, list[int]]
+
+
+def renames_monitoring_groups() -> bool:
+    return tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 5)
 
 
 def control_groups() -> set[str]:
@@ -46,6 +51,17 @@ def tasks(group: str) -> set[int]:
 
 def write(file: str, line: object) -> None:
     (RESCTRL / file).write_text(f"{line}\n")
+
+
+@contextlib.contextmanager
+def locked() -> Iterator[None]:
+    """Holds the advisory lock on the mount, as a well-behaved tool does."""
+    descriptor = os.open(RESCTRL, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def reset() -> None:

@@ -6,7 +6,7 @@
 Each such environment is called a place. The first test of a place starts an inner pytest there, for all the selected
 tests of that place, and their reports are replayed here. Booting is slow, so the modules that name a machine share
 it, and each test must leave it clean. `vm(..., init="systemd")` is a boot of its own, and so is
-`vm(..., kernel="7.2")`.
+`vm(..., kernel="7.2")`. `kernel` may be several. Under `make soak`, a test that names none runs on all `KERNELS`.
 
 The VM's places run one after another on a thread, beside the other tests, and are reported last.
 """
@@ -27,6 +27,9 @@ import pytest
 
 from tests.support.needs import need
 from tests.support.paths import LAB, ROOT
+from tests.support.soak import scaled
+
+KERNELS = ("", "6.1", "7.2")  # The empty name is the usual kernel, 6.12.
 
 _LIMIT = "2700"  # seconds for all the tests of one place
 _REPORTS = "CACHELET_REPORTS"
@@ -161,6 +164,7 @@ class _Recorder:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "isolated: runs under hack/lab/isolate")
     config.addinivalue_line("markers", "vm(*machines, init='', kernel=''): runs under hack/vm/run, on each machine")
+    config.addinivalue_line("markers", "vm_kernel(name): the one kernel of a case that `vm` has made")
     config.stash[_INNER_RUNS] = {}
     if file := os.environ.pop(_REPORTS, None):
         config.pluginmanager.register(_Recorder(config, Path(file)))
@@ -174,13 +178,25 @@ def machine(request: pytest.FixtureRequest) -> str | None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("vm"):
-        metafunc.parametrize("machine", marker.args, indirect=True)
+        named = marker.kwargs.get("kernel", scaled("", KERNELS))
+        kernels = (named,) if isinstance(named, str) else named
+        cases = [
+            pytest.param(
+                machine,
+                marks=pytest.mark.vm_kernel(kernel),
+                id=f"{machine}-linux{kernel}" if kernel and len(kernels) > 1 else machine,
+            )
+            for kernel in kernels
+            for machine in marker.args
+        ]
+        metafunc.parametrize("machine", cases, indirect=True)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     place: Isolated | Vm
     if marker := item.get_closest_marker("vm"):
-        place = Vm(item.callspec.params["machine"], marker.kwargs.get("init", ""), marker.kwargs.get("kernel", ""))
+        (kernel,) = item.get_closest_marker("vm_kernel").args
+        place = Vm(item.callspec.params["machine"], marker.kwargs.get("init", ""), kernel)
     elif item.get_closest_marker("isolated"):
         place = Isolated(item.path)
     else:
