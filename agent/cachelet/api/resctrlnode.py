@@ -1,5 +1,6 @@
 """A ResctrlNode: what an agent publishes about its node, and what the scheduler plans from."""
 
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import UNSET, UnsetType
@@ -11,6 +12,7 @@ from cachelet.api.node import Availability, ExclusiveWayCounts, PlannedGroup, Sl
 from cachelet.api.schema import DATE_TIME, doc, one_of
 
 RUNNING, STOPPED = "Running", "Stopped"
+_MISSED_HEARTBEATS = 3
 
 
 class AgentInfo(Document, frozen=True):
@@ -22,6 +24,13 @@ class AgentInfo(Document, frozen=True):
     ]
     heartbeat_time: Annotated[str, DATE_TIME]
     heartbeat_seconds: Annotated[int, doc("The agent counts as gone after three times this long without a heartbeat.")]
+
+    @property
+    def expires(self) -> float:
+        """When the agent counts as gone, in seconds since the epoch. In an unknown state, the heartbeat alone tells."""
+        if self.state == STOPPED or not self.heartbeat_time:
+            return 0.0
+        return datetime.fromisoformat(self.heartbeat_time).timestamp() + self.heartbeat_seconds * _MISSED_HEARTBEATS
 
 
 class ResctrlNodeStatus(Document, frozen=True, kw_only=True):

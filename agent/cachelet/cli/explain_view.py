@@ -26,8 +26,9 @@ def draw_explanation(console: Console, explanation: Explanation, status: NodeSta
     table.add_row("Pod", printable(explanation.pod))
     table.add_row("Uid", printable(pod.uid))
     table.add_row("State", node_view.state_text(pod.state) + (f" ({pod.reason})" if pod.reason else ""))
-    if status.simulated:
-        table.add_row("Node", printable(f"simulated {status.simulated}"))
+    name = status.kubernetes.node if status.kubernetes else ""
+    if node := ", ".join(filter(None, (name, status.simulated and f"simulated {status.simulated}"))):
+        table.add_row("Node", printable(node))
     own = _placement(pod, explanation, status), _values(explanation.values, pod.group, status)
     parts = (_part(part, status) for part in pod.parts)
     for label, text in chain(*own, *parts, _advice(pod, explanation), _would(pod, explanation, status)):

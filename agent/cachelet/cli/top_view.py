@@ -16,10 +16,11 @@ from cachelet.cli import node_view, output, wording
 from cachelet.policy.units import format_bytes, format_rate
 from cachelet.status.guard import describe_guard
 from cachelet.text import printable
-from cachelet.tools.top import ranked_pods
+from cachelet.tools.ranking import ranked_pods
 
 # Each column has the width that its figures usually reach, so that it does not move from one second to the next.
 _FIGURES = (("BANDWIDTH", 10), ("LIMIT", 5), ("USED", 4), ("CACHE", 8), ("GRANTED", 7), ("USED", 4))
+FIGURE_HEADERS = tuple(header for header, _ in _FIGURES)
 _COLUMNS = (*_FIGURES, ("STATE", 7), ("CLASS", 5))
 _, _LIMIT, _LIMIT_USED, _, _GRANTED, _GRANTED_USED, _STATE, _CLASS = range(len(_COLUMNS))
 _USUAL_NAME_WIDTH, _SHORT_NAME_WIDTH, _MIN_NAME_WIDTH = 24, 20, 12
@@ -188,6 +189,11 @@ def _grants(domain: DomainUsage) -> tuple[Figure, ...]:
 def _shortened(name: str, width: int) -> str:
     """The end is kept, because that is where the names of replicas differ."""
     return name if cell_len(name) <= width else f"{name[: width - 6]}~{name[-5:]}"
+
+
+def figure_texts(usage: PodUsage | PartUsage) -> list[str]:
+    """The cells below FIGURE_HEADERS, for a table of many nodes."""
+    return [cell.plain for cell in _cells(_row("", "", usage))[: len(_FIGURES)]]
 
 
 def _cells(row: Row) -> list[Text]:

@@ -21,6 +21,7 @@ from cachelet.errors import InputError
 from cachelet.kube.credentials import Credentials
 from cachelet.kube.errors import ApiError as ApiError
 from cachelet.kube.errors import cause_of
+from cachelet.kube.kubeconfig import Context
 from cachelet.kube.replies import ReplyTooLarge, read_lines, read_whole
 
 Json = dict[str, Any]
@@ -61,11 +62,12 @@ def parse_time(text: str | None) -> float:
 class Api:
     """It is thread-safe. Every call raises ApiError; keyword arguments are the query, with the API's own names."""
 
-    def __init__(self, kubeconfig: Path | None = None) -> None:
+    def __init__(self, kubeconfig: Path | Context | None = None) -> None:
         """Without a kubeconfig it uses the pod's ServiceAccount. It may raise InputError, and does not connect yet."""
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
-        self._headers = {"Accept": "application/json", "User-Agent": f"cachelet/{version('cachelet')}"}
+        self._headers = urllib3.HTTPHeaderDict(kubeconfig.impersonation() if isinstance(kubeconfig, Context) else ())
+        self._headers.update({"Accept": "application/json", "User-Agent": f"cachelet/{version('cachelet')}"})
         self._credentials = Credentials(kubeconfig)
         self._paused_until = 0.0  # by `time.monotonic`; no request is sent before the server's Retry-After has passed
 
@@ -93,7 +95,7 @@ class Api:
         limit, listed, deadline = _PAGE, 0, time.monotonic() + LIST_SECONDS
         while listed <= MAX_LISTED and time.monotonic() <= deadline:
             try:
-                data = self._read("GET", path, None, {**query, "limit": limit}, "application/json", TIMEOUT * 6)
+                data = self._read("GET", path, None, {**query, "limit": limit}, {}, TIMEOUT * 6)
             except ApiError as error:
                 if limit == 1 or not isinstance(error.__cause__, ReplyTooLarge):
                     raise
@@ -119,34 +121,52 @@ class Api:
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
     ) -> Json:
-        return _decode(self._read(method, path, body, query or {}, content_type, timeout))
+        return _decode(self._read(method, path, body, query or {}, {"Content-Type": content_type}, timeout))
+
+    def read_page(self, path: str, headers: Mapping[str, str], timeout: float) -> bytearray:
+        """Returns an answer that need not be JSON, such as one that the API server relays from a pod."""
+        return self._read("GET", path, None, {}, headers, timeout)
 
     def stream(self, path: str, silence: float, **query: object) -> "Stream":
         """Opens a watch, which ends after `silence` seconds without a byte."""
-        return Stream(self._send("GET", path, None, query, "application/json", min(silence, TIMEOUT)), silence)
+        return Stream(self._send("GET", path, None, query, {}, min(silence, TIMEOUT)), silence)
 
     def _read(
-        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Mapping[str, object],
+        headers: Mapping[str, str],
+        timeout: float,
     ) -> bytearray:
         deadline = time.monotonic() + timeout
-        response = self._send(method, path, body, query, kind, timeout)
+        response = self._send(method, path, body, query, headers, timeout)
         with _translated_errors(self.host):
             return read_whole(response, deadline)
 
     def _send(
-        self, method: str, path: str, body: object, query: Mapping[str, object], kind: str, timeout: float
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Mapping[str, object],
+        headers: Mapping[str, str],
+        timeout: float,
     ) -> urllib3.BaseHTTPResponse:
         given = urlencode({key: value for key, value in query.items() if value != ""})
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
 
         def attempt(credentials: Credentials) -> urllib3.BaseHTTPResponse:
             deadline = time.monotonic() + timeout
+            sent = self._headers.copy()
+            sent.update({**headers, **credentials.authorization()})
             with _translated_errors(credentials.host):
                 response = credentials.pool.urlopen(
                     method,
                     f"{credentials.host}{path}{given and '?'}{given}",
                     body=data,
-                    headers={**self._headers, "Content-Type": kind, **credentials.authorization()},
+                    headers=sent,
                     timeout=urllib3.Timeout(connect=min(timeout, TIMEOUT), read=timeout),
                     retries=False,
                     redirect=False,

@@ -16,7 +16,10 @@ import yaml
 
 from cachelet.errors import InputError
 from cachelet.kube.errors import ApiError, cause_of
+from cachelet.kube.kubeconfig import Context
 from cachelet.policy import document
+
+CONNECTIONS = 64  # They are opened only as they are needed, and `kubectl cachelet top` asks this many nodes at once.
 
 # A peer that vanished without a reset is noticed within 25 s, however quiet the connection. macOS has no TCP_KEEPIDLE.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -32,7 +35,7 @@ _SOCKET_OPTIONS = [
 
 
 class Credentials:
-    def __init__(self, kubeconfig: Path | None) -> None:
+    def __init__(self, kubeconfig: Path | Context | None) -> None:
         """Without a kubeconfig it uses the pod's ServiceAccount. It may raise InputError."""
         from kubernetes.client.configuration import Configuration
         from kubernetes.client.rest import RESTClientObject
@@ -43,16 +46,17 @@ class Credentials:
         self._lock = threading.Lock()
         self._source = ""
         # It is read here, because the package's own reader puts whole entries, with their tokens, into its errors.
-        text = document.read_file(kubeconfig) if kubeconfig else ""
+        text = document.read_file(kubeconfig) if isinstance(kubeconfig, Path) else ""
         try:
             if kubeconfig:
-                found = _parse(text)
-                loader = KubeConfigLoader(found, config_base_path=str(kubeconfig.absolute().parent))
+                found = _parse(text) if isinstance(kubeconfig, Path) else kubeconfig.as_kubeconfig()
+                folder = kubeconfig.absolute().parent if isinstance(kubeconfig, Path) else Path.cwd()
+                loader = KubeConfigLoader(found, config_base_path=str(folder))
                 loader.load_and_set(settings)
                 self._source = _source_of(found, loader.current_context["context"].get("user"))
             else:
                 load_incluster_config(settings)
-            settings.connection_pool_maxsize = 16
+            settings.connection_pool_maxsize = CONNECTIONS
             self.host: str = settings.host.rstrip("/")
             self.pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
         except Exception as error:  # A malformed file can make the loader raise anything.

@@ -10,10 +10,10 @@ from cachelet.api.config import Mode
 from cachelet.api.document import from_json
 from cachelet.api.hardware import BandwidthInfo, CacheInfo, HardwareInfo
 from cachelet.api.node import PlannedGroup, SpelledSchemata
-from cachelet.api.resctrlnode import STOPPED, AgentVersionOnly, ResctrlNodeStatus
+from cachelet.api.resctrlnode import AgentVersionOnly, ResctrlNodeStatus
 from cachelet.api.resource import CustomResource
 from cachelet.errors import InputError
-from cachelet.kube.api import Json, parse_time, path_of
+from cachelet.kube.api import Json, path_of
 from cachelet.planner.layout import HELD, Group, Layout, Placement, adopt
 from cachelet.policy.config import API_VERSION, parse_peer_config
 from cachelet.policy.document import quote
@@ -28,7 +28,6 @@ PLURAL = "resctrlnodes"
 COLLECTION = path_of(API_VERSION, PLURAL)
 
 HEARTBEAT = 60
-_MISSED_HEARTBEATS = 3
 
 
 @dataclass(frozen=True)
@@ -89,12 +88,9 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
         foreign=policy.hardware.foreign_slots(tree),
     )
     layout = replace(layout, withheld_ways=max(0, layout.free_ways - status.exclusive_ways.free))
-    # In a state that this version does not know, the heartbeat alone tells whether the agent runs.
-    expires = parse_time(agent.heartbeat_time) + agent.heartbeat_seconds * _MISSED_HEARTBEATS
     settled = (group for group in status.groups if not group.may_widen)
     pinned = {uid: frozenset(g.exclusive_domains) for g in settled if g.exclusive_domains for uid in g.pods}
-    expires = 0.0 if agent.state == STOPPED else expires
-    return NodeState(name, policy, tree, layout, expires, pinned, observing=status.mode == Mode.OBSERVE)
+    return NodeState(name, policy, tree, layout, agent.expires, pinned, observing=status.mode == Mode.OBSERVE)
 
 
 def _with_exclusive_ways(group: Group, published: PlannedGroup) -> Group:

@@ -23,7 +23,7 @@ REQUEST_SECONDS = 10.0  # A client has this long to send a request, and as long 
 
 _MAX_CLIENTS = 32
 _MAX_CLIENTS_WITH_VERBS = 256  # kube-scheduler binds many pods at once.
-_MAX_PER_PAGE = 8  # The three pages together stay below _MAX_CLIENTS, so scrapes cannot keep a probe out.
+_MAX_PER_PAGE = 8  # The three slow pages together stay below _MAX_CLIENTS, so they cannot keep a probe out.
 _LARGE_REQUEST = 512 << 10  # A pod and the names of 5,000 nodes take less.
 _MAX_LARGE_REQUESTS = 4
 _TURN_SECONDS = 2.0

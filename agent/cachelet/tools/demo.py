@@ -14,7 +14,7 @@ from cachelet.policy import annotations, koordinator
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import group_names, label, path_of, read_group
 from cachelet.sim.contention import Memory
-from cachelet.tools import top
+from cachelet.tools import ranking, top
 from cachelet.tools.debug.daemon import SimulatedDaemon
 from cachelet.tools.debug.pods import PodSpec
 from cachelet.tools.lock import resctrl_lock
@@ -94,7 +94,7 @@ def _throttle_the_busiest_pod(daemon: SimulatedDaemon) -> Iterator[Observation]:
     runtime.start(PodSpec("jobs/scan", threads=2, load=0.3))
     usage = top.measure(runtime.client, _MEASURED_SECONDS)
     yield Measured(usage)
-    busiest = next(iter(top.ranked_pods(usage)))
+    busiest = next(iter(ranking.ranked_pods(usage)))
     runtime.annotate(busiest, {annotations.BANDWIDTH: limit})
     yield Annotated(busiest, annotations.BANDWIDTH, limit)
     yield Measured(top.measure(runtime.client, _MEASURED_SECONDS))

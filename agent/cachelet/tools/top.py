@@ -1,13 +1,12 @@
-"""Measuring what pods use, and putting the heaviest users first."""
+"""Measuring what pods use, through the daemon's socket."""
 
 import time
 from typing import Any
 
-from msgspec import UNSET
-
-from cachelet.api.usage import PodUsage, Usage
+from cachelet.api.usage import Usage
 from cachelet.runtime.client import AgentClient
 from cachelet.tools.query import decode, read_usage
+from cachelet.tools.ranking import ranked_pods
 
 _POLL_SECONDS = 0.2
 
@@ -21,17 +20,6 @@ def measure_as_json(client: AgentClient, seconds: float, match: str, by_occupanc
     reply = _reply_after(client, seconds)
     ranked = ranked_pods(decode(Usage, reply), match, by_occupancy)
     return reply | {"pods": {name: reply["pods"][name] for name in ranked}}
-
-
-def ranked_pods(usage: Usage, match: str = "", by_occupancy: bool = False) -> dict[str, PodUsage]:
-    """Returns the pods that have `match` in their name, with the heaviest first and the unmeasured last."""
-
-    def rank(name: str) -> list[int]:
-        pod = usage.pods[name]
-        figures = [1 if each is UNSET else -each for each in (pod.bytes_per_second, pod.occupancy_bytes)]
-        return figures[::-1] if by_occupancy else figures
-
-    return {name: usage.pods[name] for name in sorted(usage.pods, key=rank) if match in name}
 
 
 def _reply_after(client: AgentClient, seconds: float) -> dict[str, Any]:
