@@ -19,6 +19,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "annotations": (),
     "tenants": _ISOLATE,
     "kill_switch": _ISOLATE,
+    "kubectl_nodes": _ISOLATE,
     "guard_control": (),
     "guard_cpu": (),
     "extender": (),

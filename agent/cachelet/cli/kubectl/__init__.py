@@ -1,0 +1,1 @@
+"""The flags and the rendering of `kubectl cachelet`."""
