@@ -4,9 +4,11 @@ import errno
 
 import pytest
 
+from cachelet.guard.readings import TrafficReader
+from cachelet.tools.verify import scratch
 from tests.monitor.metered import MeteredNode
 from tests.sim.test_mbm_assign import variant
-from tests.support.node import pod
+from tests.support.node import SimulatedNode, pod
 
 BATCH = "classes: {batch: {bandwidth: 250MB/s}}"
 GUARDED = "classes: {batch: {cache: 50%}}\nguard: {capacity: 100GB/s, throttle: [{class: batch}]}"
@@ -105,6 +107,24 @@ def test_under_the_guard_another_tools_new_group_finds_counters():
         assert "=_" not in node.kernel.read(f"{name}/{FILE}")
     node.run(pod("late", class_="batch"))
     assert "late" in counted(node)
+
+
+def test_the_guards_reading_is_complete_with_more_pods_than_counters():
+    node = MeteredNode("amd-abmc", GUARDED)
+    node.run(*(pod(f"p{number}", class_="batch") for number in range(40)))
+    reader = TrafficReader(node.kernel, lambda: node.now)
+    reader.read()
+    node.work(p0=1, p39=1)
+    traffic = reader.read()
+    assert {quality.value for quality in traffic.quality.values()} == {"Complete"}
+    assert traffic.rates["cachelet-class-batch"][0] == pytest.approx(8e9, rel=0.05)
+
+
+def test_verify_measures_with_the_last_two_counters():
+    node = SimulatedNode(variant("amd-abmc", counted_groups=2), start=False)
+    node.kernel.mkdir(scratch.GROUP)
+    assert scratch.make_monitor(node.kernel)
+    assert node.kernel.read("cachelet.verify/mon_groups/measured/mon_data/mon_L3_00/mbm_total_bytes") == "0\n"
 
 
 def test_a_counter_that_somebody_took_away_comes_back():

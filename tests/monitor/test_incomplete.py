@@ -12,6 +12,7 @@ from cachelet.guard.readings import TrafficReader
 from cachelet.monitor.usage import describe_usage
 from cachelet.resctrl.hardware import discover
 from cachelet.tools.doctor import counters as doctor
+from cachelet.tools.neighbours import find_neighbours
 from tests.monitor.metered import MeteredNode
 from tests.monitor.test_numbers import CORE, about, scrape
 from tests.sim.test_mbm_assign import variant
@@ -65,6 +66,17 @@ def test_a_pods_sum_without_one_domain_is_marked_and_never_0(text):
     node.stub_counters("a", text)
     figures = usage_after(node, a=1)["pods"]["default/a"]
     assert ("bytesPerSecond" in figures, figures["incomplete"]) == (False, ["bytesPerSecond"])
+
+
+def test_a_neighbour_whose_busy_domain_cannot_be_read_is_not_cleared():
+    node = MeteredNode("amd")
+    node.run(pod("a"), pod("victim"))
+    node.stub_counters("a", "Error")
+    node.read()
+    node.now += 1
+    usage = describe_usage(node.status.node(), node.read())
+    usage.pods["default/victim"].domains.clear()  # Every domain is then looked at.
+    assert [each.bytes_per_second for each in find_neighbours(usage, "default/victim").neighbours] == [UNSET]
 
 
 def test_top_shows_a_sum_without_one_domain_as_a_lower_bound():

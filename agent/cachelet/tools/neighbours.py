@@ -67,7 +67,7 @@ def _busy_domains(pod: PodUsage) -> set[int]:
 
 def _neighbour(usage: Usage, name: str, ways: Ways, memory_domains: set[int]) -> Neighbour:
     pod = usage.pods[name]
-    parts = pod.parts or [pod]
+    parts, incomplete = pod.parts or [pod], pod.incomplete or ()
     occupancy = (
         part.domains[domain].occupancy_bytes
         for part in parts
@@ -78,8 +78,8 @@ def _neighbour(usage: Usage, name: str, ways: Ways, memory_domains: set[int]) ->
         state=pod.state,
         class_name=pod.class_name,
         shared_ways=shared_ways(ways, l3_ways(usage.groups, (part.group for part in parts))),
-        occupancy_bytes=_sum(occupancy),
-        bytes_per_second=_sum(_traffic(pod, memory_domains)),
+        occupancy_bytes=_sum(occupancy, "occupancyBytes" in incomplete),
+        bytes_per_second=_sum(_traffic(pod, memory_domains), "bytesPerSecond" in incomplete),
         unmonitored=pod.unmonitored,
     )
 
@@ -94,9 +94,10 @@ def _traffic(pod: PodUsage, domains: set[int]) -> list[Figure]:
     ]
 
 
-def _sum(figures: Iterable[Figure]) -> Figure:
+def _sum(figures: Iterable[Figure], incomplete: bool) -> Figure:
+    """A 0 would clear a pod of suspicion, so it takes all of its counters."""
     known = [figure for figure in figures if figure is not UNSET]
-    return sum(known) if known else UNSET
+    return sum(known) if known and (any(known) or not incomplete) else UNSET
 
 
 def _competes(other: Neighbour) -> bool:
