@@ -173,3 +173,7 @@ spec:
                       type: array
                       items: {type: integer}
                     mayWiden: {description: 'A container is yet to start, and may be pinned to any domain.', type: boolean}
+                    throttled:
+                      description: Those of its pods that a CacheThrottle has put here.
+                      type: array
+                      items: {type: string}

@@ -6,6 +6,7 @@ import pytest
 
 from cachelet.kube.conditions import wanted
 from tests.support.node import SimulatedNode, pod
+from tests.support.throttles import throttle
 
 
 class PodWithCondition:
@@ -94,3 +95,34 @@ def test_a_long_value_makes_no_long_message():
     watched = PodWithCondition()
     watched.after(**{f"{'é' * 50}{n}": "1" for n in range(100)}, cache="2ways")
     assert 0 < len(watched.condition.message.encode()) <= 1024
+
+
+@pytest.mark.parametrize(
+    ("edits", "before"),
+    [
+        ([{}], "True Unmanaged"),
+        ([{"cache": "2ways"}], "True Applied"),
+        ([{"cache": "64Mi"}], "False TooLarge"),
+        ([{"cache": "plenty"}], "False InvalidAnnotation"),
+        ([{"cache": "2ways"}, {"cache": "plenty"}], "True EditRejected"),
+        ([{}, {"cache": "plenty"}], "True EditRejected"),
+    ],
+)
+@pytest.mark.parametrize(("ceiling", "reason"), [({"bandwidth": "20%"}, "Throttled"), ({"l2": "50%"}, "NotThrottled")])
+def test_a_throttle_changes_the_reason_and_never_the_status(edits, before, ceiling, reason):
+    watched = PodWithCondition()
+    assert [watched.after(**annotations) for annotations in edits][-1] == before
+    watched.node.throttle("a", throttle(**ceiling))
+    assert watched.describe_condition() == watched.describe_condition() == f"{before.split()[0]} {reason}"
+    assert "CacheThrottle incident" in watched.condition.message
+    watched.node.throttle("a")
+    assert watched.describe_condition() == watched.describe_condition() == before
+    assert "CacheThrottle" not in watched.condition.message
+
+
+def test_a_pod_is_not_called_throttled_while_the_kernel_refuses_its_group():
+    watched = PodWithCondition()
+    watched.after()
+    watched.node.tap.fail(errno.EIO, lambda kind, *_: kind == "mkdir")
+    watched.node.throttle("a", throttle())
+    assert watched.describe_condition() == "False KernelError"

@@ -82,6 +82,20 @@ def test_an_invalid_edit_neither_escapes_a_throttle_nor_outlasts_it(edit_comes_f
     assert node.layout.placements["p"].applied
 
 
+def test_a_reload_meanwhile_keeps_the_last_valid_request_unless_it_forbids_that():
+    node = bind(PlannedNode().run(pod("p", cache="0x3c")), "p").run(pod("p", cache="plenty"))
+    node.configure("classes: {unrelated: {cache: 50%}}")
+    assert node.gets("p") == "L3=3c MB=20"
+    node.configure("namespaces: [{match: [default], ceiling: {cache: 2ways}}]")
+    assert node.gets("p") == "L3=3 MB=20"
+
+
+def test_it_keeps_the_limits_that_another_tool_put_on_the_default_group():
+    node = PlannedNode().run(pod("p"))
+    node.replan(default_backup={**node.unrestricted, "L3": {0: 0x700, 1: 0x700}})
+    assert bind(node, "p").gets("p") == "L3=700 MB=20"
+
+
 def test_a_node_that_cannot_enforce_it_says_so_and_does_not_degrade_the_pod():
     node = bind(PlannedNode("hsw").run(pod("p"), pod("q", cache="25%")), "p", "q")
     assert (node.outcome("p"), node.outcome("q")) == ("Unmanaged NotThrottled", "Applied NotThrottled")

@@ -39,12 +39,12 @@ def _machine(profile):
     return discover(kernel), read_tree(kernel)
 
 
-def resctrl_node(name, profile, config="", pods=(), foreign=()):
+def resctrl_node(name, profile, config="", pods=(), foreign=(), throttles=None):
     """The object that an agent with these pods would publish."""
     hardware, tree = _machine(profile)
     tree = {**tree, **dict.fromkeys(foreign, tree[""])}
     policy = Policy(parse_text(config), hardware)
-    layout = plan_in_mode(Inputs(policy, all_workloads(policy, pods), tree))
+    layout = plan_in_mode(Inputs(policy, all_workloads(policy, pods), tree, throttles=throttles or {}))
     return {"metadata": {"name": name}, "status": published_status(layout, tree, time.time())}
 
 

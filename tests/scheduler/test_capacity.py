@@ -9,6 +9,7 @@ from cachelet.kube.pods import to_pod
 from cachelet.scheduler.records import PodRecord, read_agent_record, read_pod_record
 from tests.scheduler.offline import OfflineScheduler, manifest, resctrl_node
 from tests.support import workloads
+from tests.support.throttles import throttle
 
 THREE_SLOTS = "spr:cdp,cdpl2"
 EXCLUSIVE = "exclusive: {max: 50%}"
@@ -53,6 +54,16 @@ def test_a_full_node_takes_only_a_pod_that_shares(scheduler):
     )
     scheduler.cluster.set_pod("a", None)
     assert scheduler.filter(manifest("web", cache="3ways")) == {"full": "", "empty": ""}
+
+
+@pytest.mark.parametrize("foreign", [["COS1"], ["COS1", "COS2"]], ids=["a free slot", "a slot taken from a pod"])
+def test_the_group_of_a_throttled_pod_counts_although_the_pod_asks_for_nothing(scheduler, foreign):
+    pods = [to_pod(manifest("a", cache="9ways")), to_pod(manifest("noisy"))]
+    scheduler.add_node("n", THREE_SLOTS, foreign=foreign, pods=pods, throttles={"noisy": (throttle(),)})
+    scheduler.bind("a", "n", cache="9ways")
+    scheduler.bind("noisy", "n")
+    assert scheduler.filter(manifest("web", cache="3ways")) == {"n": NO_SLOT}
+    assert scheduler.filter(manifest("web", cache="9ways")) == {"n": "" if len(foreign) == 1 else NO_SLOT}
 
 
 def test_namespaces_share_results_only_while_no_config_tells_them_apart(scheduler):

@@ -109,6 +109,7 @@ class SimulatedNode:
     loop_class = StrictEventLoop
 
     def __init__(self, profile="skx", config="", folder: Path | None = None, start=True):
+        self.throttles = {}
         name, _, options = profile.partition(":") if isinstance(profile, str) else (profile, "", "")
         self.now = 0.0
         self.threads = FakeThreads()
@@ -157,6 +158,7 @@ class SimulatedNode:
                     set(pods) if urgent else set(),
                     complete=self.complete,
                     reservations=self.reservations,
+                    throttles=self.throttles,
                 )
             )
             self.wait(0)
@@ -197,6 +199,12 @@ class SimulatedNode:
     def reserve(self, *reservations):
         self.reservations = reservations
         self.send({})
+
+    def throttle(self, uid, *throttles):
+        """Without any, it lifts those of the pod."""
+        self.throttles = {uid: throttles} if throttles else {}
+        self.send({})
+        self.wait()
 
     def tids(self, uid):
         return sorted(self.cgroups.members[uid])

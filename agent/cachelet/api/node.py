@@ -72,6 +72,9 @@ class PlannedGroup(Document, frozen=True):
         Annotated[tuple[int, ...], doc("The L3 domains of its exclusive ways, if not all.")] | UnsetType
     ) = UNSET
     may_widen: Annotated[bool, doc("A container is yet to start, and may be pinned to any domain.")] | UnsetType = UNSET
+    throttled: Annotated[tuple[str, ...], doc("Those of its pods that a CacheThrottle has put here.")] | UnsetType = (
+        UNSET
+    )
 
 
 class NodeLayout(Document, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cachelet.api.explain import ExplainedNote, Explanation
 from cachelet.api.node import NodeLayout
-from cachelet.api.pod import GrantedValue, Part, PodStatus
+from cachelet.api.pod import GrantedValue, Part, PlannedPod, PodStatus
 from cachelet.api.status import NodeStatus
 from cachelet.cli import node_view, output, wording
 from cachelet.outcome import State
@@ -43,6 +43,7 @@ def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> 
         yield "Guard", "; ".join(describe_guard(status.guard))
     if pod.ceiling:
         yield "Ceiling", f"{', '.join(pod.ceiling)} (of its namespace)"
+    yield from _throttles(pod)
     if group := status.groups.get(pod.group):
         yield (
             "Group",
@@ -54,6 +55,12 @@ def _placement(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> 
     if pod.network:
         links = ", ".join(filter(None, [*pod.network.links, pod.network.ifb]))
         yield "Network", (", ".join(wording.network_limits(pod)) or "no limit") + (f" (on {links})" if links else "")
+
+
+def _throttles(pod: PlannedPod) -> Iterator[_Row]:
+    for each in pod.throttles:
+        facts = (each.name, each.expires and f"until {each.expires}", each.set_by and f"set by {each.set_by}")
+        yield "Throttle", f"{', '.join(each.ceiling)} ({', '.join(filter(None, facts))})"
 
 
 def _sharers(explanation: Explanation, status: NodeStatus) -> list[str]:
@@ -85,6 +92,7 @@ def _would(pod: PodStatus, explanation: Explanation, status: NodeStatus) -> Iter
     yield "State", node_view.state_text(would.state) + (f" ({would.reason})" if would.reason else "")
     if would.ceiling:
         yield "Ceiling", f"{', '.join(would.ceiling)} (of its namespace)"
+    yield from _throttles(would)
     yield "Group", would.group
     if (group := status.groups.get(pod.group)) and group.kind == "foreign":
         yield "Only if", f"the other tool no longer keeps its threads in {pod.group}"

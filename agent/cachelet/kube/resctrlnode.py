@@ -42,6 +42,7 @@ class NodeState:
     # The L3 domains of each pinned workload whose containers have all started, by its id.
     pinned: Mapping[str, frozenset[int]] = field(default_factory=dict)
     observing: bool = False  # It sets no limit. The rest says how it would be laid out under Enforce.
+    throttled: frozenset[str] = frozenset()  # The ids of the workloads whose groups a throttle decides.
 
     def alive(self, now: float) -> bool:
         return now < self.expires
@@ -90,7 +91,8 @@ def _read(name: str, status: ResctrlNodeStatus) -> NodeState:
     layout = replace(layout, withheld_ways=max(0, layout.free_ways - status.exclusive_ways.free))
     settled = (group for group in status.groups if not group.may_widen)
     pinned = {uid: frozenset(g.exclusive_domains) for g in settled if g.exclusive_domains for uid in g.pods}
-    return NodeState(name, policy, tree, layout, agent.expires, pinned, observing=status.mode == Mode.OBSERVE)
+    throttled = frozenset(key for group in status.groups for key in group.throttled or ())
+    return NodeState(name, policy, tree, layout, agent.expires, pinned, status.mode == Mode.OBSERVE, throttled)
 
 
 def _with_exclusive_ways(group: Group, published: PlannedGroup) -> Group:

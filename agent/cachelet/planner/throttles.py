@@ -58,10 +58,11 @@ def _last_valid(
     policy: Policy, request: ResolvedRequest, before: Placement | None, previous: Layout
 ) -> ResolvedRequest | None:
     """After a rejected edit, a throttle tightens what the workload kept, and its end brings that back."""
-    if not request.rejection or before is None or previous.policy is not policy:
+    if not request.rejection or before is None or previous.policy.machine != policy.machine:
         return None
     if before.workload and before.workload.throttles and before.request and (had := before.workload.unthrottled):
-        return replace(had, rejection=request.rejection)
+        is_same_class = policy.static_groups.get(had.static_group or DEFAULT, had.allocation) == had.allocation
+        return replace(had, rejection=request.rejection) if had.rule == request.rule and is_same_class else None
     group = previous.groups.get(before.group)
     if group is None or ENFORCED[next_phase(before.phase, Event.INVALID)] is not Enforced.LAST_VALID:
         return None
@@ -83,6 +84,13 @@ def _last_valid(
 def is_limited(policy: Policy, workload: Workload) -> bool:
     """Whether it has a throttle that this node's resctrl can enforce."""
     return any(rounded(policy, throttle.ceiling).effective for throttle in workload.throttles)
+
+
+def is_moved_by_throttle(placement: Placement) -> bool:
+    """Whether its group does not follow from its annotations and the config alone."""
+    workload = placement.workload
+    is_tightened = bool(workload and workload.throttles and workload.request != workload.unthrottled)
+    return is_tightened or names.kind_of(placement.group) is Kind.THROTTLE
 
 
 def group_name(workload: Workload) -> str:

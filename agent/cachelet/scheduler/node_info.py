@@ -71,17 +71,22 @@ class NodeInfo:
     def __init__(
         self, state: NodeState, pods: Mapping[str, Pod], reservations: Sequence[Reservation], evicted: Set[str]
     ) -> None:
-        """A pod or a part that only the agent still has, such as one that is being torn down, keeps its slot."""
+        """A pod or a part that only the agent still has, such as one that is being torn down, keeps its slot.
+
+        So does one that is throttled, as its annotations do not tell which group it has.
+        """
         self.state, self.reservations, self._evicted = state, reservations, evicted
         self.pods = {uid: pod for uid, pod in pods.items() if uid not in evicted}
-        self._workloads = tuple(map(self._pin, _workloads_on(state, self.pods.values())))
+        workloads = _workloads_on(state, self.pods.values())
+        self._workloads = tuple(self._pin(workload) for workload in workloads if workload.id not in state.throttled)
         known = {workload.id for workload in self._workloads}
         self._unconfirmed = Unconfirmed(
             frozenset(
                 key
                 for key, placement in state.layout.placements.items()
                 if key not in known and names.pod_of(key) not in evicted
-                if not placement.waiting and placement.group not in state.policy.static_groups
+                if not placement.waiting or names.kind_of(placement.group) is Kind.THROTTLE
+                if placement.group not in state.policy.static_groups
             )
         )
         self.layout = layout = self._plan((), state.layout, reservations)

@@ -19,6 +19,7 @@ from cachelet.api.node import (
     SpelledSchemata,
 )
 from cachelet.planner.layout import Layout
+from cachelet.planner.throttles import is_moved_by_throttle
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
@@ -73,9 +74,12 @@ def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tu
     groups = {name: lines for name, lines in found.items() if not names.is_ours(name)}
     groups |= {name: group.uncapped or group.schemata for name, group in layout.groups.items()}
     members: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    throttled: dict[str, list[str]] = defaultdict(list)
     for uid, placement in layout.placements.items():
         if placement.group != DEFAULT or placement.waiting:
             members[placement.group, placement.waiting].append(uid)
+        if is_moved_by_throttle(placement):
+            throttled[placement.group].append(uid)
     planned = (
         PlannedGroup(
             name=label(name),
@@ -84,6 +88,7 @@ def describe_planned_groups(layout: Layout, found: Mapping[str, Schemata]) -> tu
             exclusive_ways=layout.groups[name].exclusive_ways if name in layout.groups else 0,
             pods=tuple(sorted(members[name, False])),
             waiting=tuple(sorted(members[name, True])),
+            throttled=tuple(sorted(throttled[name])) or UNSET,
         )
         for name, lines in sorted(groups.items())
     )
