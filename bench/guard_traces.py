@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from cachelet.guard.values import Settings, SocketReading, ThrottledClass
-from cachelet.resctrl.hardware import UNLIMITED_MIBPS, Bandwidth, Unit
+from cachelet.resctrl.hardware import Bandwidth, Unit
+from cachelet.resctrl.schemata import UNLIMITED_MIBPS
 from cachelet.sim.contention import SKYLAKE_DEAD_STEPS, Memory
 
 CAPACITY, HIGH, LOW = 200e9, 0.8, 0.7

@@ -1,6 +1,7 @@
 """`cachelet cleanup`, on the simulator. tests/lab has it after a real daemon, and with real links."""
 
 import errno
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -10,6 +11,8 @@ from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime import registration
 from cachelet.runtime.instance import claim
+from cachelet.sim.kernel import SimulatedResctrl
+from cachelet.sim.profiles import load_profile
 from cachelet.sim.spec import simulate
 from cachelet.tools.debug import process
 
@@ -39,6 +42,16 @@ def cleanup(cachelet, tmp_path):
 
 def files(folder):
     return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+def test_no_limit_is_restored_on_a_kernel_that_rounds(cleanup, monkeypatch, tmp_path):
+    skx = load_profile("skx")
+    kernel = SimulatedResctrl(replace(skx, mb=replace(skx.mb, rounds_mibps=True)), ["mba_MBps"])
+    DefaultGroupBackup(tmp_path / "s").save({"MB": {0: 4294967295, 1: 4294967295}}, discover(kernel))
+    kernel.write("schemata", "MB:0=2000;1=2000\n")
+    monkeypatch.setattr("cachelet.tools.cleanup.RealResctrl", lambda _: kernel)
+    assert cleanup().code == 0
+    assert "MB:0=4294967290;1=4294967290" in kernel.read("schemata")
 
 
 def test_only_what_is_ours_goes_and_the_default_group_is_restored(cleanup, kernel, tmp_path):

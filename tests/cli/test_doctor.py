@@ -31,14 +31,14 @@ def doctor(cachelet, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     root = tmp_path / "host/sys/fs/resctrl"
 
-    def run(files=(), profile="skx", groups=(), nri=True, options=()):
+    def run(files=(), profile="skx", groups=(), nri=True, options=(), schemata=""):
         shutil.rmtree("host", ignore_errors=True)
         for name, text in {"proc/cpuinfo": SKYLAKE, CONTAINERD: RDT.format(""), **dict(files)}.items():
             (tmp_path / "host" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "host" / name).write_text(text)
         if profile:
             copy(simulate(profile), "info", root)
-            (root / "schemata").write_text(simulate(profile).read("schemata"))
+            (root / "schemata").write_text(schemata or simulate(profile).read("schemata"))
         for group in groups:
             (root / group).mkdir()
         if nri:
@@ -52,6 +52,30 @@ def doctor(cachelet, tmp_path, monkeypatch):
         return {finding["check"]: " ".join(finding.values()) for finding in findings}
 
     return run
+
+
+def test_an_older_kernel_and_its_rounding_are_named(doctor):
+    old = doctor({"proc/sys/kernel/osrelease": "6.1.90\n"}, "skx:mba_MBps")
+    assert "rename" in old["kernel"]
+    assert "multiple of 10 MiB/s" in old["rounding"]
+    assert not {"kernel", "rounding"} & doctor({"proc/sys/kernel/osrelease": "6.12.9\n"}, "skx:mba_MBps").keys()
+
+
+def test_a_host_that_an_overflow_has_throttled_is_a_problem(doctor):
+    finding = doctor(profile="skx:mba_MBps", schemata="MB:0=4;1=4294967295\nL3:0=7ff;1=7ff\n")["rounding"]
+    assert finding.startswith("rounding problem the group / has 4 MiB/s")
+    assert "write 4294967290" in finding
+
+
+def test_renamed_lines_are_named_with_their_mount_options(doctor, cachelet):
+    assert "warning mount options have renamed the lines MBMAX" in doctor(schemata="L3:0=7ff\nMBMAX:0=100\n")["kernel"]
+    messages = [doctor(schemata="L3PBM:0=7ff;1=7ff\nMBMAX:0=100;1=100\nMBMIN:0=0;1=0\n")["resctrl"]]
+    for command in ["plan"], ["sim", "capture"]:
+        messages.append(cachelet(*command, "--resctrl-root", "host/sys/fs/resctrl").error_line())
+    for message in messages:
+        assert "L3PBM, MBMAX" in message
+        assert "caPbm and mbMax" in message
+        assert "--resctrl-root" not in message
 
 
 def test_a_healthy_node_has_no_problem(doctor):

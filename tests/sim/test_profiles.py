@@ -11,6 +11,8 @@ from cachelet.errors import InputError, OperationError
 from cachelet.resctrl.hardware import discover
 from cachelet.sim.capture import capture
 from cachelet.sim.kernel import SimulatedResctrl
+from cachelet.sim.linux import on_kernel
+from cachelet.sim.machine import Linux
 from cachelet.sim.profile_file import parse_profile, render_profile
 from cachelet.sim.profiles import builtin_profiles, load_profile
 from cachelet.sim.threads import FakeThreads
@@ -53,6 +55,31 @@ def test_a_captured_tree_is_simulated_file_for_file(mount, tmp_path):
     assert result.stderr == ""
     sim = simulate(load_profile(str(tmp_path / "node.yaml")))
     assert snapshot(sim, sim.mode) == recorded(mount, "snapshot.json")
+
+
+@pytest.mark.parametrize("kernel", Linux)
+@pytest.mark.parametrize("name", ["skx", "amd"])
+def test_capture_keeps_the_kernel(name, kernel):
+    sim = simulate(on_kernel(load_profile(name), kernel))
+    twin = simulate(parse_profile(render_profile(capture(sim, "", ["cdp_l3"])[0]), ""))
+    assert (twin.profile.kernel, twin.profile.rename) == (kernel, kernel != "6.1")
+    assert snapshot(twin, twin.mode) == snapshot(sim, sim.mode)
+
+
+@pytest.mark.parametrize(
+    ("release", "value"),
+    [("5.10.230", "4"), ("6.1.114", "4"), ("6.8.0-31-generic", "4"), ("6.1.115", "4294967295"), ("7.2", "4294967295")],
+)
+def test_capture_keeps_the_rounding_of_an_older_kernel(release, value):
+    twin = simulate(capture(SimulatedResctrl(load_profile("skx"), ["mba_MBps"]), "", (), release)[0])
+    twin.write("schemata", "MB:0=4294967295\n")
+    assert re.search(r"MB:0= *(\d+)", twin.read("schemata"))[1] == value
+
+
+def test_capture_keeps_the_width_of_an_mpam_bandwidth():
+    mpam = load_profile("mpam")
+    coarse = replace(mpam, mb=replace(mpam.mb, minimum=6, step=7, fraction_bits=4))
+    assert parse_profile(render_profile(capture(simulate(coarse), "")[0]), "").mb == coarse.mb
 
 
 def test_capture_says_what_it_guessed_of_a_partial_tree(tmp_path):

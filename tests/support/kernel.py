@@ -70,7 +70,8 @@ def reset() -> None:
         (RESCTRL / group).rmdir()
     fresh = RESCTRL / "fresh"  # a new group has every resource's maximum
     fresh.mkdir()
-    (RESCTRL / "schemata").write_text((fresh / "schemata").read_text())
+    if schemata(DEFAULT) != schemata("fresh"):  # A kernel that rounds under mba_MBps overflows on its own maximum.
+        (RESCTRL / "schemata").write_text((fresh / "schemata").read_text())
     fresh.rmdir()
 
 

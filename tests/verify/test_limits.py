@@ -5,22 +5,22 @@ import pytest
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import read_tree
 from cachelet.sim.spec import simulate
-from cachelet.tools.verify.limits import bandwidth_limits, narrow_masks, unlimited_value, wide_masks
+from cachelet.tools.verify.limits import bandwidth_limits, narrow_masks, wide_masks
 
 
 @pytest.mark.parametrize(
-    ("profile", "full_speed", "values", "unlimited"),
+    ("profile", "full_speed", "values"),
     [
-        ("skx", 20e9, [10, 20, 30, 50, 70], 100),
-        ("amd", 20e9, [16, 32, 48, 80, 112], 2048),
-        ("amd", 0.4e9, [1, 2], 2048),
-        ("amd", 0.1e9, [], 2048),
-        ("skx:mba_MBps", 1000 << 20, [100, 200, 300, 500, 700], 4294967290),
+        ("skx", 20e9, [10, 20, 30, 50, 70]),
+        ("amd", 20e9, [16, 32, 48, 80, 112]),
+        ("amd", 0.4e9, [1, 2]),
+        ("amd", 0.1e9, []),
+        ("skx:mba_MBps", 1000 << 20, [100, 200, 300, 500, 700]),
     ],
 )
-def test_limits_in_bytes_are_shares_of_what_the_work_achieves(profile, full_speed, values, unlimited):
+def test_limits_in_bytes_are_shares_of_what_the_work_achieves(profile, full_speed, values):
     bandwidth = discover(simulate(profile)).bandwidth
-    assert (list(bandwidth_limits(bandwidth, full_speed).values()), unlimited_value(bandwidth)) == (values, unlimited)
+    assert list(bandwidth_limits(bandwidth, full_speed).values()) == values
 
 
 def test_the_work_stays_out_of_exclusive_ways():

@@ -33,6 +33,8 @@ class BandwidthProfile(_Section, frozen=True, kw_only=True):
     throttle_mode: str | None = None
     name: str
     initial: int | None = None
+    rounds_mibps: bool = False
+    fraction_bits: int | None = None
 
 
 class MonitoringProfile(_Section, frozen=True, kw_only=True):
@@ -75,6 +77,7 @@ class HardwareProfile(_Section, frozen=True, kw_only=True):
     cpu_resctrl_groups: bool
     missing_files: tuple[str, ...] = ()
     other_tasks: tuple[str, ...] = ()
+    kernel: str = "6.12"
     pseudo_locking: bool = False
     groups: tuple[GroupProfile, ...] = ()
     network: tuple[str, ...] = ()

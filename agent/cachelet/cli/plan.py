@@ -46,7 +46,7 @@ def plan(
     from cachelet.cli import plan_view
     from cachelet.outcome import State
     from cachelet.policy.config import load_config
-    from cachelet.resctrl.hardware import NoResctrl
+    from cachelet.resctrl.hardware import NoResctrl, RenamedLines
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
     from cachelet.tools.plan.manifests import read_manifests
@@ -66,6 +66,8 @@ def plan(
     pods = pods_of(read_manifests(files or (), recursive, warnings), namespace, max_replicas, warnings)
     try:
         result = plan_node(fs, settings, pods, profile or "", warnings)
+    except RenamedLines as error:
+        raise InputError(f"{resctrl_root}: {error}") from error
     except (NoResctrl, OSError) as error:
         raise InputError(f"{resctrl_root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
     for warning in result.warnings:

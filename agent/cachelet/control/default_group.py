@@ -10,6 +10,7 @@ from cachelet.policy.node import Policy
 from cachelet.resctrl import masks, names, schemata
 from cachelet.resctrl.hardware import Cache, Hardware
 from cachelet.resctrl.names import Kind
+from cachelet.resctrl.rounding import as_written
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, Tree
 
@@ -61,7 +62,8 @@ def _earlier_lines(tree: Tree, policy: Policy) -> Schemata:
     monitors = () if policy.config.observing else (name for group in tree.values() for name in group.monitors)
     if not any(map(names.is_ours, (*tree, *monitors))):
         return {}
-    hardware, current = policy.hardware, tree[DEFAULT].schemata
+    hardware = policy.hardware
+    current: Schemata = tree[DEFAULT].schemata
     lines: dict[str, dict[int, int]] = {}
     exclusive_ways: dict[int, int] = {}
     for cache in hardware.level("L3"):
@@ -73,6 +75,7 @@ def _earlier_lines(tree: Tree, policy: Policy) -> Schemata:
     # What the config overwrote has left no trace. It was most likely the kernel's own value.
     configured = {setting.key.resource for setting in policy.default.effective}
     wanted = policy.default.allocation.at(exclusive_ways, hardware) if configured else {}
+    current = as_written(current, wanted, hardware.bandwidth)
     written = (name for name, line in wanted.items() if name[:2] in configured and line == current.get(name))
     return lines | {name: hardware.unrestricted()[name] for name in written}
 

@@ -18,6 +18,7 @@ from cachelet.planner.ways import l3_masks
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
+from cachelet.resctrl.rounding import as_written
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, label
 from cachelet.service.backoff import Backoff
@@ -31,7 +32,7 @@ Leaving = Callable[[str], list[str]]
 MoveOut = Callable[[str, str], bool]
 """Moves the pod with a uid out of a group, and returns whether it left."""
 
-_ROUNDING = 2  # MPAM keeps a bandwidth as a binary fraction, so it reads back a little off.
+_ROUNDING = 2  # Vendors' MPAM kernels read a bandwidth back this far off, although they say that their step is 1.
 
 
 class Groups:
@@ -117,6 +118,7 @@ class Groups:
                 self.backoff.forget(name)
                 self._rounded.pop(name, None)
                 self._reached.pop(name, None)
+                self._accept_found_rounding(name, targets.get(name, {}))
         self._targets = targets
         tree = self._store.tree
         right = {name: target for name, target in targets.items() if name in tree and not self._difference(name)}
@@ -125,6 +127,15 @@ class Groups:
                 self.backoff.forget(name)
         self.empty.intersection_update(tree)
         self._reached |= right
+
+    def _accept_found_rounding(self, name: str, target: Schemata) -> None:
+        """An earlier agent may have written the target. A later change of it is written, however small it is."""
+        is_first = BANDWIDTH not in self._targets.get(name, {}) if name == DEFAULT else name not in self._planned
+        if is_first and (group := self._store.tree.get(name)) and not self._beyond_rounding(group.schemata, target):
+            self._rounded[name] = (target, group.schemata)
+
+    def _beyond_rounding(self, current: Schemata, target: Schemata) -> Schemata:
+        return schemata.difference(as_written(current, target, self._hardware.bandwidth), target)
 
     def _difference(self, name: str) -> Schemata:
         current, target = self._store.tree[name].schemata, self._targets[name]
@@ -220,7 +231,7 @@ class Groups:
     def _write_part(self, name: str, lines: Schemata) -> bool:
         def write(name: str) -> None:
             self._write_lines(name, lines)
-            if schemata.difference(current := self._store.tree[name].schemata, lines):
+            if self._beyond_rounding(current := self._store.tree[name].schemata, lines):
                 raise OSError(errno.EIO, f"it reads back as {schemata.summarize(current)}")
 
         return self._attempt(name, "write the schemata of", write)
@@ -237,12 +248,10 @@ class Groups:
         target, drifted = self._targets[name], name in self._reached
         self._write_lines(name, self._difference(name))
         current = self._store.tree[name].schemata
-        if off := schemata.difference(current, target):
-            if off.keys() != {BANDWIDTH} or any(
-                abs(current[BANDWIDTH][domain] - value) > _ROUNDING for domain, value in off[BANDWIDTH].items()
-            ):
+        for resource, line in self._beyond_rounding(current, target).items():
+            if resource != BANDWIDTH or any(abs(current[resource][d] - value) > _ROUNDING for d, value in line.items()):
                 raise OSError(errno.EIO, f"it reads back as {schemata.summarize(current)}")
-            self._rounded[name] = (target, current)
+        self._rounded[name] = (target, current)
         self._reached[name] = target
         self._counts.repairs["schemata"] += drifted
         log.info("%s %s to %s", "repaired: set" if drifted else "set", label(name), schemata.summarize(target))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from cachelet.files import describe
-from cachelet.resctrl import schemata, tree
+from cachelet.resctrl import rounding, tree
 from cachelet.resctrl.mbm_assign import AssignableCounters, read_assignable
 from cachelet.resctrl.port import Change, Event, Resctrl
 from cachelet.resctrl.schemata import Schemata
@@ -183,7 +183,7 @@ class Store:
         path, group = path_of(control, file="schemata"), self.tree[control]
         try:
             with self._own_write(path):
-                self.fs.write(path, schemata.render(values))
+                rounding.write_schemata(self.fs, path, values)
             # This is what we believe if the read below fails.
             group.schemata = {name: {**line, **values.get(name, {})} for name, line in group.schemata.items()}
         finally:  # Under mba_MBps, even a refused write takes effect in part.

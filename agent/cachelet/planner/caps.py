@@ -7,6 +7,7 @@ from cachelet.lifecycle import Phase
 from cachelet.planner.layout import Cap, Group, Layout
 from cachelet.policy.convert import round_bandwidth
 from cachelet.resctrl.names import Kind
+from cachelet.resctrl.rounding import as_written
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 
 
@@ -36,6 +37,7 @@ def capped_domains(found: Schemata, wanted: Schemata, class_name: str, previous:
 
     A cap also lowers the class's own group. A value below that group's is therefore a pod's own limit.
     """
+    found = as_written(found, wanted, previous.policy.hardware.bandwidth)
     line, own = wanted.get(BANDWIDTH, {}), previous.found_bandwidth.get(Kind.CLASS.named(class_name), {})
     return {d: value for d, value in found.get(BANDWIDTH, {}).items() if own.get(d, 0) <= value < line.get(d, 0)}
 

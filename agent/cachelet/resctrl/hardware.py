@@ -7,14 +7,18 @@ from enum import StrEnum
 
 from cachelet.resctrl import masks, names, schemata
 from cachelet.resctrl.port import Resctrl
-from cachelet.resctrl.schemata import BANDWIDTH, CACHES, Schemata
+from cachelet.resctrl.schemata import BANDWIDTH, CACHES, UNLIMITED_MIBPS, Schemata
 
-UNLIMITED_MIBPS = 2**32 - 1
+REMOUNT = "unmount resctrl, which removes every group, and mount it without the options caPbm and mbMax"
 _SMALLEST_AMD_MAXIMUM = 2048
 
 
 class NoResctrl(Exception):
     """The folder is not a usable resctrl mount. The message says why."""
+
+
+class RenamedLines(NoResctrl):
+    """It is resctrl, but its mount options have renamed every line that we use. The message has the remedy too."""
 
 
 class Unit(StrEnum):
@@ -87,6 +91,8 @@ class Bandwidth:
     step: int
     maximum: int
     per_core: bool  # each core is throttled alone, so pods in one group do not share the limit
+    # Under mba_MBps, older kernels round a value up to a multiple of this. It never changes what is planned.
+    kernel_step: int = field(default=1, compare=False)
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,9 @@ def discover(fs: Resctrl, seen: Iterable[Schemata] = ()) -> Hardware:
             raise
         missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
         raise NoResctrl("resctrl is not mounted there" if missing else f"info/: {error.strerror}") from error
-    default = schemata.parse(read_optional(fs, "schemata"))
+    default = schemata.parse(text := read_optional(fs, "schemata"))
+    if not default and (renamed := schemata.renamed_lines(text)):
+        raise RenamedLines(f"its schemata have the lines {', '.join(renamed)} in place of L3 and MB; {REMOUNT}")
     sizes = schemata.parse(read_optional(fs, "size"), cache_base=10)
     # Every resource limits the number of groups, also those that we never write.
     closids = [count for name in resources if (count := _number(fs, f"{name}/num_closids", 0))]
@@ -198,7 +206,7 @@ def _bandwidth(fs: Resctrl, default: Schemata, seen: Iterable[Schemata]) -> Band
     minimum, step = _number(fs, "MB/min_bandwidth", 10), max(1, _number(fs, "MB/bandwidth_gran", 10))
     linear = _number(fs, "MB/delay_linear", -1)
     if "mba_MBps" in fs.mount_options() or highest == UNLIMITED_MIBPS or (highest > 100 and linear == 1):
-        return Bandwidth(domains, Unit.MIBPS, 1, 1, UNLIMITED_MIBPS, per_core=False)
+        return Bandwidth(domains, Unit.MIBPS, 1, 1, UNLIMITED_MIBPS, per_core=False, kernel_step=step)
     if highest > 100 or (linear, minimum, step) == (0, 0, 1):
         return Bandwidth(domains, Unit.EIGHTHS, 1, 1, max(highest, _SMALLEST_AMD_MAXIMUM), per_core=False)
     throttle_mode = read_optional(fs, "info/MB/thread_throttle_mode").strip()

@@ -23,7 +23,8 @@ def explain_absence(root: Path, cause: str) -> str:
     is_host_mount = str(root).endswith(str(DEFAULT_ROOT))  # A container sees it below some folder.
     if is_host_mount and not kernel_has_resctrl():
         return NO_SUPPORT
-    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if is_host_mount else "")
+    is_unmounted = is_host_mount and not os.path.isdir(root / "info")
+    return f"{root}: {cause}" + ("; run `cachelet mount` on the host" if is_unmounted else "")
 
 
 def mount(root: Path, options: str = "") -> bool:

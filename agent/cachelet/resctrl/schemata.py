@@ -8,7 +8,9 @@ Schemata = Mapping[str, Mapping[int, int]]
 
 BANDWIDTH = "MB"
 CACHES = ("L3", "L3CODE", "L3DATA", "L2", "L2CODE", "L2DATA")
+UNLIMITED_MIBPS = 2**32 - 1
 
+_RENAMED = re.compile(r"^\s*(L[23](?:CODE|DATA)?PBM|MBMAX):", re.MULTILINE)
 _ENTRY = re.compile(r"\s*([0-9]{1,10})\s*=\s*([0-9a-fA-F]{1,32})\s*")
 
 
@@ -22,8 +24,20 @@ def parse(text: str, cache_base: int = 16) -> dict[str, dict[int, int]]:
         base = 10 if resource == BANDWIDTH else cache_base
         for entry in entries.split(";"):
             if (match := _ENTRY.fullmatch(entry)) and (base == 16 or match[2].isdigit()):
-                schemata.setdefault(resource, {})[int(match[1])] = int(match[2], base)
+                value = int(match[2], base)
+                value = normal_bandwidth(value) if resource == BANDWIDTH else value
+                schemata.setdefault(resource, {})[int(match[1])] = value
     return schemata
+
+
+def normal_bandwidth(value: int) -> int:
+    """A kernel that rounds MiB/s cannot be given its own maximum, so all within the widest step of that is no limit."""
+    return UNLIMITED_MIBPS if value >= UNLIMITED_MIBPS - 100 else value
+
+
+def renamed_lines(text: str) -> list[str]:
+    """The lines that older openEuler kernels name after their mount options, such as L3PBM and MBMAX."""
+    return list(dict.fromkeys(_RENAMED.findall(text)))
 
 
 def spell_value(resource: str, value: int) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from cachelet.resctrl import masks
-from cachelet.resctrl.hardware import UNLIMITED_MIBPS, GroupMode
+from cachelet.resctrl.hardware import GroupMode
+from cachelet.resctrl.schemata import UNLIMITED_MIBPS
 from cachelet.sim.groups import Group
-from cachelet.sim.machine import Bandwidth, Cache, Padding, Profile
+from cachelet.sim.machine import Bandwidth, Cache, Linux, Padding, Profile
 from cachelet.sim.syntax import SPACE, SyscallError, fields, invalid, unsigned
 
 
@@ -32,6 +33,7 @@ class Allocation:
         self.controls: list[Group] = []
         self._caches = [(line, line.resource) for line in self.lines.values() if isinstance(line.resource, Cache)]
         self._padding, self._pseudo_locking = profile.padding, profile.pseudo_locking
+        self._kernel = profile.kernel
         # Names leave room for CODE and DATA wherever CDP is possible, mounted with it or not.
         names = [len(line.name) for line in self.lines.values()] + [6 for _, cache in self._caches if cache.cdp]
         self._name_width = max(names, default=0) if profile.padding is not Padding.ZEROS else 0
@@ -51,8 +53,9 @@ class Allocation:
     def _initial_mask(self, line: Line, cache: Cache, domain: int) -> int:
         exclusive = _union(self.controls, line.halves, domain, exclusive=True)
         shared = _union(self.controls, line.halves, domain, exclusive=False)
-        runs = masks.runs(cache.full & ~exclusive | shared | cache.shareable_bits)
-        mask = masks.span(*runs[0]) if runs else 0
+        mask = cache.full & ~exclusive | shared | cache.shareable_bits
+        if mask and not (cache.sparse_masks and self._kernel is Linux.V7_2):
+            mask = masks.span(*masks.runs(mask)[0])
         if mask.bit_count() < cache.min_cbm_bits:
             raise SyscallError(errno.ENOSPC, f"No space on {line.name}:{domain}\n")
         return mask
@@ -86,7 +89,7 @@ class Allocation:
                         self._lock(group, name, domain, staged[name, domain])
                         return
                 elif self._in_mibps(line):  # This takes effect even if the rest of the write is refused.
-                    group.values[name][domain] = _decimal(written)
+                    group.values[name][domain] = _mibps(line.resource, _decimal(written))
                 else:
                     staged[name, domain] = _rounded(line.resource, _decimal(written))
         for (name, domain), value in staged.items():
@@ -246,4 +249,14 @@ def _decimal(text: str) -> int:
 def _rounded(bandwidth: Bandwidth, value: int) -> int:
     if not bandwidth.minimum <= value <= bandwidth.maximum:
         raise invalid(f"MB value {value} out of range [{bandwidth.minimum},{bandwidth.maximum}]")
-    return min(bandwidth.maximum, masks.ceil_div(value, bandwidth.step) * bandwidth.step)
+    stepped = masks.ceil_div(value, bandwidth.step) * bandwidth.step
+    if bandwidth.fraction_bits is None:
+        return min(bandwidth.maximum, stepped)
+    # The register counts bands from 0, and one beyond the last overflows into the first.
+    bands = 1 << bandwidth.fraction_bits
+    band = (max(1, (stepped * bands + 50) // 100) - 1) % bands
+    return ((band + 1) * 100 + bands // 2) // bands
+
+
+def _mibps(bandwidth: Bandwidth, value: int) -> int:
+    return masks.ceil_div(value, bandwidth.step) * bandwidth.step % 2**32 if bandwidth.rounds_mibps else value

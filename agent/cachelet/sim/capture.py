@@ -5,28 +5,32 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from cachelet.resctrl import hardware, mpam, schemata
+from cachelet.resctrl import hardware, mpam, release, schemata
 from cachelet.resctrl.hardware import NoResctrl, Unit, discover, read_optional
 from cachelet.resctrl.mb_counters import has_running_totals
 from cachelet.resctrl.mbm_assign import read_assignable
 from cachelet.resctrl.port import Resctrl
-from cachelet.sim.machine import COUNTERS, Bandwidth, Cache, Monitoring, Origin, Padding, Profile
+from cachelet.sim.machine import COUNTERS, Bandwidth, Cache, Linux, Monitoring, Origin, Padding, Profile
 from cachelet.sim.other_tools import capture_groups
 
 _GUESSED_WAY_BYTES = 1 << 20
 _GUESSED_RMIDS = 128
+# By its minimum and its step, the width of a bandwidth on mainline MPAM, where that is too narrow for some percentages.
+_FRACTION_BITS = {(13, 13): 3, (6, 7): 4, (3, 4): 5, (2, 2): 6}
 _DECIMAL_LINE = re.compile(r"\s*(\w{1,64}):((?:\s*[0-9]{1,10}=\s*[0-9]{1,10};?)+)\s*", re.ASCII)
 
 
-def capture(fs: Resctrl, name: str, cpu_flags: Collection[str] = ()) -> tuple[Profile, list[str]]:
+def capture(
+    fs: Resctrl, name: str, cpu_flags: Collection[str] = (), kernel_release: str = ""
+) -> tuple[Profile, list[str]]:
     """Returns the profile, and a sentence for each guess. `cpu_flags` are from /proc/cpuinfo."""
-    reader = _Reader(fs, cpu_flags)
+    reader = _Reader(fs, cpu_flags, kernel_release)
     return reader.profile(name), reader.guesses
 
 
 class _Reader:
-    def __init__(self, fs: Resctrl, cpu_flags: Collection[str]) -> None:
-        self._fs, self._cpu_flags = fs, cpu_flags
+    def __init__(self, fs: Resctrl, cpu_flags: Collection[str], kernel_release: str) -> None:
+        self._fs, self._cpu_flags, self._release = fs, cpu_flags, kernel_release
         self.guesses: list[str] = []
         self._topology = fs.topology()
         self._groups = ["", *(f"{name}/" for name in self._folders("") if name not in ("info", "mon_data"))]
@@ -43,6 +47,7 @@ class _Reader:
         recent = "sparse_masks" not in missing
         if not recent:
             self.guesses.append("no sparse_masks file: taken for an old kernel, without comma lists or rename")
+        newest = read_optional(self._fs, "info/L3_MON/mbm_assign_mode") or read_optional(self._fs, "mba_MBps_event")
         profile = Profile(
             name,
             "Captured from a node",
@@ -54,7 +59,8 @@ class _Reader:
             other_lines=tuple(self._other_lines()),
             monitoring=self._monitoring(),
             options=tuple(options),
-            padding=_padding(default),
+            kernel=Linux.V7_2 if newest else Linux.V6_12 if recent else Linux.V6_1,
+            padding=_padding(default, Padding.NONE if newest else Padding.SPACES),
             comma_lists=recent,
             rename=recent,
             cpu_resctrl_groups=recent,
@@ -132,7 +138,11 @@ class _Reader:
     def _mb(self) -> Bandwidth | None:
         if not (found := self._hardware.bandwidth):
             return None
-        return self._bandwidth("MB", found.domains, 100 if found.unit is Unit.MIBPS else found.maximum)
+        line = self._bandwidth("MB", found.domains, 100 if found.unit is Unit.MIBPS else found.maximum)
+        if line.linear and release.rounds_mibps(self._release):
+            self.guesses.append(f"Linux {self._release}: taken to round a limit under mba_MBps")
+            return replace(line, rounds_mibps=True)
+        return replace(line, fraction_bits=_FRACTION_BITS.get((line.minimum, line.step)))
 
     def _bandwidth(self, name: str, domains: tuple[int, ...], maximum: int) -> Bandwidth:
         percent = name == "MB" and maximum == 100
@@ -201,9 +211,9 @@ def _ids(prefix: str, names: list[str]) -> tuple[int, ...]:
     return tuple(sorted(int(match[1]) for name in names if (match := re.fullmatch(prefix + r"([0-9]+)", name))))
 
 
-def _padding(text: str) -> Padding:
+def _padding(text: str, usual: Padding) -> Padding:
     if re.search(r"MB:[0-9]+=0[0-9]", text):
         return Padding.ZEROS
-    # Where every value is as wide as the widest, the text cannot tell, and most kernels in use pad.
+    # Where every value is as wide as the widest, the text cannot tell, and the kernel's version decides.
     widths = {len(value) for value in re.findall(r"=([^;\r\n]*)", text)}
-    return Padding.NONE if len(widths) > 1 and str(hardware.UNLIMITED_MIBPS) not in text else Padding.SPACES
+    return Padding.NONE if len(widths) > 1 and str(schemata.UNLIMITED_MIBPS) not in text else usual

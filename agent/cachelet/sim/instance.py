@@ -8,7 +8,7 @@ from cachelet.sim import syntax
 from cachelet.sim.allocation import Allocation, Line
 from cachelet.sim.counters import Counters
 from cachelet.sim.groups import Group, assign_cpus
-from cachelet.sim.machine import TOTAL_BYTES, Cache, Profile
+from cachelet.sim.machine import LOCAL_BYTES, TOTAL_BYTES, Cache, Linux, Profile
 from cachelet.sim.nodes import File, Folder
 from cachelet.sim.syntax import SPACE, SyscallError, invalid
 from cachelet.sim.threads import Threads
@@ -42,6 +42,8 @@ class Instance:
     def create(self, where: Folder, name: str) -> Folder:
         if "\n" in name:
             raise SyscallError(errno.EINVAL)
+        if self._profile.kernel is Linux.V7_2:
+            self._status.text = ""
         if where.holds_monitors and where.owner and where.owner.pseudo_locking:
             raise invalid("Pseudo-locking in progress")
         if where.holds_monitors and self._counters and name != "mon_groups":
@@ -153,6 +155,8 @@ class Instance:
         self._allocation.write_mode(group, mode, has_tasks=lambda: bool(self._read_tasks(group)))
 
     def _write_cpus(self, parse: Callable[[str, int], int], group: Group, text: str) -> None:
+        if self._profile.kernel is Linux.V7_2:
+            self._status.text = ""
         assign_cpus(group, parse(text, self._profile.cpus), self._allocation.controls)
 
     def _group_folder(self, group: Group) -> Folder:
@@ -178,6 +182,8 @@ class Instance:
                 partial(self._write_line, self._write_mode, group),
             )
             entries["size"] = File(partial(allocation.size, group))
+            if allocation.mibps and self._profile.kernel is Linux.V7_2:
+                entries["mba_MBps_event"] = _constant(LOCAL_BYTES)
             if "debug" in self.options:
                 entries["ctrl_hw_id"] = _constant(group.closid)
         if self._counters:
@@ -225,6 +231,7 @@ class Instance:
                 "num_rmids": _constant(monitoring.rmids),
                 "mon_features": File(lambda: "".join(f"{name}\n" for name in monitoring.features)),
                 "max_threshold_occupancy": File(lambda: f"{counters.threshold}\n", counters.write_threshold),
+                **({"mbm_assign_mode": _constant("[default]")} if self._profile.kernel is Linux.V7_2 else {}),
                 **(counters.assignable.info_files() if counters.assignable else {}),
             }
             for name in monitoring.features:

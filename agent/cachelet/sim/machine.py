@@ -51,6 +51,14 @@ class Origin(StrEnum):
     CAPTURED = "captured"  # from a node's tree, by `cachelet sim capture`
 
 
+class Linux(StrEnum):
+    """The kernels whose behaviour the simulator is held to."""
+
+    V6_1 = "6.1"
+    V6_12 = "6.12"
+    V7_2 = "7.2"
+
+
 class Padding(StrEnum):
     SPACES = "spaces"  # `    MB:0= 50`
     ZEROS = "zeros"  # `MB:0=0000050`
@@ -93,6 +101,8 @@ class Bandwidth:
     throttle_mode: Annotated[str, OneOf(("max", "per-thread", "undefined"))] | None = None
     name: Identifier = "MB"
     initial: Annotated[int, Range(0, 2**32 - 1)] | None = None  # a new group's value, if not the maximum
+    rounds_mibps: bool = False  # Under mba_MBps a value is rounded up to the step in 32 bits, as until October 2024.
+    fraction_bits: Annotated[int, Range(1, 16)] | None = None  # MPAM keeps a percentage as a fraction of this width.
 
 
 @dataclass(frozen=True)
@@ -141,6 +151,7 @@ class Profile:
     cpu_resctrl_groups: bool = True
     missing_files: tuple[OptionalFile, ...] = ()  # by name, wherever they would be
     other_tasks: tuple[str, ...] = ()  # lines of the default group's `tasks` that are not thread ids
+    kernel: Linux = Linux.V6_12
     pseudo_locking: bool = False
     groups: tuple[ExistingGroup, ...] = ()
     network: tuple[NetworkFeature, ...] = ()  # what a captured node's links had; the simulator has no links
@@ -157,6 +168,6 @@ class Profile:
             "cdp": self.l3 and self.l3.cdp,
             "cdpl2": self.l2 and self.l2.cdp,
             "mba_MBps": self.mb and self.mb.linear and has_feedback,
-            "debug": True,
+            "debug": self.kernel is not Linux.V6_1,
         }
         return tuple(option for option, works in possible.items() if works or option in self.options)

@@ -24,6 +24,7 @@ from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import NoResctrl, discover
 from cachelet.resctrl.port import DEFAULT_ROOT, Resctrl
 from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.rounding import write_schemata
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import DEFAULT, path_of, read_tree
 from cachelet.runtime import registration
@@ -141,7 +142,7 @@ def _resctrl_steps(fs: Resctrl, socket: Path, dry_run: bool) -> Iterator[_Step]:
 
 def _default_group_steps(fs: Resctrl, path: Path, original: Schemata, current: Schemata) -> Iterator[_Step]:
     if changes := schemata.difference(current, original):
-        restore = partial(_restore, fs, "schemata", schemata.render(changes), path)
+        restore = partial(_restore, partial(write_schemata, fs, "schemata", changes), path)
         yield _Step("restore", "defaultGroup", schemata.summarize(changes), restore)
     elif os.path.exists(path):
         yield _Step("remove", "file", str(path), path.unlink)
@@ -151,13 +152,14 @@ def _threshold_steps(fs: Resctrl, socket: Path) -> Iterator[_Step]:
     file = threshold_file(socket)
     if file.path and file.value:
         usual = str(file.value.bytes)
-        yield _Step("restore", "threshold", usual, partial(_restore, fs, THRESHOLD, f"{usual}\n", file.path))
+        restore = partial(_restore, partial(fs.write, THRESHOLD, f"{usual}\n"), file.path)
+        yield _Step("restore", "threshold", usual, restore)
     elif file.path and os.path.exists(file.path):
         yield _Step("remove", "file", str(file.path), file.path.unlink)
 
 
-def _restore(fs: Resctrl, target: str, text: str, saved_in: Path) -> None:
-    fs.write(target, text)
+def _restore(write: Callable[[], None], saved_in: Path) -> None:
+    write()
     try:
         if os.path.exists(saved_in):
             saved_in.unlink()

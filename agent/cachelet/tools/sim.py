@@ -1,5 +1,6 @@
 """The work behind `cachelet sim`: making a simulated resctrl to mount, and capturing a real one as a profile."""
 
+import platform
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from cachelet.errors import InputError, OperationError
 from cachelet.policy.document import quote
-from cachelet.resctrl.hardware import NoResctrl
+from cachelet.resctrl.hardware import NoResctrl, RenamedLines
 from cachelet.resctrl.real import RealResctrl
 from cachelet.sim.allocation import Allocation
 from cachelet.sim.capture import capture
@@ -36,11 +37,13 @@ def capture_profile(root: Path, name: str) -> CapturedProfile:
     fs = RealResctrl(root)
     try:
         cpu_flags = set(Path("/proc/cpuinfo").read_text().split()) if fs.is_kernel_mount() else set()
-        profile, guesses = capture(fs, name, cpu_flags)
+        profile, guesses = capture(fs, name, cpu_flags, platform.release() if fs.is_kernel_mount() else "")
         if fs.is_kernel_mount():  # A copy of a tree is not of the node whose links these are.
             profile = replace(profile, network=_network_features(guesses))
         text = render_profile(profile)
         parse_profile(text, name)
+    except RenamedLines as error:
+        raise InputError(f"{root}: {error}") from error
     except NoResctrl as error:
         raise InputError(f"{root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
     except InputError as error:

@@ -14,12 +14,12 @@ from cachelet.planner.plan import plan
 from cachelet.policy.config import Config, parse_peer_config
 from cachelet.policy.node import Policy
 from cachelet.resctrl import names
-from cachelet.resctrl.hardware import NoResctrl, discover
+from cachelet.resctrl.hardware import NoResctrl, RenamedLines, discover
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tree
 from cachelet.runtime.client import AgentClient, QueryFailed
 from cachelet.status.store import CONFIG
-from cachelet.tools.doctor import counters, kernel, network, other_tools, runtimes
+from cachelet.tools.doctor import counters, kernel, network, other_tools, rounding, runtimes
 from cachelet.tools.doctor.host import Host
 from cachelet.tools.query import read_status
 
@@ -51,12 +51,17 @@ def run_checks(options: DoctorOptions) -> Iterator[Finding]:
     is_kernel_mount = fs.is_kernel_mount()
     try:
         hardware, tree = discover(fs), read_tree(fs)
+    except RenamedLines as error:
+        yield Finding(
+            "resctrl", Level.PROBLEM, f"{root}: {error}", "Change the options wherever it is mounted at boot, too."
+        )
     except (NoResctrl, OSError) as error:
         yield kernel.missing_resctrl(host, root, str(error))
     else:
         foreign = list(filter(names.is_foreign, tree))
         yield Finding("resctrl", Level.OK, f"mounted at {root}" if is_kernel_mount else f"{root} is a fake or a copy")
         yield from kernel.features(host, hardware)
+        yield from rounding.check(fs, hardware, tree, host.read("/proc/sys/kernel/osrelease").strip())
         yield kernel.permissions(root, is_kernel_mount)
         yield other_tools.foreign_groups(hardware.foreign_slots(tree), hardware)
         yield from other_tools.foreign_ways(hardware, tree)

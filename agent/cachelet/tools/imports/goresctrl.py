@@ -10,9 +10,9 @@ from cachelet.policy.document import Value
 from cachelet.policy.fields import Field
 from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.policy.request import Key
-from cachelet.resctrl.hardware import UNLIMITED_MIBPS, Bandwidth, Cache, Hardware, Unit, discover, read_optional
+from cachelet.resctrl.hardware import Bandwidth, Cache, Hardware, Unit, discover, read_optional
 from cachelet.resctrl.port import Resctrl
-from cachelet.resctrl.schemata import BANDWIDTH
+from cachelet.resctrl.schemata import BANDWIDTH, UNLIMITED_MIBPS
 from cachelet.tools.imports import goresctrl_file, goresctrl_ways
 from cachelet.tools.imports.goresctrl_file import MBPS, PERCENT, UNIFIED, RdtConfig, Section
 from cachelet.tools.imports.result import Imported, render_config

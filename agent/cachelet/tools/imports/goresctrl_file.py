@@ -12,7 +12,7 @@ from cachelet.policy import document
 from cachelet.policy.fields import Field
 from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.resctrl import masks
-from cachelet.resctrl.hardware import UNLIMITED_MIBPS
+from cachelet.resctrl.schemata import UNLIMITED_MIBPS
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from math import ceil
 
 from cachelet.policy.units import format_rate
 from cachelet.resctrl import masks, names
-from cachelet.resctrl.hardware import Bandwidth, Hardware, Unit
+from cachelet.resctrl.hardware import Bandwidth, Hardware
 from cachelet.resctrl.names import Kind
 from cachelet.resctrl.tree import Tree
 from cachelet.tools.verify.samples import Limit
@@ -14,17 +14,12 @@ Masks = dict[str, dict[int, int]]
 
 _PERCENTAGES = (10, 20, 30, 50, 70)
 _HIGHEST_SHARE = 0.75
-_MIBPS_STEP = 10  # Older kernels round up to this, and overflow if the value is the maximum.
-
-
-def unlimited_value(bandwidth: Bandwidth) -> int:
-    return bandwidth.maximum - (bandwidth.maximum % _MIBPS_STEP if bandwidth.unit is Unit.MIBPS else 0)
 
 
 def bandwidth_limits(bandwidth: Bandwidth, full_speed: float) -> dict[Limit, int]:
     """Each limit with its value in the schemata, lowest first. `full_speed` is the work's on one domain."""
     unit_bytes = bandwidth.unit.bytes_per_second
-    step = _MIBPS_STEP if bandwidth.unit is Unit.MIBPS else bandwidth.step
+    step = max(bandwidth.step, bandwidth.kernel_step)
     full = max(1, full_speed) / unit_bytes if unit_bytes else 100
     limits = {}
     for percent in _PERCENTAGES:

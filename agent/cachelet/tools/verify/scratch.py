@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from cachelet.errors import OperationError
-from cachelet.resctrl import mbm_assign, schemata
+from cachelet.resctrl import mbm_assign
 from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.rounding import write_schemata
 from cachelet.resctrl.schemata import Schemata
 from cachelet.resctrl.tree import group_names, path_of, read_tasks
 from cachelet.tools.lock import resctrl_lock
@@ -76,7 +77,7 @@ def prepare(fs: RealResctrl, lines: Schemata, pids: Iterable[int], monitor: str)
     """Sets the limits, and puts the processes in the group. Only the control group's `tasks` leads out of `monitor`."""
     with resctrl_lock(fs, _LOCK_TIMEOUT):
         if lines:
-            fs.write(path_of(GROUP, file="schemata"), schemata.render(lines))
+            write_schemata(fs, path_of(GROUP, file="schemata"), lines)
         for pid in set(pids) - (read_tasks(fs, GROUP, monitor) if monitor else set()):
             with suppress(ProcessLookupError):  # The trial that follows reports a worker that has died.
                 fs.write(path_of(GROUP, file="tasks"), f"{pid}\n")

@@ -101,7 +101,7 @@ class Trials:
         if not values:
             return NotMeasured("the work is too slow here for even the lowest limit to bind it")
         lowest, *others = values
-        values[UNLIMITED] = limits.unlimited_value(bandwidth)
+        values[UNLIMITED] = bandwidth.maximum
         samples = []
         for number in self._rounds("bandwidth", seconds):
             # The verdict rests on the first two, which take turns to go first. The others only fill in the curve.
