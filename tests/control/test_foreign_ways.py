@@ -4,12 +4,17 @@ import errno
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from cachelet.planner.reservation import Reservation
 from cachelet.sim.profiles import load_profile
+from tests.support import oracles
 from tests.support.node import SimulatedNode, pod
 from tests.support.other_tool import take_ways
 from tests.support.planning import exclusive
+from tests.support.soak import scaled
+from tests.support.workloads import UIDS, pods
 
 EXCLUSIVE = "exclusive: {max: 4ways}"
 
@@ -182,3 +187,37 @@ def test_a_default_group_that_is_narrowed_while_ways_are_exclusive_stays_so(tmp_
     node.end("db")
     node.sweep()
     assert [node.values(""), node.gets("a")] == ["L3=f0 MB=100", "L3=f0 MB=30"]
+
+
+REGIONS = st.tuples(st.just("take"), st.integers(0, 6), st.integers(1, 2))
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), pods()),
+    st.tuples(st.just("run"), pods(exclusive=True)),
+    st.tuples(st.just("end"), UIDS),
+    st.tuples(st.just("restart")),
+    st.tuples(st.just("release")),
+    REGIONS,
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", ["skx", "skx:cdp", "amd"])
+@settings(max_examples=scaled(6, 400))
+@given(st.lists(EVENTS, min_size=8, max_size=16))
+def test_no_write_is_refused_and_the_node_settles_whenever_they_come_and_go(machine, events):
+    node = SimulatedNode(machine, "{exclusive: {max: 4ways}, classes: {batch: {cache: 0-30%}}}")
+    for name, *arguments in events:
+        tree = node.tree()
+        if name == "take" and "rt" not in tree and len(tree) <= node.layout.policy.hardware.slots:
+            mask = ((1 << arguments[1]) - 1) << arguments[0]
+            if all(value & ~mask for name, line in tree[""].schemata.items() if name != "MB" for value in line.values()):
+                take_ways(node.kernel, **{line: mask for line in tree[""].schemata if line.startswith("L3")})
+        elif name == "release" and "rt" in tree:
+            node.kernel.rmdir("rt")
+        elif name in ("run", "restart") or (name == "end" and arguments[0] in node.pods):
+            getattr(node, name)(*arguments)
+        node.wait(1)
+        assert node.counters["errors"] == 0
+        assert not oracles.exclusive_overlaps(node.tree(), node.tree())
+        assert all(node.group_of(uid) == node.layout.placements[uid].group for uid in node.pods)
+    assert_a_restart_writes_nothing(node)

@@ -30,6 +30,12 @@ def capture_groups(fs: Resctrl, hardware: Hardware) -> tuple[tuple[ExistingGroup
 
 
 def make_groups(fs: Resctrl, groups: Sequence[ExistingGroup]) -> None:
+    """A group in lock setup hides its masks. It comes last, so that the kernel gives it none that others hold."""
+    _make(fs, [group for group in groups if group.mode != GroupMode.LOCK_SETUP])
+    _make(fs, [group for group in groups if group.mode == GroupMode.LOCK_SETUP])
+
+
+def _make(fs: Resctrl, groups: Sequence[ExistingGroup]) -> None:
     """A group becomes exclusive last, when the others have left its ways. A locked one gives its slot back early."""
     for group in sorted(groups, key=lambda group: (unlabel(group.name) != DEFAULT, group.mode != GroupMode.LOCKED)):
         with _explained(fs, group):
