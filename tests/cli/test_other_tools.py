@@ -60,6 +60,7 @@ def test_plan_agrees_with_the_daemon_on_the_node_and_on_its_capture(node):
     ("asked", "refusal"),
     [
         ({"cache": "6ways"}, ""),
+        ({"cache": "7ways"}, "too few ways, as another tool holds some"),
         ({"cache": "2ways", "exclusive": "true"}, ""),
     ],
 )

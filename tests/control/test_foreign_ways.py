@@ -210,7 +210,9 @@ def test_no_write_is_refused_and_the_node_settles_whenever_they_come_and_go(mach
         tree = node.tree()
         if name == "take" and "rt" not in tree and len(tree) <= node.layout.policy.hardware.slots:
             mask = ((1 << arguments[1]) - 1) << arguments[0]
-            if all(value & ~mask for name, line in tree[""].schemata.items() if name != "MB" for value in line.values()):
+            if all(
+                value & ~mask for name, line in tree[""].schemata.items() if name != "MB" for value in line.values()
+            ):
                 take_ways(node.kernel, **{line: mask for line in tree[""].schemata if line.startswith("L3")})
         elif name == "release" and "rt" in tree:
             node.kernel.rmdir("rt")

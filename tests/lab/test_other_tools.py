@@ -20,7 +20,7 @@ from tests.support.needs import need
 from tests.support.other_tool import lock_ways, take_ways
 from tests.support.waiting import wait_until_equal
 
-pytestmark = pytest.mark.usefixtures("fresh_resctrl")
+pytestmark = [pytest.mark.vm("bdx"), pytest.mark.usefixtures("fresh_resctrl")]
 
 
 def masks_of(pod):
@@ -28,7 +28,6 @@ def masks_of(pod):
     return kernel.schemata(group)["L3"]
 
 
-@pytest.mark.vm("skx")
 def test_pods_avoid_the_ways_that_pqos_set_aside_until_its_group_goes(tmp_path):
     need(shutil.which("pqos"), "pqos, from the package intel-cmt-cat")
     Path("/run/lock").mkdir(exist_ok=True)
@@ -57,7 +56,6 @@ def test_pods_avoid_the_ways_that_pqos_set_aside_until_its_group_goes(tmp_path):
         assert agent.status()["counters"]["errors"] == 0
 
 
-@pytest.mark.vm("bdx")
 def test_a_region_is_locked_under_a_running_agent(tmp_path):
     fs = RealResctrl(kernel.RESCTRL)
     with (
@@ -79,7 +77,6 @@ def test_a_region_is_locked_under_a_running_agent(tmp_path):
         assert "Traceback" not in agent.log.read_text()
 
 
-@pytest.mark.vm("bdx")
 def test_a_captured_node_answers_as_the_kernel_does():
     real = RealResctrl(kernel.RESCTRL)
     take_ways(real, L3=0x180)

@@ -46,6 +46,7 @@ _SHORTAGES = {
     Reason.NO_FREE_WAYS: NO_WAYS,
     Reason.POOL_IN_USE: SHRINKS_POOL,
     Reason.POOL_TOO_SMALL: Refusal("too few shared ways, as others are exclusive", resolvable=True),
+    Reason.FOREIGN_WAYS: Refusal("too few ways, as another tool holds some"),
     Reason.FOREIGN_OVERLAP: Refusal("another tool's group can fill the exclusive ways"),
 }
 
@@ -182,6 +183,8 @@ class NodeInfo:
         if len(slot_requests(workloads)) > 1:
             return FitResult(SEVERAL_SLOTS)
         request = reserved_request(workloads)
+        if any(note.reason is Reason.FOREIGN_WAYS for note in request.resolution.notes(0)):
+            return FitResult(_SHORTAGES[Reason.FOREIGN_WAYS])
         if self.layout.max_exclusive_ways_used + self.layout.withheld_ways > _max_exclusive_ways_for(request):
             return FitResult(_SHORTAGES[Reason.POOL_TOO_SMALL])
         return self.check_reservation(request.exclusive_ways)
