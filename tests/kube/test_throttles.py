@@ -16,9 +16,9 @@ from tests.support.throttles import throttle_manifest
 NOON = 1_798_804_800  # 2027-01-01T12:00:00Z
 
 
-def listed(name="incident", created=0, **spec):
+def listed(name="incident", created=0, deleted=None, **spec):
     found = throttle_manifest(name, podName="web", **spec)
-    found["metadata"] |= {"uid": name, "creationTimestamp": format_time(created)}
+    found["metadata"] |= {"uid": name, "creationTimestamp": format_time(created), "deletionTimestamp": deleted}
     return read_throttle(found)
 
 
@@ -77,6 +77,7 @@ def test_only_the_unexpired_ones_of_this_node_are_in_force_and_a_restart_knows_t
         listed("here", 2, nodeName="n1", ceiling={"cache": {"0": "25%"}}),
         listed("elsewhere", nodeName="n2"),
         listed("ended", expires=ended),
+        listed("kept-by-a-finalizer", deleted=ended),
         listed("invalid", ceiling={"cache": "80-20%"}),
     )
     restarted = Node(tmp_path)

@@ -74,7 +74,7 @@ def test_on_amd_it_does_not_draw_on_the_equal_limit_of_a_class():
 
 @pytest.mark.parametrize("edit_comes_first", [True, False])
 def test_an_invalid_edit_neither_escapes_a_throttle_nor_outlasts_it(edit_comes_first):
-    node, invalid = PlannedNode().run(pod("p", cache="25%")), pod("p", cache="plenty")
+    node, invalid = PlannedNode().run(pod("p", cache="25%"), pod("twin", cache="25%")), pod("p", cache="plenty")
     bind(node.run(invalid) if edit_comes_first else node, "p").run(invalid)
     assert (node.gets("p"), node.layout.placements["p"].applied) == ("L3=7 MB=20", True)
     bind(node).replan()

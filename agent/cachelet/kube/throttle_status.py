@@ -58,7 +58,7 @@ class StatusKeeper:
 
     def _write(self, uid: str) -> bool:
         turn = self._turns.pop(uid, None)
-        if (item := self._find(uid)) is None:
+        if (item := self._find(uid)) is None or item.metadata.deletion_timestamp:
             return False
         status, changes_in = wanted_status(item, time.time())
         if changes_in > 0 and status == replace(item.status, updated_by="", update_time=""):

@@ -21,7 +21,7 @@ class CacheThrottle:
     metadata: ObjectMeta
     status: ThrottleStatus
     expires: float  # seconds since the epoch; infinite for never
-    throttle: Throttle | None = None  # None if it is invalid
+    throttle: Throttle | None = None  # None if it is invalid, or only a finalizer keeps it
     problem: str = ""
 
 
@@ -34,4 +34,4 @@ def read_throttle(found: Json) -> CacheThrottle:
         throttle = parse_throttle(metadata.name, metadata.uid, parse_time(metadata.creation_timestamp), spec)
     except (InputError, msgspec.ValidationError, ValueError) as error:
         return CacheThrottle(metadata, status, expires, problem=str(error))
-    return CacheThrottle(metadata, status, throttle.expires, throttle)
+    return CacheThrottle(metadata, status, throttle.expires, None if metadata.deletion_timestamp else throttle)
