@@ -1,5 +1,23 @@
 # Rendered from deploy/chart by hack/render-manifests. Edit the chart.
 ---
+# Source: cachelet/templates/quota.yaml
+# Clusters such as GKE's admit a pod of these classes only in a namespace with a quota for them. This one sets no limit.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: cachelet-critical-pods
+  namespace: cachelet-system
+  labels:
+    app.kubernetes.io/name: cachelet
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: ["system-node-critical"]
+---
 # Source: cachelet/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount

@@ -44,6 +44,10 @@ admissionPolicy:
 # Replace each agent by `cachelet cleanup`, as the step before uninstalling.
 cleanup: false
 
+# A quota without limits for the critical priority classes in use. GKE makes no such pod without one.
+resourceQuota:
+  enabled: true
+
 priorityClassName: system-node-critical
 maxUnavailable: 10%
 minReadySeconds: 0
@@ -78,7 +82,7 @@ monitoring:
 scheduler:
   enabled: false
   name: cachelet
-  kubeSchedulerImage: ""  # required: the kube-scheduler image of your cluster's version
+  kubeSchedulerImage: ""  # by default the upstream image of the cluster's version
   replicas: 1  # one is active, and the others stand by
   # The extender's config, as text: --set-file scheduler.config=profiles.yaml
   config: |

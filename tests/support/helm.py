@@ -1,5 +1,6 @@
 """Runs Helm, always with the kubeconfig of the test's own cluster."""
 
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,25 @@ def helm(*arguments: str | Path) -> str:
     return done.stdout
 
 
-def render(*arguments: str | Path) -> dict[tuple[str, str], dict[str, Any]]:
+def render(*arguments: str | Path, chart: Path = CHART) -> dict[tuple[str, str], dict[str, Any]]:
     """The chart's objects, by kind and name."""
-    found = filter(None, yaml.safe_load_all(helm("template", "cachelet", CHART, *arguments)))
+    found = filter(None, yaml.safe_load_all(helm("template", "cachelet", chart, *arguments)))
     return {(each["kind"], each["metadata"]["name"]): each for each in found}
+
+
+def parent_chart(folder: Path, child: Path = CHART, **dependency: object) -> Path:
+    """Writes a chart that depends on `child`, and has Helm pack that into it. The keywords are those of Chart.yaml."""
+    name = yaml.safe_load((child / "Chart.yaml").read_text())["name"]
+    dependencies = [{"name": name, "version": "*", "repository": f"file://{child}", **dependency}]
+    (folder / "templates").mkdir(parents=True)
+    (folder / "Chart.yaml").write_text(
+        yaml.safe_dump({"apiVersion": "v2", "name": folder.name, "version": "1.0.0", "dependencies": dependencies})
+    )
+    helm("dependency", "update", "--skip-refresh", folder)
+    return folder
+
+
+def printed_commands(output: str) -> list[list[str]]:
+    """The commands in the chart's notes, for each paragraph that has any."""
+    paragraphs = output.partition("NOTES:")[2].split("\n\n")
+    return [commands for each in paragraphs if (commands := re.findall(r"^    (\S.*)", each, re.MULTILINE))]

@@ -4,7 +4,8 @@ app.kubernetes.io/name: cachelet
 app.kubernetes.io/component: agent
 {{- end }}
 
-{{- define "cachelet.labels" -}}
+{{/* A parent chart from `helm create cachelet` defines "cachelet.labels", which would replace one of ours. */}}
+{{- define "cachelet.agent.labels" -}}
 {{ include "cachelet.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}

@@ -5,7 +5,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: cachelet-own-node
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -59,7 +59,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: cachelet-own-node
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 spec:
   policyName: cachelet-own-node
   validationActions: [Deny]

@@ -74,9 +74,9 @@ spec:
       serviceAccountName: cachelet-config-check
       restartPolicy: Never
       enableServiceLinks: false
-      {{- with .Values.image.pullSecrets }}
+      {{- with include "cachelet.pullSecrets" . }}
       imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
       {{- range $key := list "nodeSelector" "affinity" }}
       {{- with get $.Values $key }}
@@ -101,7 +101,9 @@ spec:
             limits: {memory: 512Mi}
           securityContext:
             runAsNonRoot: true
+            {{- if not (include "cachelet.onOpenShift" .) }}{{/* OpenShift picks a user, and refuses any other. */}}
             runAsUser: 65534
+            {{- end }}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

@@ -9,6 +9,6 @@ metadata:
   name: cachelet
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 data:
   {{- dict "config.yaml" .Values.config | toYaml | nindent 2 }}

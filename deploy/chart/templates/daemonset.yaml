@@ -41,7 +41,7 @@ metadata:
   name: cachelet
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -55,7 +55,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "cachelet.labels" . | nindent 8 }}
+        {{- include "cachelet.agent.labels" . | nindent 8 }}
         runtimeproxy.koordinator.sh/skip-hookserver: "true"
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
@@ -74,9 +74,9 @@ spec:
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
+      {{- with include "cachelet.pullSecrets" . }}
       imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
       {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}

@@ -7,7 +7,7 @@ metadata:
   name: cachelet
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- merge (dict) .labels (include "cachelet.labels" $ | fromYaml) | toYaml | nindent 4 }}
+    {{- merge (dict) .labels (include "cachelet.agent.labels" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -34,7 +34,7 @@ metadata:
   name: cachelet
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- merge (dict) .labels (include "cachelet.labels" $ | fromYaml) | toYaml | nindent 4 }}
+    {{- merge (dict) .labels (include "cachelet.agent.labels" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
   {{- $.Files.Get "monitoring/rules.yaml" | trim | nindent 2 }}
 {{- end }}
@@ -48,7 +48,7 @@ metadata:
   name: cachelet-dashboard
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- merge (dict) .labels (include "cachelet.labels" $ | fromYaml) | toYaml | nindent 4 }}
+    {{- merge (dict) .labels (include "cachelet.agent.labels" $ | fromYaml) | toYaml | nindent 4 }}
   {{- with .annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

@@ -4,14 +4,14 @@ metadata:
   name: cachelet
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: cachelet
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [pods, nodes]
@@ -46,7 +46,7 @@ kind: ClusterRoleBinding
 metadata:
   name: cachelet
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -71,15 +71,17 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        {{- if not (include "cachelet.onOpenShift" .) }}{{/* OpenShift picks a user, and refuses any other. */}}
         runAsUser: 65534
         runAsGroup: 65534
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       {{- with $scheduler.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
+      {{- with include "cachelet.pullSecrets" . }}
       imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
       {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
       {{- with get $scheduler $key }}
@@ -122,7 +124,7 @@ spec:
             - {name: secret, mountPath: /etc/cachelet-secret, readOnly: true}
             {{- end }}
         - name: kube-scheduler
-          image: {{ required "scheduler.kubeSchedulerImage: give the kube-scheduler image of your cluster's version" $scheduler.kubeSchedulerImage | quote }}
+          image: {{ $scheduler.kubeSchedulerImage | default (include "cachelet.defaultKubeSchedulerImage" .) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [kube-scheduler, --config=/etc/cachelet/kube-scheduler.yaml]
           ports:

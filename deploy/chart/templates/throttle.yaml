@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata:
   name: cachelet-throttle
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 rules:
   - apiGroups: [cachelet.io]
     resources: [cachethrottles]
@@ -16,7 +16,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: cachelet-throttles
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -49,7 +49,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: cachelet-throttles
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 spec:
   policyName: cachelet-throttles
   validationActions: [Deny]

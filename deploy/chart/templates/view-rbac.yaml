@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata:
   name: cachelet-view
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 rules:
   - apiGroups: [cachelet.io]
     resources: [resctrlnodes, cachereservations, cachethrottles]
@@ -27,7 +27,7 @@ metadata:
   name: cachelet-view
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [pods/proxy]
@@ -44,5 +44,5 @@ metadata:
   name: cachelet-viewer
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "cachelet.labels" . | nindent 4 }}
+    {{- include "cachelet.agent.labels" . | nindent 4 }}
 automountServiceAccountToken: false
