@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from cachelet.network.cleanup import remove_shaping
-from cachelet.network.rtnetlink import Type
+from cachelet.network.rtnetlink import Channel, Type
 from cachelet.pod import Pod
 from tests.network.host_network import APPLIED, BOTH, CEILING, HostNetwork, intercept_writes, running
 from tests.network.links import host, ifbs, limits, run, shaping, show
@@ -199,3 +199,16 @@ def test_a_change_of_the_config_that_failed_half_way_is_finished_by_the_retry(no
             agent.tell(config=CEILING)
     agent.tell()
     assert shaping("web") == (8, 10)
+
+
+def test_a_kernel_that_lists_the_qdiscs_of_all_links_whichever_is_asked_for(node, monkeypatch):
+    def dump(channel, kind, body, real=Channel.dump):
+        return real(channel, kind, bytes(len(body)) if kind == Type.GET_QDISC else body)
+
+    monkeypatch.setattr(Channel, "dump", dump)
+    agent, pods = node.agent(), (node.pod("web"), node.pod("job", limits("4M", "2M")))
+    agent.tell(*pods)
+    assert [agent.report(pod).granted for pod in pods] == [
+        "ingress=20Mbit/s egress=10Mbit/s",
+        "ingress=4Mbit/s egress=2Mbit/s",
+    ]

@@ -1,4 +1,4 @@
-"""Reads and writes links, qdiscs and filters with pyroute2's messages.
+"""Reads and writes links, qdiscs and filters, with pyroute2's messages except where they are read for every pod.
 
 Its IPRoute is not used: that decodes every qdisc of the node to find one link's, and cannot write a rate above
 34 Gbit/s.
@@ -7,6 +7,7 @@ Its IPRoute is not used: that decodes every qdisc of the node to find one link's
 import errno
 import socket
 import struct
+import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,14 +19,16 @@ from pyroute2.netlink.rtnl.tcmsg import cls_u32, sched_tbf, tcmsg
 
 from cachelet.network import marks
 from cachelet.network.objects import INGRESS, ROOT, Bucket, Filters, Link, Qdisc, Traffic
-from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type, attribute
+from cachelet.network.rtnetlink import CREATE, EXCLUSIVE, Channel, Message, Type, attribute, split_attributes
 
 _INGRESS_HANDLE = 0xFFFF_0000
 _INCOMING, _OUTGOING = 0xFFFF_FFF2, 0xFFFF_FFF3  # These are the two parents of a clsact qdisc's filters.
 _LINK_ATTRIBUTES, _TC_ATTRIBUTES = 32, 36  # Their offsets in a message.
 _TC_REQUEST = struct.Struct("=4xi4xI4x")  # link, parent
 _LINK_REQUEST = struct.Struct("=4xi8x")  # link
-_IFLA_STATS64, _IFLA_TARGET_NETNSID, _TCA_KIND = 23, 46, 1
+_IFLA_IFNAME, _IFLA_MTU, _IFLA_LINK, _IFLA_LINKINFO, _IFLA_STATS64 = 3, 4, 5, 18, 23
+_IFLA_LINK_NETNSID, _IFLA_TARGET_NETNSID, _IFLA_PROP_LIST = 37, 46, 52
+_IFLA_INFO_KIND = _TCA_KIND = 1
 _MIRRED = (2, 7, 1)  # TCA_OPTIONS, TCA_U32_ACT, the first action
 _MIRRED_PARAMETERS = (2, 2)  # TCA_ACT_OPTIONS, TCA_MIRRED_PARMS
 _MIRRED_BYTES = (4, 1)  # TCA_ACT_STATS, TCA_STATS_BASIC
@@ -65,6 +68,10 @@ def _nested(attributes: dict[str, object]) -> dict[str, Any]:
     return {"attrs": [[name, value] for name, value in attributes.items()]}
 
 
+def _packed(kind: int, value: bytes) -> bytes:
+    return struct.pack("=HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+
 def _decode(message_class: Any, message: Message) -> Any:
     decoded = message_class(message.data)
     decoded.decode()
@@ -72,24 +79,28 @@ def _decode(message_class: Any, message: Message) -> Any:
 
 
 def read_link(message: Message) -> Link:
-    link = _decode(ifinfmsg, message)
-    names = link.get_attr("IFLA_PROP_LIST")
+    [flags] = struct.unpack_from("=I", message.data, _LINK_ATTRIBUTES - 8)
+    found = dict(split_attributes(message.data[_LINK_ATTRIBUTES:]))
     return Link(
-        index=link["index"],
-        name=_text(link.get_attr("IFLA_IFNAME")),
-        kind=link.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or "",
-        mtu=link.get_attr("IFLA_MTU"),
-        up=bool(link["flags"] & IFF_UP),
-        loopback=bool(link["flags"] & IFF_LOOPBACK),
-        other_names=tuple(map(_text, names.get_attrs("IFLA_ALT_IFNAME"))) if names else (),
-        peer_namespace=link.get_attr("IFLA_LINK_NETNSID"),
-        peer=link.get_attr("IFLA_LINK") or 0,
+        index=message.link,
+        name=_text(found[_IFLA_IFNAME]),
+        kind=_text(attribute(found.get(_IFLA_LINKINFO, b""), _IFLA_INFO_KIND)),
+        mtu=_number(found[_IFLA_MTU]),
+        up=bool(flags & IFF_UP),
+        loopback=bool(flags & IFF_LOOPBACK),
+        other_names=tuple(_text(name) for _, name in split_attributes(found.get(_IFLA_PROP_LIST, b""))),
+        peer_namespace=_number(found[_IFLA_LINK_NETNSID]) if _IFLA_LINK_NETNSID in found else None,
+        peer=_number(found.get(_IFLA_LINK, b"")),
     )
 
 
-def _text(name: str | bytes) -> str:
+def _number(value: bytes) -> int:
+    return int.from_bytes(value, sys.byteorder, signed=True)
+
+
+def _text(value: bytes) -> str:
     """A link's name need not be UTF-8."""
-    return name if isinstance(name, str) else name.decode(errors="replace")
+    return value.rstrip(b"\0").decode(errors="replace")
 
 
 def _read_qdisc(message: Message) -> tuple[int, Qdisc]:
@@ -110,10 +121,10 @@ def _our_filter(qdisc: str) -> int:
 def _read_filters(dump: list[Message], own_info: int) -> Filters:
     ours, targets, redirected, earlier, later = False, [], 0, set(), False
     for message in dump:
-        [info], attributes = struct.unpack_from("=I", message.data, _TC_ATTRIBUTES - 4), message.data[_TC_ATTRIBUTES:]
-        kind = attribute(attributes, _TCA_KIND).rstrip(b"\0").decode()
+        [info], found = struct.unpack_from("=I", message.data, _TC_ATTRIBUTES - 4), message.data[_TC_ATTRIBUTES:]
+        kind = _text(attribute(found, _TCA_KIND))
         if (info, kind) == (own_info, "u32"):
-            ours, action = True, attribute(attributes, *_MIRRED)
+            ours, action = True, attribute(found, *_MIRRED)
             if attribute(action, _TCA_KIND) == b"mirred\0":
                 direction, target = struct.unpack_from("=20xiI", attribute(action, *_MIRRED_PARAMETERS))
                 targets += [target] if direction == _EGRESS_REDIRECT else []
@@ -133,7 +144,7 @@ class Netlink:
         self.writes = 0
 
     def link(self, index: int = 0, name: str = "") -> Link | None:
-        request = _encode(ifinfmsg, {"IFLA_IFNAME": name} if name else {}, index=index)
+        request = _LINK_REQUEST.pack(index) + (_packed(_IFLA_IFNAME, name.encode() + b"\0") if name else b"")
         try:
             return read_link(self._channel.call(Type.GET_LINK, request)[0])
         except OSError as error:
@@ -142,7 +153,7 @@ class Netlink:
             raise
 
     def traffic(self, index: int, namespace: int | None = None) -> Traffic:
-        target = b"" if namespace is None else struct.pack("=HHi", 8, _IFLA_TARGET_NETNSID, namespace)
+        target = b"" if namespace is None else _packed(_IFLA_TARGET_NETNSID, struct.pack("=i", namespace))
         [link] = self._channel.call(Type.GET_LINK, _LINK_REQUEST.pack(index) + target)
         return Traffic(*struct.unpack_from("=4Q", attribute(link.data[_LINK_ATTRIBUTES:], _IFLA_STATS64)))
 
@@ -172,7 +183,13 @@ class Netlink:
 
     def qdiscs(self, links: Collection[int] | None = None) -> dict[tuple[int, int], Qdisc]:
         """Returns the qdiscs by link and parent. The kernel's default qdisc has no handle, and is left out."""
-        dump = self._channel.dump(Type.GET_QDISC, _encode(tcmsg))
+        dump: list[Message] = []
+        for index in [0] if links is None else links:
+            part = self._channel.dump(Type.GET_QDISC, _TC_REQUEST.pack(index, 0))
+            if any(message.link != index for message in part):  # Most kernels ignore the index, and list all links.
+                dump = part
+                break
+            dump += part
         found = ((message.link, *_read_qdisc(message)) for message in dump if links is None or message.link in links)
         return {(link, parent): qdisc for link, parent, qdisc in found if qdisc.handle and parent in (ROOT, INGRESS)}
 

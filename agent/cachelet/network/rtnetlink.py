@@ -59,18 +59,19 @@ def peer_namespaces(link: Message) -> list[int]:
     return [struct.unpack("=i", value)[0] for value in _PEER_NAMESPACE.findall(link.data)]
 
 
+def split_attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yields the type and the value of each attribute. pyroute2 takes far longer to decode a link."""
+    offset = 0
+    while offset < len(data):
+        length, kind = _ATTRIBUTE.unpack_from(data, offset)
+        yield kind & _ATTRIBUTE_TYPE, data[offset + _ATTRIBUTE.size : offset + length]
+        offset += (length + 3) & ~3
+
+
 def attribute(data: bytes, *path: int) -> bytes:
-    """Returns a nested attribute's value, empty if it is absent. It is for what is read too often to decode it all."""
+    """Returns a nested attribute's value, which is empty if it is absent."""
     for wanted in path:
-        offset = 0
-        while offset < len(data):
-            length, kind = _ATTRIBUTE.unpack_from(data, offset)
-            if kind & _ATTRIBUTE_TYPE == wanted:
-                data = data[offset + _ATTRIBUTE.size : offset + length]
-                break
-            offset += (length + 3) & ~3
-        else:
-            return b""
+        data = next((value for kind, value in split_attributes(data) if kind == wanted), b"")
     return data
 
 
