@@ -175,6 +175,67 @@ def test_owners_that_come_together_each_get_their_own(fleet, extender):
     assert (status(fleet, "large")["phase"], owners(fleet, "large")) == ("Available", [])
 
 
+def replicas(fleet):
+    found = (each.get("status", {}) for each in fleet.api.get(RESERVATIONS)["items"])
+    return sorted((each.get("phase", ""), each.get("nodeName", "")) for each in found)
+
+
+def test_one_object_holds_room_for_three_pods(fleet, extender):
+    three_ways = asking(cache="3ways", exclusive="true")
+
+    def scale(**spec):
+        fleet.api.patch(f"{RESERVATIONS}/db", {"spec": spec})
+
+    reserve(fleet, "db", template={"metadata": {"annotations": three_ways}}, replicas=2)
+    wait_until_equal(lambda: replicas(fleet), [("Available", "roomy"), ("Available", "tight")])
+    scale(replicas=6)
+    full = [("Available", "roomy")] * 4 + [("Available", "tight"), ("Pending", "")]
+    wait_until_equal(lambda: replicas(fleet), full)
+    wait_until_equal(lambda: fleet.cluster.kubectl("get", "cres", "db", "--no-headers").split()[-2:], ["6", "5"])
+    wait_until_equal(lambda: held(fleet, "roomy"), [("reserved", 3)] * 4)
+    fleet.add_pod("non-owner", three_ways)
+    wait_for_refusal(fleet, "non-owner")
+    fleet.delete_pod("non-owner")
+
+    scale(replicas=3, owners=[{"labelSelector": {"matchLabels": {"app": "new"}}}])
+    wait_until_equal(
+        lambda: [str(r["spec"]["owners"]).count("new") for r in fleet.api.get(RESERVATIONS)["items"]], [1] * 3
+    )
+    for name in "abc":
+        fleet.add_pod(name, three_ways, {"app": "new"})
+    wait_until_equal(lambda: [phase for phase, _ in replicas(fleet)], ["Succeeded"] * 3)
+    assert sorted(fleet.placements().values()) == [node for _, node in replicas(fleet)]
+    wait_until_equal(lambda: held(fleet) + held(fleet, "roomy"), [("exclusive", 3)] * 3)
+    wait_until_equal(lambda: status(fleet, "db")["availableReplicas"], 0)
+    with pytest.raises(ApiError, match=r"spec\.replicas"):
+        scale(replicas=0)
+
+
+def test_autoscalers_are_kept_off_a_reserved_node_and_then_off_its_owner(fleet, extender):
+    scale_down, disrupt = "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"
+
+    def annotations(plural, name, namespace=""):
+        found = fleet.get("v1", plural, name, namespace)["metadata"].get("annotations", {})
+        return {key: value for key, value in found.items() if "cachelet" not in key and "node." not in key}
+
+    wait_until_equal(lambda: annotations("nodes", "tight"), {})
+    fleet.cluster.kubectl("annotate", "node", "tight", f"{disrupt}=true")  # An operator's own must stay.
+    reserve(fleet, "next")
+    wait_until_equal(lambda: annotations("nodes", "tight"), {scale_down: "true", disrupt: "true"})
+    extender.kill()
+    extender.start()
+    fleet.add_pod("db", THREE_WAYS | {disrupt: "false"}, OWNER)
+    fleet.add_pod("plain")
+    fleet.node_of("db"), fleet.node_of("plain")
+    assert annotations("pods", "plain", "default") == {}
+    assert annotations("pods", "db", "default") == {
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        "descheduler.alpha.kubernetes.io/prefer-no-eviction": "true",
+        disrupt: "false",
+    }
+    wait_until_equal(lambda: annotations("nodes", "tight"), {disrupt: "true"})
+
+
 def test_a_refused_bind_leaks_nothing(fleet, extender):
     admission = "admissionregistration.k8s.io/v1"
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
@@ -213,6 +274,8 @@ def test_a_kill_at_each_write_loses_no_reservation_and_grants_nothing_twice(flee
 
         def strike(method, path, body):
             """The first write of each kind is fatal."""
+            if "/nodes/" in path:
+                return False
             written = json.loads(body).get("status", {})
             kind = (method, written.get("phase"), "currentOwners" in written)
             if kind in struck:
