@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from cachelet.scheduler.node_info import FitResult
+from cachelet.scheduler.parameters import TakesNoParameters
 from cachelet.scheduler.plugin import Cycle
 from cachelet.scheduler.plugins.nominated import NOMINATED, displaces_nominated_pod
-from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal, Unschedulable
 from cachelet.scheduler.request import amounts, reserved_request, resolve_workloads
 

@@ -4,8 +4,8 @@ import random
 from collections.abc import Mapping
 
 from cachelet.scheduler.engine import highest
+from cachelet.scheduler.parameters import TakesNoParameters
 from cachelet.scheduler.plugin import Cycle
-from cachelet.scheduler.plugins.parameters import TakesNoParameters
 
 
 class HighestScore(TakesNoParameters):

@@ -7,8 +7,8 @@ from cachelet.kube.reservations import by_age
 from cachelet.policy import annotations, container_keys
 from cachelet.policy.fields import Field
 from cachelet.scheduler.context import Context
+from cachelet.scheduler.parameters import TakesNoParameters
 from cachelet.scheduler.plugin import Cycle, Failure, FailureKind
-from cachelet.scheduler.plugins.parameters import TakesNoParameters
 from cachelet.scheduler.refusal import Refusal
 from cachelet.scheduler.reservations import owners
 from cachelet.scheduler.reservations.controller import Controller
