@@ -18,7 +18,6 @@ from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware
 from cachelet.resctrl.names import Kind
-from cachelet.resctrl.rounding import as_written
 from cachelet.resctrl.schemata import BANDWIDTH
 from cachelet.resctrl.tree import Tree
 
@@ -164,4 +163,4 @@ def _matches(group: Group, request: GroupRequest, previous: Layout, hardware: Ha
     if class_name := request.allocation.guarded:
         capped = capped_domains(group.schemata, wanted, class_name, previous)
         wanted = {**wanted, BANDWIDTH: {**wanted[BANDWIDTH], **capped}}
-    return as_written(group.schemata, wanted, hardware.bandwidth) == wanted
+    return group.schemata == wanted
