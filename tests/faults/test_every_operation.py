@@ -102,6 +102,21 @@ def test_every_errno_at_every_operation(machine, change):
             raise
 
 
+def test_a_listing_that_is_refused_is_not_taken_for_an_empty_one():
+    world = prepared("skx")
+    operations = fail_at(world, 0, "EIO", times=0)
+    world.play(CHANGES["create"])
+    listings = [position for position, operation in enumerate(operations) if operation[0] == "folders"]
+    assert listings
+    for position in listings:
+        world = prepared("skx")
+        fail_at(world, position, "EACCES", times=4)
+        world.play(CHANGES["create"])
+        world.finish()
+        fail_at(world, 0, "EACCES", times=0)
+        world.assert_converged()
+
+
 @pytest.mark.parametrize(("before", "after"), list(itertools.permutations(["", "cdp", "mba_MBps"], 2)))
 @pytest.mark.parametrize("gap", [0, 5])
 def test_resctrl_is_mounted_again_with_other_options(before, after, gap, tmp_path):

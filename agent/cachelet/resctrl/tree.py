@@ -49,7 +49,11 @@ def read_schemata(fs: Resctrl, name: str) -> dict[str, dict[int, int]]:
 def read_group(fs: Resctrl, name: str) -> ControlGroup:
     try:
         monitors = set(fs.folders(path_of(name, file="mon_groups")))
-    except (FileNotFoundError, PermissionError):  # Only root may list those of a pseudo-locked group.
+    except FileNotFoundError:
+        monitors = set()
+    except PermissionError:
+        if not _is_pseudo_locked(fs, name):  # Only root may list the monitoring groups of such a group.
+            raise
         monitors = set()
     return ControlGroup(read_schemata(fs, name), monitors)
 
@@ -67,7 +71,11 @@ def read_tasks(fs: Resctrl, control: str, monitor: str = "") -> set[int]:
     try:
         text = read_optional(fs, path_of(control, monitor, "tasks"))
     except PermissionError:
-        if read_optional(fs, path_of(control, file="mode")).startswith("pseudo-lock"):
+        if _is_pseudo_locked(fs, control):
             return set()  # Such a group can have no task, and not even root may open its file.
         raise
     return set(map(int, filter(str.isdigit, text.split())))
+
+
+def _is_pseudo_locked(fs: Resctrl, name: str) -> bool:
+    return read_optional(fs, path_of(name, file="mode")).startswith("pseudo-lock")
