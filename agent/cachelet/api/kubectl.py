@@ -55,7 +55,7 @@ class PublishedPod(Document, frozen=True, kw_only=True):
 class PodResult(Document, frozen=True, kw_only=True):
     pod: str
     node: str
-    result: str  # Throttled, NotThrottled, Lifted, Pending, Observed or Unconfirmed
+    result: str  # Throttled, NotThrottled, Lifted, Pending, Observed, Unconfirmed or Displaced
     message: str = ""  # what is in force, or why that is not known
 
 

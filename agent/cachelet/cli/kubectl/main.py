@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from importlib.metadata import version
 
 import typer
@@ -28,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name may not fit the terminal's encoding.
+    warnings.filterwarnings("ignore", "Unverified HTTPS request")  # The kubeconfig has asked for that.
     try:
         chosen, rest = session.split_arguments(sys.argv[1:] if arguments is None else arguments)
         if rest == ["--version"]:

@@ -47,6 +47,7 @@ def throttle(
     from cachelet.api.kubectl import ThrottleResult
     from cachelet.kube.api import path_of
     from cachelet.tools.kubectl import results, throttles
+    from cachelet.tools.kubectl.cluster import node_of
     from cachelet.tools.kubectl.duration import parse_duration
     from cachelet.tools.kubectl.forecast import forecast
     from cachelet.tools.kubectl.targets import current_pods, parse_target
@@ -59,17 +60,19 @@ def throttle(
     found = cluster.get(chosen.path)
     if node:
         cluster.get(path_of("v1", "nodes", node))
+    list_pods = partial(current_pods, cluster, chosen, found)
+    waited = {} if dry_run else results.waiting_pods(cluster, set(map(node_of, list_pods())) - {""})
     made, verb = throttles.put_throttle(cluster, chosen, found, ceiling, seconds, node, dry_run)
     result = ThrottleResult(throttles={made.name: verb}, expires=made.spec.expires, dry_run=dry_run)
     until = f"until {made.spec.expires}" if seconds else "until it is lifted with `kubectl cachelet unthrottle`"
     _announce(result, format, f": {', '.join(made.amounts)} {until}")
-    list_pods = partial(current_pods, cluster, chosen, found)
-    pods = (
-        forecast(cluster, made, list_pods())
-        if dry_run
-        else results.await_throttled(cluster, made, list_pods, wait_seconds)
-    )
+    if dry_run:
+        pods = forecast(cluster, made, list_pods())
+    else:
+        pods = results.await_throttled(cluster, made, list_pods, wait_seconds)
+        pods += results.find_displaced(cluster, made, waited)
     _report(result, pods, format)
+    pods = [pod for pod in pods if pod.result != results.DISPLACED]
     if failed := sum(pod.result not in (results.THROTTLED, results.PENDING) for pod in pods):
         outcome = "would not be throttled" if dry_run else "are not known to be throttled; the CacheThrottle stays"
         raise OperationError(f"{failed} of {len(pods)} pods {outcome}")
@@ -129,5 +132,5 @@ def _report(result: "ThrottleResult", pods: Sequence["PodResult"], format: Forma
     if not format.for_people:
         printing.emit(replace(result, pods=tuple(pods)), format)
     elif pods:
-        rows = ((pod.pod.partition("/")[2], pod.node, pod.result, pod.message) for pod in pods)
+        rows = ((pod.pod, pod.node, pod.result, pod.message) for pod in pods)
         printing.print_table(("POD", "NODE", "RESULT", "WOULD BE IN FORCE" if result.dry_run else "IN FORCE"), rows)

@@ -75,9 +75,11 @@ class Agents:
 
     def _read(self, path: str, headers: Mapping[str, str]) -> bytearray:
         try:
-            with naming_the_role(self._role):
-                return self._cluster.api.read_page(path, headers, self._cluster.timeout)
+            return self._cluster.api.read_page(path, headers, self._cluster.timeout)
         except ApiError as error:
+            # Any other refusal comes from whatever listens on the node, and must not keep the rest from being asked.
+            if error.status == HTTPStatus.FORBIDDEN and 'resource "pods/proxy"' in str(error):
+                raise Refused(f"{error}; {self._role} gives that right") from error
             if error.status in (0, HTTPStatus.BAD_GATEWAY) or str(error).startswith("error trying to reach service"):
                 raise NoAnswer(str(error)) from error
             raise

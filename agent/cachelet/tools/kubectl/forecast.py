@@ -34,7 +34,10 @@ def forecast(cluster: Cluster, throttle: Throttle, found: Iterable[Json]) -> lis
     existing = [each for each in list_throttles(cluster) if each.expires > time.time()]
     planned, failures = ask_each(by_node, lambda node: _on_node(cluster, node, by_node[node], throttle, existing))
     unknown = (results.result_for(pod, results.UNCONFIRMED, why) for n, why in failures.items() for pod in by_node[n])
-    return sorted((*(each for pods in planned.values() for each in pods), *unknown), key=lambda each: each.pod)
+    return sorted(
+        (*(each for pods in planned.values() for each in pods), *unknown),
+        key=lambda each: (each.result == results.DISPLACED, each.pod),
+    )
 
 
 def _on_node(
@@ -52,7 +55,12 @@ def _on_node(
     before = plan(replace(now, throttles=_bindings(present, existing)))
     wanted = [throttle, *(each for each in existing if each.name != throttle.name)]
     after = plan(replace(now, previous=before, throttles=_bindings(present, wanted)))
-    return [known or _describe(pod, after, state.tree) for pod, known in zip(pods, unaffected, strict=True)]
+    own = (known or _describe(pod, after, state.tree) for pod, known in zip(pods, unaffected, strict=True))
+    return [*own, *results.displaced_among(present, _waiting(after) - _waiting(before), throttle)]
+
+
+def _waiting(layout: Layout) -> set[str]:
+    return {names.pod_of(key) for key, placement in layout.placements.items() if placement.waiting}
 
 
 def _bindings(pods: Iterable[ApiPod], throttles: Sequence[Throttle]) -> Throttles:
