@@ -38,7 +38,8 @@ def default_limits(policy: Policy, tree: Tree, backup: Schemata) -> Schemata:
 
 def default_group_lines(policy: Policy, tree: Tree, backup: Schemata, exclusive_ways: WaysByDomain) -> Schemata:
     """The lines of the default group that we write: those that the config sets, and L3 while ways are exclusive."""
-    hardware, lines = policy.hardware, {}
+    hardware = policy.hardware
+    lines: dict[str, dict[int, int]] = {}
     if any(exclusive_ways.values()):
         current, found_ways = tree[DEFAULT].schemata if DEFAULT in tree else {}, adopt(policy, tree).exclusive_ways
         for cache in hardware.level("L3"):
