@@ -20,3 +20,10 @@ def test_a_pod_on_the_hosts_network_is_told_and_not_degraded():
     outcome = throttled.noting(refused, Grant(NO_LIMITS, UNMANAGED, applied=True), THROTTLES).outcome
     assert (outcome.state, outcome.reason) == ("Unmanaged", "NotThrottled")
     assert outcome.message.endswith("it is on the host's network")
+
+
+def test_a_limit_that_is_set_and_may_be_bypassed_is_not_called_unset():
+    doubt = Note(Reason.BYPASSED, "web has a tc BPF filter, so its egress limit may not hold")
+    report = Report(APPLIED.noting([doubt]), granted="egress=80Mbit/s")
+    outcome = throttled.noting(report, Grant(NO_LIMITS, UNMANAGED, applied=True), THROTTLES).outcome
+    assert outcome.message.endswith(f"is not in force: {doubt.message}")

@@ -25,5 +25,5 @@ def noting(report: Report, unthrottled: Grant, throttles: Sequence[Throttle]) ->
     if not obstacles:
         return replace(report, outcome=report.outcome.noting(throttle.in_force() for throttle in limiting))
     outcome = report.outcome if unthrottled.limits else unthrottled.outcome
-    cause = f"no network limit is set, as {'; '.join(obstacles)}"
+    cause = "; ".join(obstacles) if report.granted else f"no network limit is set, as {'; '.join(obstacles)}"
     return replace(report, outcome=outcome.noting(throttle.not_in_force(cause) for throttle in limiting))
