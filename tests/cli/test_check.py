@@ -1,10 +1,16 @@
 """`cachelet check`. The expected lines are counted in the texts below."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
 
+from cachelet.sim.capture import capture
+from cachelet.sim.kernel import SimulatedResctrl
+from cachelet.sim.profile_file import render_profile
+from cachelet.sim.profiles import load_profile
+from tests.support.other_tool import take_ways
 from tests.support.paths import ROOT
 
 WEB = """\
@@ -106,6 +112,17 @@ def test_a_warning_fails_only_under_strict(check):
     pod = "kind: Pod\nmetadata:\n  name: a\n  labels:\n    cachelet.io/cache: 2ways\nspec: {containers: [{name: a}]}"
     warning = [("warning", "m:5", [], "UnreadKey")]
     assert (check(manifest=pod), check("--profile skx --strict", manifest=pod)) == ((0, warning), (1, warning))
+
+
+def test_a_captured_node_is_checked_beside_another_tools_exclusive_ways(check):
+    fs = SimulatedResctrl(load_profile("skx"))
+    take_ways(fs, L3=0x7)
+    Path("rt.yaml").write_text(render_profile(capture(fs, "node")[0]))
+    assert check("--profile rt.yaml --strict", manifest=WEB.replace("CACHE", "8ways")) == (0, [])
+    found = check("--profile skx --profile rt.yaml", manifest=WEB.replace("CACHE", "9ways"))
+    assert found == (1, [("error", "m:15", ["rt.yaml"], "ForeignWays")])
+    found = check("--profile rt.yaml", config="classes:\n  gold: {cache: 9ways}\n")
+    assert found == (0, [("warning", "c:2", ["rt.yaml"], "UnusableSetting")])
 
 
 def test_observe_hides_nothing(check):

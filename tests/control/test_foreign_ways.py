@@ -38,19 +38,24 @@ def assert_a_restart_writes_nothing(node):
     ("profile", "held", "cache", "gets", "outcome"),
     [
         ("skx", 0x7, "25%", "38", "Applied"),
-        ("skx", 0x18, "25%", "e0", "Applied"),
+        ("skx", 0x18, "25%", "7", "Applied"),
+        ("skx", 0x18, "4ways", "1e0", "Applied"),
         ("skx", 0x1C0, "25%", "7", "Applied"),
         ("skx", 0x7, "8ways", "7f8", "Applied"),
         ("skx", 0x7, "9ways", "7f8", "Degraded ForeignWays"),
         ("skx", 0x18, "7ways", "7e0", "Degraded ForeignWays"),
         ("amd", 0xC, "4ways", "33", "Applied"),
         ("amd", 0xF000, "100%", "fff", "Degraded ForeignWays"),
-        ("skx", 0x7, "0-50%", "f8", "Applied Scaled"),
-        ("skx", 0x7, "50-100%", "700", "Applied Scaled"),
+        ("skx", 0x7, "0-50%", "38", "Degraded ForeignWays"),
+        ("skx", 0x7, "50-100%", "7c0", "Applied"),
+        ("skx", 0x1, "0-100%", "7fe", "Applied Scaled"),
         ("skx", 0x7F, "10-15%", "80", "Degraded ForeignWays"),
         ("skx", 0x18, "0x3", "3", "Applied"),
         ("skx", 0x18, "0xfc", "e0", "Degraded ForeignWays"),
-        ("skx", 0x7, "0x3", "18", "Degraded ForeignWays"),
+        ("skx", 0x7, "0x3", "8", "Degraded ForeignWays"),
+        ("skx", 0x7, "0-30%", "8", "Degraded ForeignWays"),
+        ("skx", 0x7, "0-25%", "8", "Degraded ForeignWays"),
+        ("skx", 0x1C0, "60-80%", "20", "Degraded ForeignWays"),
     ],
 )
 def test_a_request_keeps_its_meaning_or_is_told_why_not(profile, held, cache, gets, outcome):
@@ -59,6 +64,37 @@ def test_a_request_keeps_its_meaning_or_is_told_why_not(profile, held, cache, ge
     assert (node.gets("a").split()[0], node.outcome("a")) == (f"L3={gets}", outcome)
     assert outcome == "Applied" or "another tool holds in rt" in node.message("a")
     assert_a_restart_writes_nothing(node)
+
+
+@pytest.mark.parametrize(
+    ("held", "cache", "gets"),
+    [(0x180, "0-30%", "f"), (0x180, "30-60%", "70"), (0x7, "30-100%", "7f0"), (0x18, "2ways", "3")],
+)
+def test_a_mask_that_has_none_of_them_is_never_rewritten(held, cache, gets):
+    """Release 21cb34e gives these masks beside such a group too, so an upgrade must leave them."""
+    node = SimulatedNode(config=f"classes: {{gold: {{cache: {cache}}}}}")
+    node.run(pod("a", cache=cache, bandwidth="30%"), pod("b", **{"class": "gold"}))
+    take_ways(node.kernel, L3=held)
+    node.tap.operations.clear()
+    node.wait()
+    assert (node.tap.operations, node.gets("a"), node.gets("b")) == ([], f"L3={gets} MB=30", f"L3={gets} MB=100")
+    assert_a_restart_writes_nothing(node)
+
+
+@pytest.mark.parametrize("ceiling", ["bandwidth: 50%", "cache: 50%"])
+@pytest.mark.parametrize(
+    ("cache", "gets", "outcome"), [("2ways", "60", "Applied"), ("0x3", "60", "Degraded ForeignWays")]
+)
+def test_a_mask_that_they_part_from_its_ceiling_does_not_get_all_of_that(ceiling, cache, gets, outcome):
+    node = beside(config=f"namespaces: [{{match: ['*'], ceiling: {{{ceiling}}}}}]", L3=0x18)
+    node.run(pod("a", cache=cache))
+    assert (node.gets("a").split()[0], node.outcome("a")) == (f"L3={gets}", outcome)
+
+
+def test_a_size_that_outgrows_a_default_below_them_counts_from_the_lowest_way():
+    node = beside(config="{sizes: WithinClass, default: {cache: 2ways}}", L3=0x18)
+    node.run(pod("a", cache="3ways"), pod("b", cache="4ways"))
+    assert [node.gets("a"), node.gets("b")] == ["L3=7 MB=100", "L3=1e0 MB=100"]
 
 
 def test_a_pod_that_asks_only_for_bandwidth_has_the_free_ways():

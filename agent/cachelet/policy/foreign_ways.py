@@ -10,27 +10,35 @@ from cachelet.resctrl.tree import label
 def avoid_foreign_ways(
     mask: int, amount: units.CacheAmount, cache: Cache, domain: int, hardware: Hardware
 ) -> tuple[int, Note | None]:
-    """A size keeps its number of ways, a range is scaled, and a literal mask keeps those of its ways that are free."""
+    """A mask that has no such way stays, as in release 21cb34e. Else a size is moved, and a position is cut.
+
+    Scaling a position would push it into the one beside it, which stays.
+    """
     usable, held = cache.usable(domain), cache.foreign.get(domain, 0)
-    if usable == cache.full:
+    if usable == cache.full or not mask & held:
         return mask, None
     count, cause = usable.bit_count(), f"the {cache.level} ways that another tool holds in {holders(hardware)}"
+    moved = into_usable(mask, isinstance(amount, units.Size), cache, domain)
     if isinstance(amount, units.Size):
-        granted = masks.deposit(masks.span(0, mask.bit_count()), usable)
         in_a_row = "" if usable | held == cache.full else " in a row"
         problem = f"needs {mask.bit_count()} ways, and {cause} leave only {count}{in_a_row}"
-        return granted, Note(Reason.FOREIGN_WAYS, problem) if mask.bit_count() > count else None
-    scaled = masks.deposit(convert.scale(mask, cache.ways, count, cache.min_ways), usable)
-    if isinstance(amount, units.Mask):
-        if not mask & held:
-            return mask, None
-        if free := cache.accepted_part(mask & ~held):
-            return free, Note(Reason.FOREIGN_WAYS, f"{amount} is cut by {cause}")
-        return scaled, Note(Reason.FOREIGN_WAYS, f"{amount} is moved off {cause}, and may overlap another mask")
-    if scaled.bit_count() > convert.scale(mask, cache.ways, count, 0).bit_count():
-        problem = f"{cause} leave too few to keep {amount} apart from the range beside it"
-        return scaled, Note(Reason.FOREIGN_WAYS, problem)
-    return scaled, Note(Reason.SCALED, f"scaled into {count} of {cache.ways} ways, to avoid {cause}", State.APPLIED)
+        return moved, Note(Reason.FOREIGN_WAYS, problem) if mask.bit_count() > count else None
+    free = cache.accepted_part(mask & ~held)
+    if not free:  # Any more than the narrowest mask could be more than a wider position is left with.
+        below = (usable & masks.span(0, masks.lowest(mask))).bit_count()
+        nearest = masks.deposit(masks.widen(below, below, cache.min_ways, count), usable)
+        return nearest, Note(Reason.FOREIGN_WAYS, f"{amount} is moved off {cause}, and may overlap another mask")
+    if isinstance(amount, units.Range) and free.bit_count() >= moved.bit_count():
+        return free, Note(Reason.SCALED, f"has its share of the {count} ways that {cause} leave", State.APPLIED)
+    return free, Note(Reason.FOREIGN_WAYS, f"{amount} is cut by {cause}")
+
+
+def into_usable(mask: int, sized: bool, cache: Cache, domain: int) -> int:
+    """A size keeps its number of ways, from the lowest usable one. A position gets the same share of those."""
+    usable = cache.usable(domain)
+    if sized:
+        return masks.deposit(masks.span(0, mask.bit_count()), usable)
+    return masks.deposit(convert.scale(mask, cache.ways, usable.bit_count(), cache.min_ways), usable)
 
 
 def holders(hardware: Hardware) -> str:

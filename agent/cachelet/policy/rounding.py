@@ -1,12 +1,12 @@
 """Rounds a request to one machine, and notes every way in which the result differs from what was asked for."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cachelet.outcome import Note, Reason, State
 from cachelet.policy import convert, units
 from cachelet.policy.allocation import Allocation, Cell, WaysByDomain
-from cachelet.policy.foreign_ways import avoid_foreign_ways
+from cachelet.policy.foreign_ways import avoid_foreign_ways, into_usable
 from cachelet.policy.request import Request, Setting, setting_for
 from cachelet.policy.sizes import SizeRule
 from cachelet.resctrl import masks
@@ -169,8 +169,10 @@ def _fit(
 ) -> tuple[Schemata, list[_Problem]]:
     """Moves L3 masks off the exclusive ways, places sizes, and then cuts every value to its ceiling."""
     lines: dict[str, dict[int, int]] = {}
-    problems = []
-    for (name, domain), asked in values.items():
+    problems: list[_Problem] = []
+    for (name, domain), unmoved in values.items():
+        asked, more = _beside_ceiling(unmoved, domain, limits.get(name, {}).get(domain, unmoved.value))
+        problems += more
         value, setting, l3 = asked.value, asked.setting, asked.l3
         if l3 and exclusive_ways:
             if setting and (note := _pool_note(asked, l3, domain, exclusive_ways)):
@@ -189,6 +191,16 @@ def _fit(
             problems.append(_Problem(setting, note, domain if l3 else None))
         lines.setdefault(name, {})[domain] = granted
     return lines, problems
+
+
+def _beside_ceiling(asked: _Value, domain: int, limit: int) -> tuple[_Value, list[_Problem]]:
+    """Moves a mask that another tool's ways part from its ceiling, or it would get all of the ceiling's ways."""
+    cache = asked.cache
+    if not (cache and cache.foreign and asked.setting) or asked.value & (limit | cache.usable(domain)):
+        return asked, []
+    note = Note(Reason.FOREIGN_WAYS, f"{asked.setting.amount} is moved past another tool's ways, towards the ceiling's")
+    moved = replace(asked, value=into_usable(asked.value, asked.sized, cache, domain))
+    return moved, [] if asked.sized else [_Problem(asked.setting, note)]
 
 
 def _pool_note(asked: _Value, cache: Cache, domain: int, exclusive_ways: int) -> Note | None:

@@ -28,9 +28,9 @@ class SizeRule:
             return lowest_ways if cache.accepts(lowest_ways) else base, None
         if not self.class_name:
             usable = cache.usable(domain)
-            start = min(
-                masks.lowest(masks.extract(base, usable) or masks.extract(mask, usable)), usable.bit_count() - count
-            )
+            if not base & usable:  # Another tool's ways leave it no room to grow.
+                return mask, None
+            start = min(masks.lowest(masks.extract(base, usable)), usable.bit_count() - count)
             return masks.deposit(masks.span(start, start + count), usable), None
         problem = f"needs {count} ways, and is cut to the {base.bit_count()} of the class {quote(self.class_name)}"
         if count > self.base.nominal[cache.name][domain].bit_count():
