@@ -104,3 +104,34 @@ def test_mistakes(text, says):
     with pytest.raises(InputError) as refusal:
         convert(text)
     assert says in str(refusal.value)
+
+
+def network(**fields):
+    return {"beClass": {"networkQOS": fields}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "limits", "says"),
+    [
+        ({"ingressLimit": "80M", "egressLimit": "1G"}, {"ingress": "80M", "egress": "1G"}, "each pod now gets 80M"),
+        ({"egressLimit": "50000000"}, {"egress": "50000000"}, "a node's BE pods shared it"),
+        ({"ingressLimit": 40, "egressLimit": "1G"}, {"egress": "1G"}, "it is 40% of the node's bandwidth"),
+        ({"ingressLimit": 100, "egressLimit": "0"}, None, "every class is unrestricted"),
+        ({"egressLimit": "1G", "egressRequest": "1M"}, {"egress": "1G"}, "egressRequest: not carried over"),
+        ({"egressLimit": "fast"}, None, "egressLimit: not carried over; expected bits a second"),
+        ({"egressLimit": "1G", "enable": False}, None, "every class is unrestricted"),
+    ],
+)
+def test_an_absolute_network_limit_becomes_the_classes(fields, limits, says):
+    imported = convert(strategies(network(**{"enable": True} | fields)))
+    assert yaml.safe_load(imported.text)["classes"]["BE"].get("network") == limits
+    assert says in "\n".join(imported.notes)
+
+
+def test_a_node_strategy_overrides_one_network_limit():
+    cluster = network(enable=True, ingressLimit="80M", egressLimit="40M")
+    settings = json.loads(
+        strategies(cluster, {"nodeSelector": {"matchLabels": {"a": "b"}}, **network(egressLimit="8M")})
+    )
+    (node,) = yaml.safe_load(convert(yaml.safe_dump(settings)).text)["nodes"]
+    assert node["classes"]["BE"] == {"network": {"ingress": "80M", "egress": "8M"}}

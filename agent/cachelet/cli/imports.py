@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cachelet.cli import completion
 from cachelet.errors import InputError
 from cachelet.text import printable
 
@@ -44,23 +45,33 @@ def goresctrl(
     file: FileArgument,
     profile: Annotated[
         str | None,
-        typer.Option("--profile", metavar="P[:OPTIONS]", help="The hardware: a profile, such as skx or spr:cdp."),
+        typer.Option(
+            "--profile",
+            metavar="P[:OPTIONS]",
+            help="The hardware: a profile, such as skx or spr:cdp.",
+            autocompletion=completion.profiles,
+        ),
     ] = None,
     resctrl_root: Annotated[
         Path | None,
         typer.Option("--resctrl-root", metavar="DIR", help="The hardware: a live or copied resctrl tree, only read."),
     ] = None,
+    ignore_unknown_keys: Annotated[
+        bool, typer.Option("--ignore-unknown-keys", help="List an unknown key and go on, as CRI-O ignores it.")
+    ] = False,
 ) -> None:
     """Print a config with the classes of a goresctrl file.
 
-    FILE is the RDT config of containerd, CRI-O or nri-plugins. goresctrl's results depend on the hardware, so give
-    --profile or --resctrl-root, unless the file has only plain masks and one unit of bandwidth. What goresctrl would
-    reject ends with exit status 2. What cannot be carried over is listed on standard error.
+    FILE is the RDT config of containerd or CRI-O, a policy object or the chart values of nri-plugins, or a ConfigMap.
+    goresctrl's results depend on the hardware, so give --profile or --resctrl-root, unless the file has only plain
+    masks and one unit of bandwidth. What goresctrl would reject ends with exit status 2. What cannot be carried over
+    is listed on standard error.
 
     \b
     Examples:
       cachelet import goresctrl rdt.yaml --resctrl-root /sys/fs/resctrl
       cachelet import goresctrl rdt.yaml --profile spr:cdp > config.yaml
+      helm get values -a balloons | cachelet import goresctrl - --profile spr
     """
     from cachelet.tools.imports.files import import_file
     from cachelet.tools.imports.goresctrl import convert
@@ -69,7 +80,7 @@ def goresctrl(
     if profile is not None and resctrl_root is not None:
         raise InputError("--profile and --resctrl-root both name the hardware; give one of them")
     hardware = load_hardware(profile, resctrl_root)
-    _print(import_file(file, lambda text: convert(text, hardware)))
+    _print(import_file(file, lambda text: convert(text, hardware, ignore_unknown_keys)))
 
 
 def _print(imported: "Imported") -> None:

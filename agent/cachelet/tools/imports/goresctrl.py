@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cachelet.errors import InputError
 from cachelet.policy.config import is_class_name
-from cachelet.policy.document import Value
+from cachelet.policy.document import Value, quote
 from cachelet.policy.fields import Field
 from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.policy.request import Key
@@ -15,10 +15,22 @@ from cachelet.resctrl.port import Resctrl
 from cachelet.resctrl.schemata import BANDWIDTH, UNLIMITED_MIBPS
 from cachelet.tools.imports import goresctrl_file, goresctrl_ways
 from cachelet.tools.imports.goresctrl_file import MBPS, PERCENT, UNIFIED, RdtConfig, Section
+from cachelet.tools.imports.goresctrl_keys import known_part, read_switches
+from cachelet.tools.imports.goresctrl_sources import Source, find_sources
 from cachelet.tools.imports.result import Imported, render_config
 
 _EVERYTHING = "100%"
 _KEY_OF_LINE = {key.line: key.value for key in Key}
+_QOS_CLASSES = {"LSR": "Guaranteed", "LS": "Burstable", "BE": "BestEffort"}
+_UNSET: dict[str, object] = {
+    "mode": "Enforce",
+    "classes": {},
+    "qos": {},
+    "default": {},
+    "monitoring": "all",
+    "goresctrlAnnotations": False,
+    "namespaces": [],
+}
 _HEADING = "Imported from goresctrl. Masks hold for one kind of hardware: import again for another."
 _NO_HARDWARE_NOTE = (
     "no hardware was given, so it is not checked that the masks and the number of classes fit, and a percentage of "
@@ -35,9 +47,45 @@ def read_hardware(fs: Resctrl) -> Hardware:
     )
 
 
-def convert(text: str, hardware: Hardware | None) -> Imported:
+def convert(text: str, hardware: Hardware | None, ignore_unknown_keys: bool = False) -> Imported:
     notes: list[str] = []
-    file = goresctrl_file.parse(text, notes)
+    sources = find_sources(text, notes)
+    configs = [(source.label, _settings(source, hardware, ignore_unknown_keys, notes)) for source in sources]
+    base = next((settings for label, settings in configs if not label), {})
+    nodes = []
+    for label, settings in configs:
+        if label:
+            notes.append(f"an entry of `nodes` is for the nodes with the label {'='.join(label)}; check that it is set")
+            # Such a config replaces the one for all nodes, while an entry of `nodes` inherits what it does not name.
+            nodes.append({"selector": {"matchLabels": dict([label])}} | {key: _UNSET[key] for key in base} | settings)
+    return render_config(_HEADING, base | {"nodes": nodes}, notes)
+
+
+def _settings(source: Source, hardware: Hardware | None, ignore_unknown: bool, notes: list[str]) -> dict[str, object]:
+    """Returns the keys of our config that one of goresctrl's sets."""
+    root = known_part(source, ignore_unknown, notes)
+    switches = read_switches(source.program, root, notes)
+    file = goresctrl_file.parse(root, notes)
+    if not file.classes:
+        notes.append(f"{root.path or 'the file'} has no classes, so the config sets nothing")
+    classes = _classes(file, hardware, notes)
+    default = classes.pop(DEFAULT_CLASS, None)
+    denied = {rdt_class.name for rdt_class, _ in file.classes if rdt_class.denied} & classes.keys()
+    rule = {"match": ["*"], "classes": [name for name in classes if name not in denied]}
+    qos = {key: name for key, name in _QOS_CLASSES.items() if switches.by_qos and name in classes}
+    settings: dict[str, object] = {
+        "mode": None if switches.enforced else "Observe",
+        "classes": classes,
+        "qos": qos,
+        "default": default,
+        "monitoring": None if switches.monitoring else "none",
+        "goresctrlAnnotations": bool(file.classes),
+        "namespaces": [rule] if denied else None,
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
+def _classes(file: RdtConfig, hardware: Hardware | None, notes: list[str]) -> dict[str, Value]:
     if hardware is None:
         hardware = _placeholder_hardware(file)
         notes += [_NO_HARDWARE_NOTE] if file.classes else []
@@ -64,13 +112,7 @@ def convert(text: str, hardware: Hardware | None) -> Imported:
             classes[rdt_class.name] = _allocation(lines, explicit=rdt_class.name == DEFAULT_CLASS)
         else:
             notes.append(f"{rdt_class.field.path}: not carried over; give it a short, printable name")
-    if not file.classes:
-        notes.append("the file has no classes, so the config sets nothing")
-    default = classes.pop(DEFAULT_CLASS, None)
-    denied = {rdt_class.name for rdt_class, _ in file.classes if rdt_class.denied} & classes.keys()
-    rule: Value = {"match": ["*"], "classes": [name for name in classes if name not in denied]}
-    keys: dict[str, object] = {"classes": classes, "default": default, "goresctrlAnnotations": bool(file.classes)}
-    return render_config(_HEADING, keys | {"namespaces": [rule] if denied else None}, notes)
+    return classes
 
 
 def _all_sections(file: RdtConfig) -> list[Section]:
@@ -131,7 +173,7 @@ def _check_resources(file: RdtConfig, hardware: Hardware, notes: list[str]) -> N
                 notes.append(f"{allocation.field.path}: not carried over; this node has no {resource} allocation")
                 continue
             for ids, field, _ in allocation.named:
-                if not ids.issubset(domains):
+                if not ids or not ids.issubset(domains):
                     notes.append(f"{field.path}: ids that this node lacks are not carried over")
 
 
@@ -150,8 +192,14 @@ def _check_values(section: Section, hardware: Hardware, notes: list[str]) -> Non
     for values in section.bandwidth.values() if section.bandwidth else ():
         unit = _unit(hardware.bandwidth)
         used = f"{goresctrl_file.bandwidth(values, unit)}{unit}"
-        if hardware.bandwidth and len(values.items()) > 1:
+        known = goresctrl_file.in_unit(values, PERCENT) + goresctrl_file.in_unit(values, MBPS)
+        if hardware.bandwidth and len(known) > 1:
             notes.append(f"{values.path}: only {used} is carried over, the first value in this node's unit")
+        for item in values.items():
+            if item not in known:
+                notes.append(
+                    f"{item.path}: {quote(str(item.value or ''))} is not carried over; it is in neither % nor MBps"
+                )
 
 
 def _unit(bandwidth: Bandwidth | None) -> str:
@@ -165,7 +213,11 @@ def _bandwidth(rdt_class: Section, partition: Section, bandwidth: Bandwidth, dom
     whole = UNLIMITED_MIBPS if unit == MBPS else 100
     lists = (section.bandwidth.at(domain) if section.bandwidth else None for section in (rdt_class, partition))
     own, limit = (goresctrl_file.bandwidth(values, unit) if values else whole for values in lists)
+    if bandwidth.unit is Unit.PERCENT:
+        limit = max(limit, bandwidth.minimum)
     value = min(own, limit) if unit == MBPS else own * limit // 100
+    if value > bandwidth.maximum:
+        raise rdt_class.field.error(f"its bandwidth comes to {value}{unit}, which the kernel refuses; give it less")
     if value == 0 and bandwidth.unit is not Unit.PERCENT:
         notes.append(f"{rdt_class.field.path}: a bandwidth of 0 is not carried over; it gets the smallest above that")
     value = max(value, bandwidth.minimum)

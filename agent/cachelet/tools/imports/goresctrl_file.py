@@ -13,22 +13,20 @@ from cachelet.policy.fields import Field
 from cachelet.policy.goresctrl import DEFAULT_CLASS
 from cachelet.resctrl import masks
 from cachelet.resctrl.schemata import UNLIMITED_MIBPS
+from cachelet.tools.imports.scalars import Unquoted, is_number_or_boolean
 
 T = TypeVar("T")
 
 UNIFIED = "unified"
 CDP_PARTS = ("code", "data")
 PERCENT, MBPS = "%", "MBps"
+PERCENTAGES = "percentages from 1 to 100, the lower first"
 
 _CACHE_KEYS = {"L3": "l3Allocation", "L2": "l2Allocation"}
 _BANDWIDTH_KEY = "mbAllocation"
 _CACHE_FORMS = "a percentage (60%), a range (50-60%), a mask (0xf0) or bit numbers (0-3)"
 _HIGHEST_BIT, _HIGHEST_ID = 63, 127
-_NOT_TEXT = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?|0x[0-9a-f]+|true|false|yes|no|on|off", re.IGNORECASE)
-
-
-class _Unquoted(str):
-    """A YAML scalar without quotes. goresctrl refuses a number in place of a text, and a text in place of a boolean."""
+_HIGHEST_PERCENT = 127  # goresctrl reads a percentage of bandwidth into 7 bits, and has no other limit.
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,11 @@ class Share:
     mask: int = 0
     low: int = 1
     high: int = 100
+    is_range: bool = False
 
     @property
     def lacks_quotes(self) -> bool:
-        return _is_not_text(self.field)
+        return is_number_or_boolean(self.field)
 
 
 Shares = Mapping[str, Share]  # by UNIFIED and, if given, CDP_PARTS
@@ -86,8 +85,8 @@ class RdtConfig:
     classes: tuple[tuple[Section, Section], ...]  # each with its partition
 
 
-def parse(text: str, notes: list[str]) -> RdtConfig:
-    root = _keys(Field(document.load_one(text, _Unquoted)), "options", "partitions")
+def parse(config: Field, notes: list[str]) -> RdtConfig:
+    root = _keys(config, "options", "partitions")
     options = _keys(root["options"], "l2", "l3", "mb")
     optional = frozenset(key.upper() for key, entry in options.items() if _flag(_keys(entry, "optional")["optional"]))
     partitions = []
@@ -106,14 +105,8 @@ def parse(text: str, notes: list[str]) -> RdtConfig:
 
 
 def _keys(field: Field, *known: str) -> dict[str, Field]:
-    found, others = field.any_case(*known)
-    for key, entry in others.items():
-        raise entry.error(f"unknown key; {document.nearest(key, known)}")
-    return found
-
-
-def _is_not_text(field: Field) -> bool:
-    return isinstance(field.value, _Unquoted) and bool(_NOT_TEXT.fullmatch(field.value))
+    """`goresctrl_keys` has dealt with the others."""
+    return field.any_case(*known)[0]
 
 
 def _text(field: Field, what: str) -> str:
@@ -124,18 +117,17 @@ def _text(field: Field, what: str) -> str:
 
 
 def _flag(field: Field) -> bool:
-    if field and (not isinstance(field.value, _Unquoted) or field.value.isdigit()):
+    if field and (not isinstance(field.value, Unquoted) or field.value.isdigit()):
         raise field.expected("true or false, without quotes")
     return bool(field) and field.boolean()
 
 
 def _partition(name: str, field: Field) -> tuple[Section, Field]:
-    partition, class_entries = _section(name, field, "classes")
-    for allocation in partition.caches.values():
-        for share in (share for shares in allocation.values() for share in shares.values()):
-            if not share.mask and "-" in share.field.text():
-                raise share.field.error("only a class may have a range; give a partition one percentage, or a mask")
-    return partition, class_entries
+    """goresctrl takes an allocation that is null for an empty map, which gives the partition all of the resource."""
+    entries = {
+        key: {} if not entry and key.lower() != "classes" else entry.value for key, entry in field.entries().items()
+    }
+    return _section(name, Field(entries, field.path), "classes")
 
 
 def _class(name: str, field: Field, partition: Section, notes: list[str]) -> Section:
@@ -172,7 +164,7 @@ def _by_id(field: Field, parse: Callable[[Field], T]) -> ById[T]:
     rest = parse(entries.pop("all")) if "all" in entries else None
     named = []
     for key, entry in entries.items():
-        if not (ids := _numbers(key, _HIGHEST_ID)):
+        if not (ids := _numbers(key, _HIGHEST_ID)) and key:
             hint = "; put unified, code and data under `all`" if key in (UNIFIED, *CDP_PARTS) else ""
             raise entry.error(f"expected `all` or ids up to {_HIGHEST_ID}, such as 0,2,8-11{hint}")
         named.append((ids, entry, parse(entry)))
@@ -183,7 +175,7 @@ def _numbers(text: str, highest: int) -> frozenset[int]:
     """Parses a list such as `0,2,8-11`. Returns an empty set if the text is not such a list."""
     numbers: set[int] = set()
     for part in text.split(","):
-        match = re.fullmatch(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
+        match = re.fullmatch(r"\+?([0-9]{1,10})(?:-\+?([0-9]{1,10}))?", part)
         if not match or int(match[2] or match[1]) > highest or (match[2] and int(match[2]) <= int(match[1])):
             return frozenset()
         numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
@@ -204,13 +196,13 @@ def _shares(field: Field) -> Shares:
 def _share(field: Field) -> Share:
     text = _text(field, _CACHE_FORMS)
     if match := re.fullmatch(r"(?:([0-9]{1,3})-)?([0-9]{1,3})%", text):
-        low, high = max(1, int(match[1] or 1)), int(match[2])
+        low, high = int(match[1] or 0), int(match[2])
         if not low <= high <= 100:
-            raise field.expected("percentages from 1 to 100, the lower first")
-        return Share(field, low=low, high=high)
+            raise field.expected(PERCENTAGES)
+        return Share(field, low=max(1, low), high=high, is_range=bool(match[1]))
     if re.fullmatch(r"0x0*[0-9a-fA-F]{1,16}", text):
         mask = int(text, 16)
-    elif _is_not_text(field) and text.isdigit():
+    elif is_number_or_boolean(field) and text.isdigit():
         raise field.error(f"{document.quote(text)} is ambiguous; write a percentage with %, or a bit number in quotes")
     elif bits := _numbers(text, _HIGHEST_BIT):
         mask = sum(1 << bit for bit in bits)
@@ -225,7 +217,7 @@ def _list(field: Field) -> Field:
     if not isinstance(field.value, list):
         raise field.expected("a list, such as [50%] or [50%, 1000MBps]")
     for item in field.items():
-        if isinstance(item.value, list | dict) or _is_not_text(item):
+        if isinstance(item.value, list | dict):
             raise item.expected("a value such as 50% or 1000MBps")
     return field
 
@@ -239,7 +231,7 @@ def bandwidth(values: Field, unit: str) -> int:
     if not (found := in_unit(values, unit)):
         mode = "with" if unit == MBPS else "without"
         raise values.error(f"has no value in {unit}, which a node mounted {mode} mba_MBps needs")
-    digits, limit = str(found[0].value).removesuffix(unit), UNLIMITED_MIBPS if unit == MBPS else 100
+    digits, limit = str(found[0].value).removesuffix(unit), UNLIMITED_MIBPS if unit == MBPS else _HIGHEST_PERCENT
     if not re.fullmatch(r"[0-9]{1,10}", digits) or int(digits) > limit:
         raise found[0].expected(f"a whole number up to {limit}{unit}")
     return int(digits)

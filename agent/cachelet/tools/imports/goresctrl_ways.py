@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from cachelet.errors import InputError
 from cachelet.resctrl import masks
 from cachelet.resctrl.hardware import Cache
-from cachelet.tools.imports.goresctrl_file import CDP_PARTS, UNIFIED, Section, Share, Shares
+from cachelet.tools.imports.goresctrl_file import CDP_PARTS, PERCENTAGES, UNIFIED, Section, Share, Shares
 
 PartitionMasks = Mapping[str, Mapping[str, int]]  # by unified, code or data, then by partition, a mask
 
@@ -24,6 +24,8 @@ def divide(partitions: Sequence[Section], cache: Cache, domain: int) -> Partitio
                 raise partition.field.error(f"has no value for {subject}; all partitions must give one, or none")
         by_mask = next(iter(shares.values())).mask != 0
         for share in shares.values():
+            if share.is_range:
+                raise share.field.error("only a class may have a range; give a partition one percentage, or a mask")
             if bool(share.mask) != by_mask:
                 raise share.field.error(
                     f"masks and percentages are mixed for {subject}; use one kind in all partitions"
@@ -43,6 +45,8 @@ def class_mask(
         raise rdt_class.field.error(f"its partition's share of {cache.name} id {domain} rounds to no way; give it more")
     shares = _shares(rdt_class, cache, domain)
     share, ways = shares.get(part) or shares.get(UNIFIED) or Share(rdt_class.field), base.bit_count()
+    if not share.high:
+        raise share.field.expected(PERCENTAGES)
     start, end = (share.low - 1) * ways // 100, (share.high - 1) * ways // 100 + 1
     mask = (share.mask or masks.widen(start, end, cache.min_ways, ways)) << masks.lowest(base)
     if mask & ~base:

@@ -8,7 +8,9 @@ from cachelet.policy.document import Value
 from cachelet.policy.fields import Field
 from cachelet.policy.koordinator import QOS_CLASSES
 from cachelet.policy.selector import parse_selector
+from cachelet.tools.imports import koordinator_network
 from cachelet.tools.imports.result import Imported, render_config
+from cachelet.tools.imports.scalars import Unquoted
 
 _CONFIG_MAP = "slo-controller-config"
 _DATA_KEY = "resource-qos-config"
@@ -17,12 +19,15 @@ _CLASS_KEYS = {f"{name.lower()}Class": name for name in QOS_CLASSES}
 _ENABLE, _START, _END, _PERCENT = "enable", "catRangeStartPercent", "catRangeEndPercent", "mbaPercent"
 _SOURCES = f"the ConfigMap {_CONFIG_MAP}, the JSON of its {_DATA_KEY}, or a NodeSLO"
 
-_Strategy = dict[str, dict[str, Field]]  # by class, the fields of its resctrlQOS that are given
+_RESCTRL, _NETWORK = "resctrlQOS", "networkQOS"
+_SECTIONS = {_RESCTRL: (_ENABLE, _START, _END, _PERCENT), _NETWORK: koordinator_network.KEYS}
+
+_Strategy = dict[tuple[str, str], dict[str, Field]]  # by class and section, the fields that are given
 
 
 def convert(text: str) -> Imported:
     notes: list[str] = []
-    root = _find_settings(document.load_all(text), notes)
+    root = _find_settings(document.load_all(text, Unquoted), notes)
     entries: list[Field] = []
     if root["kind"].value == "NodeSLO":
         given = _read(root["spec"], notes, "resourceQOSStrategy")["resourceQOSStrategy"]
@@ -68,7 +73,9 @@ def _has_settings(root: Field) -> bool:
 
 def _embedded(data: Field, notes: list[str]) -> Field:
     field = _read(data, notes, _DATA_KEY)[_DATA_KEY]
-    return Field(field.parsed(document.load_one), field.path) if isinstance(field.value, str) else field
+    if not isinstance(field.value, str):
+        return field
+    return Field(field.parsed(lambda text: document.load_one(text, Unquoted)), field.path)
 
 
 def _read(field: Field, notes: list[str], *known: str) -> dict[str, Field]:
@@ -81,8 +88,8 @@ def _read(field: Field, notes: list[str], *known: str) -> dict[str, Field]:
 def _strategy(parts: dict[str, Field], notes: list[str]) -> _Strategy:
     strategy = {}
     for key, name in _CLASS_KEYS.items():
-        settings = _read(parts[key], notes, "resctrlQOS")["resctrlQOS"]
-        strategy[name] = {k: v for k, v in _read(settings, notes, _ENABLE, _START, _END, _PERCENT).items() if v}
+        for section, settings in _read(parts[key], notes, *_SECTIONS).items():
+            strategy[name, section] = {k: v for k, v in _read(settings, notes, *_SECTIONS[section]).items() if v}
     return strategy
 
 
@@ -98,7 +105,13 @@ def _node(entry: Field, cluster: _Strategy, notes: list[str]) -> Value:
 
 
 def _classes(strategy: _Strategy, notes: list[str]) -> dict[str, Value]:
-    return {name: _allocation(name, fields, notes) for name, fields in strategy.items()}
+    classes: dict[str, Value] = {}
+    for name in QOS_CLASSES:
+        allocation = _allocation(name, strategy[name, _RESCTRL], notes)
+        if network := koordinator_network.class_network(name, strategy[name, _NETWORK], notes):
+            allocation["network"] = network
+        classes[name] = allocation
+    return classes
 
 
 def _allocation(name: str, fields: dict[str, Field], notes: list[str]) -> dict[str, Value]:
