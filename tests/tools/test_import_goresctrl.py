@@ -36,7 +36,7 @@ def split(*shares):
 WITH_CDP = "{all: {unified: 50%, code: 20%, data: 50-100%}}"
 OPTIONAL = "options: {l2: {optional: true}, l3: {optional: yes}}\n"
 
-# What goresctrl 0.3.0 wrote for each, as the kernel reads it back; the groups are in name order.
+# What goresctrl wrote for each, as the kernel reads it back; the groups are in name order.
 RESULTS = [
     ("skx", l3("100%", "20-80%"), "L3=1fc MB=100"),
     ("skx", l3("100%", "0-30%"), "L3=f MB=100"),
@@ -64,7 +64,8 @@ RESULTS = [
     ("skx", OPTIONAL + one_class("l2Allocation: 50%", "l2Allocation: 50%"), "L3=7ff MB=100"),
     ("skx-stock", OPTIONAL + l3("50%", "50%"), "MB=100"),
     ("skx", mb("[100%]", "[5GBps, 50%]"), "L3=7ff MB=50"),
-    ("skx", mb("[100%]", "[50, 30%]"), "L3=7ff MB=30"),
+    ("skx", mb("[100%]", '["50", null, 30%]'), "L3=7ff MB=30"),
+    ("amd", "options: {mb: {optional: true}}\n" + mb("[100%]", "[48%]"), "L3=ffff MB=2048"),
     ("skx", mb("[50%]", "[120%]"), "L3=7ff MB=60"),
     ("skx", mb("[5%]", "[120%]"), "L3=7ff MB=20"),
     ("skx", split("0%", "100%"), "L3=1 MB=100 | L3=7fe MB=100"),
@@ -159,6 +160,7 @@ def test_the_default_class_is_the_default_group_and_gets_its_full_values_too(nam
         ("skx", mb("[100%]", "[50, 30%]"), "mbAllocation[0]: '50' is not carried over"),
         ("skx", l3("100%", "0xf"), "read as a mask, though goresctrl takes one only in quotes"),
         ("amd", mb("[100%]", "[48%]"), "which this node reads as 6GB/s"),
+        ("amd", "options: {mb: {optional: true}}\n" + one_class("mbAllocation: [50%]", ""), "min_bandwidth is 0"),
         ("", l3("4-7", '"0x3"'), "no hardware was given"),
     ],
 )

@@ -144,6 +144,7 @@ def test_cri_resource_manager_has_its_own_label_for_groups():
         (policy(control(force=True)), "spec.control.rdt.force: not carried over"),
         (policy(control(enable=False)), "spec.control.rdt.enable: nri-plugins does not set up these classes"),
         (policy(control(partition=1)), "rdt.partition: not carried over, as nri-plugins ignores it; did you mean"),
+        (config_map(rdt=partitions(Besteffort="5%")), "no class is named BestEffort"),
         ({"config": control()}, "import the output of `helm get values --all`"),
         (config_map(rdt=partitions() | {"l3": {}}), "data.rdt.l3: not carried over"),
     ],

@@ -32,6 +32,7 @@ _UNSET: dict[str, object] = {
     "namespaces": [],
 }
 _HEADING = "Imported from goresctrl. Masks hold for one kind of hardware: import again for another."
+_NO_BANDWIDTH_NOTE = "not carried over; goresctrl sets no bandwidth where min_bandwidth is 0, as it is here"
 _NO_HARDWARE_NOTE = (
     "no hardware was given, so it is not checked that the masks and the number of classes fit, and a percentage of "
     "bandwidth keeps goresctrl's value on Intel and Arm only; --profile or --resctrl-root settles both"
@@ -39,8 +40,10 @@ _NO_HARDWARE_NOTE = (
 
 
 def read_hardware(fs: Resctrl) -> Hardware:
-    """Unlike cachelet, goresctrl accepts AMD's minimum of 0 ways, and that changes how it divides a cache."""
+    """Keeps AMD's minimums of 0, which cachelet raises to 1, because they change what goresctrl does."""
     hardware = discover(fs)
+    if hardware.bandwidth and read_optional(fs, "info/MB/min_bandwidth").strip() == "0":
+        hardware = replace(hardware, bandwidth=replace(hardware.bandwidth, minimum=0))
     no_minimum = {c.name for c in hardware.caches if read_optional(fs, f"info/{c.name}/min_cbm_bits").strip() == "0"}
     return replace(
         hardware, caches=tuple(replace(c, min_ways=0) if c.name in no_minimum else c for c in hardware.caches)
@@ -73,6 +76,9 @@ def _settings(source: Source, hardware: Hardware | None, ignore_unknown: bool, n
     denied = {rdt_class.name for rdt_class, _ in file.classes if rdt_class.denied} & classes.keys()
     rule = {"match": ["*"], "classes": [name for name in classes if name not in denied]}
     qos = {key: name for key, name in _QOS_CLASSES.items() if switches.by_qos and name in classes}
+    if switches.by_qos and classes:
+        missing = (name for name in _QOS_CLASSES.values() if name not in classes)
+        notes += [f"{root.path}: no class is named {name}, so `qos` gives such pods none" for name in missing]
     settings: dict[str, object] = {
         "mode": None if switches.enforced else "Observe",
         "classes": classes,
@@ -92,6 +98,12 @@ def _classes(file: RdtConfig, hardware: Hardware | None, notes: list[str]) -> di
     _check_resources(file, hardware, notes)
     for section in _all_sections(file):
         _check_values(section, hardware, notes)
+    bandwidth = hardware.bandwidth
+    if bandwidth and not bandwidth.minimum and BANDWIDTH in file.optional:
+        bandwidth = None
+        notes += [
+            f"{each.bandwidth.field.path}: {_NO_BANDWIDTH_NOTE}" for each in _all_sections(file) if each.bandwidth
+        ]
     partition_masks = {
         (cache.name, domain): goresctrl_ways.divide(file.partitions, cache, domain)
         for cache in hardware.caches
@@ -106,7 +118,7 @@ def _classes(file: RdtConfig, hardware: Hardware | None, notes: list[str]) -> di
                     rdt_class, partition, partition_masks[cache.name, domain], cache, domain
                 )
                 lines.setdefault(cache.name, {})[domain] = _EVERYTHING if mask == cache.full else hex(mask)
-        if bandwidth := hardware.bandwidth:
+        if bandwidth:
             lines[BANDWIDTH] = {d: _bandwidth(rdt_class, partition, bandwidth, d, notes) for d in bandwidth.domains}
         if rdt_class.name == DEFAULT_CLASS or is_class_name(rdt_class.name):
             classes[rdt_class.name] = _allocation(lines, explicit=rdt_class.name == DEFAULT_CLASS)
@@ -220,11 +232,11 @@ def _bandwidth(rdt_class: Section, partition: Section, bandwidth: Bandwidth, dom
         raise rdt_class.field.error(f"its bandwidth comes to {value}{unit}, which the kernel refuses; give it less")
     if value == 0 and bandwidth.unit is not Unit.PERCENT:
         notes.append(f"{rdt_class.field.path}: a bandwidth of 0 is not carried over; it gets the smallest above that")
-    value = max(value, bandwidth.minimum)
+    value = max(value, bandwidth.minimum, 1)
     if bandwidth.unit is Unit.EIGHTHS:
         rate = f"{value / 8:g}GB/s"
         notes.append(
-            f"{rdt_class.field.path}: goresctrl writes {value}% as {value}, which this node reads as {rate}; "
+            f"{rdt_class.field.path}: goresctrl would write {value}% as {value}, which this node reads as {rate}; "
             f"the config keeps that limit, so write {value}% there if a share was meant"
         )
         return rate
