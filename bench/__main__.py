@@ -22,6 +22,7 @@ _WRAPPERS: dict[str, tuple[str, ...]] = {
     "kubectl_nodes": _ISOLATE,
     "guard_control": (),
     "guard_cpu": (),
+    "plan_manifests": (),
     "extender": (),
     "pending_reservations": (),
 }

@@ -43,13 +43,14 @@ def check(
       cachelet check --config config.yaml --profile nodes.yaml --strict
     """
     from cachelet.api.check import Severity
-    from cachelet.cli import check_view
+    from cachelet.cli import check_view, progress
     from cachelet.kube.api import Api
     from cachelet.policy.document import name_of, read_file
     from cachelet.tools.check import run
     from cachelet.tools.check.config import ConfigSource
     from cachelet.tools.check.machines import Fleet
     from cachelet.tools.plan.manifests import read_manifests
+    from cachelet.tools.plan.warning import InputWarning
 
     if not (profiles or cluster or kubeconfig):
         raise InputError("name the machines with --profile (see `cachelet sim profiles`), or --kubeconfig")
@@ -63,12 +64,14 @@ def check(
         fleet.add_profile(profile, labels)
     if cluster or kubeconfig:
         fleet.add_cluster(Api(kubeconfig))
-    unread: list[str] = []
-    manifests = read_manifests(files or (), recursive, unread)
+    unread: list[InputWarning] = []
+    with progress.shown() as report_progress:
+        manifests = read_manifests(files or (), recursive, unread, report_progress)
     if files and not fleet.machines:
         cause = fleet.findings[0].message if fleet.findings else "the cluster describes no machine with resctrl"
         raise InputError(f"{cause}; name one to check the manifests on with --profile")
-    report = run.check(source, manifests, fleet, namespace, unread)
+    with progress.shown() as report_progress:
+        report = run.check(source, manifests, fleet, namespace, unread, report_progress)
     if format is output.Format.TABLE:
         check_view.draw_report(report)
     else:

@@ -43,15 +43,16 @@ def plan(
       cachelet plan --profile spr:cdp --config config.yaml -f manifests/
       helm template . | cachelet plan --resctrl-root /sys/fs/resctrl -f -
     """
-    from cachelet.cli import plan_view
+    from cachelet.cli import plan_view, progress
     from cachelet.outcome import State
-    from cachelet.policy.config import load_config
+    from cachelet.policy.config import KIND, load_config
     from cachelet.resctrl.hardware import NoResctrl, RenamedLines
     from cachelet.resctrl.real import RealResctrl
     from cachelet.sim.spec import simulate
     from cachelet.tools.plan.manifests import read_manifests
     from cachelet.tools.plan.node import plan_node, refusal_of
     from cachelet.tools.plan.pods import pods_of
+    from cachelet.tools.plan.warning import INVALID, InputWarning
 
     profile = profiles[0] if profiles else None
     if profiles and profiles[1:]:
@@ -62,20 +63,29 @@ def plan(
         raise InputError("--config and --filename cannot both read standard input")
     fs = RealResctrl(resctrl_root) if resctrl_root else simulate(profile or "")
     settings = load_config(config).for_node(flags.key_values("--node-label", node_label))
-    warnings: list[str] = []
-    pods = pods_of(read_manifests(files or (), recursive, warnings), namespace, max_replicas, warnings)
-    try:
-        result = plan_node(fs, settings, pods, profile or "", warnings)
-    except RenamedLines as error:
-        raise InputError(f"{resctrl_root}: {error}") from error
-    except (NoResctrl, OSError) as error:
-        raise InputError(f"{resctrl_root}: {error}; give --resctrl-root a resctrl mount, or a copy of one") from error
+    warnings: list[InputWarning] = []
+    with progress.shown() as report_progress:
+        manifests = read_manifests(files or (), recursive, warnings, report_progress)
+        # A repository may keep the config among its manifests.
+        manifests = [each for each in manifests if not (config and each.in_folder and each.kind == KIND)]
+        pods = pods_of(manifests, namespace, max_replicas, warnings, report_progress)
+        report_progress("Planning", 0, 0)
+        try:
+            result = plan_node(fs, settings, pods, profile or "", list(map(str, warnings)))
+        except RenamedLines as error:
+            raise InputError(f"{resctrl_root}: {error}") from error
+        except (NoResctrl, OSError) as error:
+            remedy = "give --resctrl-root a resctrl mount, or a copy of one"
+            raise InputError(f"{resctrl_root}: {error}; {remedy}") from error
     for warning in result.warnings:
         output.warn(warning)
     if format is output.Format.TABLE:
         plan_view.draw_plan(output.console(), result)
     else:
         output.emit(result, format)
+    if broken := [each.origin for each in warnings if each.reason == INVALID]:
+        others = f" and {len(broken) - 1} more" if broken[1:] else ""
+        raise InputError(f"the plan lacks what is not valid: {broken[0]}{others}")
     if refusal := refusal_of(fs, settings):
         raise OperationError(f"{config}: an agent would refuse it: {refusal}")
     if any((pod.would or pod).state in (State.DEGRADED, State.REJECTED) for pod in result.pods.values()):

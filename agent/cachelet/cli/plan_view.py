@@ -1,11 +1,14 @@
 """Drawing a plan."""
 
-from collections.abc import Iterator, Mapping
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, zip_longest
 
+from msgspec import json
 from msgspec.structs import replace
+from rich.cells import cell_len
 from rich.console import Console
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.table import Table
 
 from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, GrantedValue, PlannedPod
@@ -13,6 +16,10 @@ from cachelet.cli import node_view, output, wording
 from cachelet.resctrl.names import PREFIX
 from cachelet.text import printable
 from cachelet.tools.plan.pods import REPLICA_MARK
+
+_HEADERS = ("POD", "ASKED", "GRANTED", "GROUP", "STATE")
+_GAP = 2
+_Row = tuple[str, ...]
 
 
 def draw_plan(console: Console, plan: Plan) -> None:
@@ -25,21 +32,45 @@ def draw_plan(console: Console, plan: Plan) -> None:
         console, plan.hardware, plan.groups, (group for pod in plan.pods.values() for group in pod.groups)
     )
     pods = _merge_replicas(plan.pods)
-    table = output.table("POD", "ASKED", "GRANTED", "GROUP", "STATE")
+    rows: list[_Row] = []
+    known: dict[bytes, _Row] = {}  # Most pods of a large plan differ from another only in their uid.
     for name, pod in pods.items():
-        table.add_row(printable(name), *_cells(pod, plan))
-        for containers, part in pod.parts:
-            table.add_row(wording.part(containers), *_cells(part, plan))
+        if (key := json.encode(_without_ids(pod))) not in known:
+            known[key] = _cells(pod, plan)
+        rows.append((printable(name), *known[key]))
+        rows += ((wording.part(containers), *_cells(part, plan)) for containers, part in pod.parts)
     console.print()
-    # If ASKED or GRANTED wrapped, their lines would not stay side by side.
-    console.print(output.no_wrap(table, "ASKED", "GRANTED", "STATE") if pods else "No pods; give manifests with -f.")
+    console.print(_table(rows, console) if rows else "No pods; give manifests with -f.", crop=False)
     node_view.draw_problems(console, plan.problems, pods)
 
 
-def _cells(pod: PlannedPod | ContainerStatus, plan: Plan) -> tuple[str | Text, ...]:
+def _table(rows: Sequence[_Row], console: Console) -> Table | Segments:
+    """rich takes a millisecond to lay out a row, so it is used only where cells must wrap."""
+    lines = [
+        line for row in (_HEADERS, *rows) for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
+    ]
+    widths = [max(map(cell_len, set(column))) + _GAP for column in zip(*lines, strict=True)]
+    if sum(widths) - _GAP > console.width:
+        table = output.table(*_HEADERS)
+        for *cells, state in rows:
+            table.add_row(*cells, node_view.state_text(state))
+        # If ASKED or GRANTED wrapped, their lines would not stay side by side.
+        return output.no_wrap(table, "ASKED", "GRANTED", "STATE")
+    styles = {
+        state: console.get_style(node_view.state_text(state).style or "none") for state in {line[-1] for line in lines}
+    }
+    segments = []
+    for number, (*cells, state) in enumerate(lines):
+        text = "".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=False))
+        header = None if number else console.get_style("bold")
+        segments += [Segment(text, header), Segment(state, header or styles[state]), Segment.line()]
+    return Segments(segments)
+
+
+def _cells(pod: PlannedPod | ContainerStatus, plan: Plan) -> _Row:
     lines = list(_asked_and_granted(pod, plan)) or [("-", "-")]
     asked, granted = ("\n".join(column) for column in zip(*lines, strict=True))
-    return asked, granted, wording.short_name(pod.group).removeprefix(PREFIX), node_view.state_text(pod.state)
+    return asked, granted, wording.short_name(pod.group).removeprefix(PREFIX), pod.state
 
 
 def _without_ids(pod: PlannedPod) -> PlannedPod:

@@ -9,9 +9,9 @@ import difflib
 import json
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import yaml
 
@@ -21,6 +21,7 @@ Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
 
 MIB = 1 << 20
 _MAX_DEPTH = 64
+_ITEM_DEPTH = 2  # that of the items of a Kubernetes List
 _MAX_REPEATED = 100_000  # Aliases may add this many values to a file.
 _CHARACTERS_PER_VALUE = 64  # A long text counts as many values.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -62,10 +63,13 @@ def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def load_all(text: str, unquoted: type[str] = str, max_values: int = sys.maxsize) -> list[Value]:
+def load_all(
+    text: str, unquoted: type[str] = str, max_values: int = sys.maxsize, progress: Callable[[int], None] | None = None
+) -> list[Value]:
     """Returns the documents of a text that are not empty. A scalar without quotes is of the type `unquoted`.
 
-    `max_values` counts keys, scalars, lists and maps, also those that an alias repeats.
+    `max_values` counts keys, scalars, lists and maps, also those that an alias repeats. `progress` is told now and then
+    how many characters of YAML have been read.
     """
     if sum(map(text.count, ",:[{")) > max_values:  # In JSON, a value follows each of these.
         raise _too_many(max_values)
@@ -80,7 +84,7 @@ def load_all(text: str, unquoted: type[str] = str, max_values: int = sys.maxsize
         except (ValueError, RecursionError):
             pass
     try:
-        return _Builder(yaml.parse(text, _Parser), unquoted, max_values).documents()
+        return _Builder(_Parser(text).get_event, unquoted, max_values, progress).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -145,8 +149,15 @@ def _text(text: str) -> str:
 class _Builder:
     """Builds values from the parser's events, so that depth and aliases are limited before they cost anything."""
 
-    def __init__(self, events: Iterator[yaml.Event], unquoted: type[str], max_values: int) -> None:
-        self._events, self._unquoted, self._max_values = events, unquoted, max_values
+    def __init__(
+        self,
+        next_event: Callable[[], yaml.Event | None],
+        unquoted: type[str],
+        max_values: int,
+        progress: Callable[[int], None] | None,
+    ) -> None:
+        self._events, self._unquoted, self._max_values = iter(next_event, None), unquoted, max_values
+        self._progress = progress
         self._anchors: dict[str | None, tuple[Value, int]] = {}
         self._count = self._repeated = 0
 
@@ -157,29 +168,37 @@ class _Builder:
     def _value(self, event: yaml.NodeEvent, depth: int) -> Value:
         if depth > _MAX_DEPTH:
             raise _at(event, f"nested more than {_MAX_DEPTH} levels deep")
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                alias = quote(f"*{event.anchor}")
-                raise _at(event, f"the alias {alias} names no anchor before it; quote a value that starts with *")
-            value, size = self._anchors[event.anchor]
-            self._add(size)
-            self._repeated += size
-            if self._repeated > _MAX_REPEATED:
-                raise _at(event, f"aliases expand to more than {_MAX_REPEATED:,} values")
-            return value
         before = self._count
-        self._add(1)
         if isinstance(event, yaml.ScalarEvent):
-            value = (
-                _text(event.value) if event.style else None if event.value in _NULLS else self._unquoted(event.value)
-            )
-            self._count += len(event.value) // _CHARACTERS_PER_VALUE
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._children()]
+            text = self._scalar(event)
+            value: Value = text if event.style else None if text in _NULLS else self._unquoted(text)
+        elif isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
         else:
-            value = self._mapping(depth + 1)
+            self._add(1)
+            if self._progress and depth <= _ITEM_DEPTH and event.start_mark:
+                self._progress(event.start_mark.index)
+            value = self._list(depth + 1) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = (value, self._count - before)
+        return value
+
+    def _scalar(self, event: yaml.ScalarEvent) -> str:
+        text: str = event.value
+        if self._count >= self._max_values:
+            raise _too_many(self._max_values)
+        self._count += 1 + len(text) // _CHARACTERS_PER_VALUE
+        return _text(text) if event.style else text
+
+    def _alias(self, event: yaml.AliasEvent) -> Value:
+        if event.anchor not in self._anchors:
+            alias = quote(f"*{event.anchor}")
+            raise _at(event, f"the alias {alias} names no anchor before it; quote a value that starts with *")
+        value, size = self._anchors[event.anchor]
+        self._add(size)
+        self._repeated += size
+        if self._repeated > _MAX_REPEATED:
+            raise _at(event, f"aliases expand to more than {_MAX_REPEATED:,} values")
         return value
 
     def _add(self, values: int) -> None:
@@ -187,29 +206,32 @@ class _Builder:
         if self._count > self._max_values:
             raise _too_many(self._max_values)
 
-    def _children(self) -> Iterator[yaml.NodeEvent]:
+    def _list(self, depth: int) -> list[Value]:
+        items = []
         while isinstance(event := next(self._events), yaml.NodeEvent):
-            yield event
+            items.append(self._value(event, depth))
+        return items
 
     def _mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
         sources: list[dict[str, Value]] = []
-        children = self._children()
-        for event in children:
-            if not isinstance(event, yaml.ScalarEvent):
-                raise _at(event, "a key must be plain text")
-            self._value(event, depth)
-            value = self._value(next(children), depth)
-            if event.value in own:
-                raise _at(event, f"the key {quote(event.value)} is given twice")
-            if event.value != "<<" or event.style:
-                own[event.value] = value
+        while isinstance(event := next(self._events), yaml.ScalarEvent):
+            if event.anchor:
+                self._value(event, depth)
+            key = event.value if event.anchor else self._scalar(event)
+            value = self._value(cast(yaml.NodeEvent, next(self._events)), depth)
+            if key in own:
+                raise _at(event, f"the key {quote(key)} is given twice")
+            if key != "<<" or event.style:
+                own[key] = value
                 continue
             for source in value if isinstance(value, list) else [value]:
                 if not isinstance(source, dict):
                     raise _at(event, "<< merges only maps")
                 sources.append(source)
-        return {key: item for source in reversed(sources) for key, item in source.items()} | own
+        if isinstance(event, yaml.NodeEvent):
+            raise _at(event, "a key must be plain text")
+        return {key: item for source in reversed(sources) for key, item in source.items()} | own if sources else own
 
 
 def _at(event: yaml.Event, problem: str) -> InputError:

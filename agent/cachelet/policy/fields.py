@@ -1,9 +1,10 @@
 """Reads the values of a document, with errors that name the key and what was expected there."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Set
 from enum import StrEnum
 from typing import TypeVar
+
+from msgspec import Struct
 
 from cachelet.errors import InputError
 from cachelet.policy.document import Value, nearest, quote
@@ -23,8 +24,7 @@ class FieldError(InputError):
         self.path = path
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     """A value, and the path of keys that leads to it."""
 
     value: Value
@@ -50,6 +50,10 @@ class Field:
         if self.value is not None and not isinstance(self.value, dict):
             raise self.expected("a map")
         return self.value or {}
+
+    def names(self) -> Set[str]:
+        """Returns the keys of a map."""
+        return self._map().keys()
 
     def entries(self) -> dict[str, "Field"]:
         return {key: self[key] for key in self._map()}

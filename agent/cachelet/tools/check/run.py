@@ -9,33 +9,37 @@ from cachelet.policy.config import KIND
 from cachelet.tools.check.config import ConfigSource, check_config, read_config
 from cachelet.tools.check.machines import Fleet
 from cachelet.tools.check.targets import Target, targets_of
-from cachelet.tools.check.workloads import check_workload, read_workload
-from cachelet.tools.plan.manifests import Manifest
+from cachelet.tools.check.workloads import check_workload, input_finding, read_workloads
+from cachelet.tools.plan.manifests import Manifest, Progress, no_progress
+from cachelet.tools.plan.warning import InputWarning
 
 
 def check(
-    source: ConfigSource, manifests: Sequence[Manifest], fleet: Fleet, namespace: str, unread: Sequence[str]
+    source: ConfigSource,
+    manifests: Sequence[Manifest],
+    fleet: Fleet,
+    namespace: str,
+    unread: Sequence[InputWarning],
+    progress: Progress = no_progress,
 ) -> CheckReport:
-    """`unread` are the warnings about folders that were not read."""
+    """`unread` are the warnings about folders and files that were not read."""
     config = read_config(source)
     if isinstance(config, CheckFinding):  # Without the classes, any finding about a workload would be a guess.
         return CheckReport(findings=(*fleet.findings, config))
     targets = targets_of(fleet.machines, config)
     findings = [*fleet.findings, *_merge((target, check_config(source, target)) for target in targets)]
-    for warning in unread:
-        message, _, remedy = warning.rpartition("; ")
-        findings.append(CheckFinding(severity=Severity.WARNING, reason="UnreadFolder", message=message, remedy=remedy))
-    workloads = 0
-    for manifest in manifests:
-        if manifest.kind == KIND and source.file:  # A repository may keep the config among its manifests.
-            continue
-        workload, found = read_workload(manifest, namespace)
-        findings += found
-        if workload:
-            workloads += 1
-            findings += _merge((target, check_workload(workload, target)) for target in targets)
+    findings += map(input_finding, unread)
+    # A repository may keep the config among its manifests.
+    workloads, found = read_workloads([each for each in manifests if each.kind != KIND or not source.file], namespace)
+    for number, workload in enumerate(workloads):
+        progress("Checking workloads", number, len(workloads))
+        found += _merge((target, check_workload(workload, target)) for target in targets)
+    files = {file: number for number, file in enumerate(dict.fromkeys(each.place.file for each in manifests))}
+    findings += sorted(found, key=lambda finding: (files[finding.file], finding.line))
     machines = (CheckedMachine(t.name, tuple(t.names) if t.machine.topology is None else ()) for t in targets)
-    return CheckReport(machines=tuple(machines), skipped=fleet.skipped, workloads=workloads, findings=tuple(findings))
+    return CheckReport(
+        machines=tuple(machines), skipped=fleet.skipped, workloads=len(workloads), findings=tuple(findings)
+    )
 
 
 def _merge(by_target: Iterable[tuple[Target, Iterable[CheckFinding]]]) -> list[CheckFinding]:

@@ -1,23 +1,25 @@
 """What one pod of a workload would get if it were alone on a machine."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from cachelet.api.check import CheckFinding, Severity
 from cachelet.errors import InputError
 from cachelet.outcome import Reason, State
 from cachelet.pod import Pod
-from cachelet.policy.fields import Field, FieldError
+from cachelet.policy.fields import Field
 from cachelet.resctrl.tree import DEFAULT, ControlGroup
 from cachelet.tools.check.lines import line_of
 from cachelet.tools.check.targets import Target
 from cachelet.tools.plan.goresctrl import unread_keys
 from cachelet.tools.plan.manifests import Manifest
 from cachelet.tools.plan.node import plan_pods
-from cachelet.tools.plan.pods import pod_alone
+from cachelet.tools.plan.objects import Object, missing_target, pod_of, read_object
+from cachelet.tools.plan.pods import generated_uid, target_of
+from cachelet.tools.plan.templates import Reference, Template
+from cachelet.tools.plan.warning import INVALID, InputWarning, invalid
 from cachelet.tools.remedies import REMEDIES
 
-_MOVE = "Put it in the annotations of the pod template, where the agent reads it."
 _NO_ROOM = "It does not fit even alone. Ask for less, use a class, or change the config."
 # The usual remedies for these speak of running pods.
 _REMEDIES = REMEDIES | {
@@ -52,25 +54,53 @@ class CheckedWorkload:
         )
 
 
-def read_workload(manifest: Manifest, namespace: str) -> tuple[CheckedWorkload | None, list[CheckFinding]]:
-    warnings: list[str] = []
-    try:
-        if (found := pod_alone(manifest, namespace, warnings)) is None:
-            return None, []
-    except InputError as error:
-        finding = CheckFinding(
-            severity=Severity.ERROR,
-            file=manifest.place.file,
-            line=_line(manifest, error.path if isinstance(error, FieldError) else ""),
-            subject=manifest.kind,
-            reason="InvalidManifest",
-            message=str(error),
-            remedy="Correct the manifest.",
-        )
-        return None, [finding]
-    workload = CheckedWorkload(manifest, *found)
-    messages = (warning.removeprefix(f"{manifest.origin}: ") for warning in warnings)
-    return workload, [workload.finding(Severity.WARNING, "UnreadKey", message, _MOVE) for message in messages]
+def read_workloads(manifests: Sequence[Manifest], namespace: str) -> tuple[list[CheckedWorkload], list[CheckFinding]]:
+    """One for each pod template, also if it has no replicas now. A template that others refer to is judged once."""
+    objects: list[Object] = []
+    workloads: list[CheckedWorkload] = []
+    findings: list[CheckFinding] = []
+    for manifest in manifests:
+        warnings: list[InputWarning] = []
+        try:
+            objects.append(each := read_object(manifest, namespace, warnings))
+            workloads += _workloads_of(each)
+            findings += (input_finding(warning, manifest, _subject(each)) for warning in warnings)
+        except InputError as error:
+            findings.append(input_finding(invalid(manifest.origin, error), manifest, manifest.kind))
+    known = {each.identity for each in objects}
+    for each in objects:
+        for found in each.templates.values():
+            if isinstance(found, Reference) and target_of(each, found) not in known:
+                findings.append(input_finding(missing_target(each, found), each.manifest, _subject(each)))
+    return workloads, findings
+
+
+def _workloads_of(each: Object) -> Iterator[CheckedWorkload]:
+    for name, found in each.templates.items():
+        if isinstance(found, Template):
+            pod = pod_of(each.identity, name, found.pod)
+            yield CheckedWorkload(each.manifest, replace(pod, uid=generated_uid(pod.key)), found.pod["metadata"])
+
+
+def _subject(each: Object) -> str:
+    kind, namespace, name = each.identity
+    return f"{kind} {namespace}/{name}" if name else kind
+
+
+def input_finding(warning: InputWarning, manifest: Manifest | None = None, subject: str = "") -> CheckFinding:
+    return CheckFinding(
+        severity=Severity.ERROR if warning.reason == INVALID else Severity.WARNING,
+        file=manifest.place.file if manifest else warning.origin,
+        line=_line(manifest, warning.path) if manifest else 0,
+        subject=subject,
+        reason=warning.reason,
+        message=warning.message,
+        remedy=_sentence(warning.remedy),
+    )
+
+
+def _sentence(remedy: str) -> str:
+    return f"{remedy[:1].upper()}{remedy[1:]}."
 
 
 def check_workload(workload: CheckedWorkload, target: Target) -> Iterator[CheckFinding]:
@@ -83,7 +113,7 @@ def check_workload(workload: CheckedWorkload, target: Target) -> Iterator[CheckF
         yield workload.finding(severity, note.reason, note.message, _REMEDIES.get(note.reason) or _NO_ROOM)
     for warning in unread_keys([pod], policy.config):
         message, _, remedy = warning.removeprefix(f"{pod.key}: ").partition("; ")
-        yield workload.finding(Severity.WARNING, "UnreadKey", message, f"{remedy[:1].upper()}{remedy[1:]}.")
+        yield workload.finding(Severity.WARNING, "UnreadKey", message, _sentence(remedy))
 
 
 def _rank(key: str, message: str) -> tuple[int, int]:

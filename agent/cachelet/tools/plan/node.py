@@ -9,7 +9,7 @@ from cachelet.api.plan import Plan
 from cachelet.api.pod import ContainerStatus, PlannedPod
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.errors import InputError
-from cachelet.network.request import grant, request_of
+from cachelet.network.request import Grant, grant, request_of
 from cachelet.outcome import State, combine
 from cachelet.planner.inputs import Inputs
 from cachelet.planner.layout import Layout, Placement, adopt
@@ -65,7 +65,16 @@ def plan_pods(
     for workload in workloads:
         if workload.containers:
             parts[workload.pod.uid].append(workload)
-    planned = {pod.key: _describe_pod(pod, parts[pod.uid], layout, groups) for pod in pods}
+    # A large plan has few different results, and describing one is slow.
+    described: dict[object, PlannedPod] = {}
+    planned = {}
+    for pod in pods:
+        placement, network = layout.placements[pod.uid], grant(request_of(pod, policy.config))
+        result = (placement.request, placement.group, placement.outcome, placement.assumed_domains, network)
+        key = pod.uid if parts[pod.uid] else result
+        if (found := described.get(key)) is None:
+            found = described[key] = _describe_pod(placement, network, parts[pod.uid], layout, groups)
+        planned[pod.key] = replace(found, uid=pod.uid)
     return Plan(**asdict(describe_node(layout, groups)), simulated=simulated, pods=planned, warnings=tuple(warnings))
 
 
@@ -86,15 +95,16 @@ def _observed(pod: PlannedPod) -> PlannedPod:
     )
 
 
-def _describe_pod(pod: Pod, parts: Sequence[Workload], layout: Layout, groups: Mapping[str, Schemata]) -> PlannedPod:
-    placement, network = layout.placements[pod.uid], grant(request_of(pod, layout.policy.config))
+def _describe_pod(
+    placement: Placement, network: Grant, parts: Sequence[Workload], layout: Layout, groups: Mapping[str, Schemata]
+) -> PlannedPod:
     planned = _describe_workload(placement, layout, groups)
     if network.limits:
         planned = replace(planned, network=describe_network(network.limits))
     containers: dict[str, ContainerStatus] = {}
     for part in parts:
         containers |= describe_containers(part, _describe_workload(layout.placements[part.id], layout, groups))
-    planned = replace(planned, uid=pod.uid, containers=dict(sorted(containers.items())))
+    planned = replace(planned, containers=dict(sorted(containers.items())))
     outcome = whole_outcome(placement.outcome, ((part, layout.placements[part.id].outcome) for part in parts))
     granted = " ".join(filter(None, (planned.granted, str(network.limits))))
     return with_outcome(planned, combine([outcome, network.outcome]), granted)
