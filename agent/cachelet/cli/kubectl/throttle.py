@@ -46,7 +46,7 @@ def throttle(
     """
     from cachelet.api.kubectl import ThrottleResult
     from cachelet.kube.api import path_of
-    from cachelet.tools.kubectl import results, throttles
+    from cachelet.tools.kubectl import displaced, results, throttles
     from cachelet.tools.kubectl.cluster import node_of
     from cachelet.tools.kubectl.duration import parse_duration
     from cachelet.tools.kubectl.forecast import forecast
@@ -61,17 +61,22 @@ def throttle(
     if node:
         cluster.get(path_of("v1", "nodes", node))
     list_pods = partial(current_pods, cluster, chosen, found)
-    waited = {} if dry_run else results.waiting_pods(cluster, set(map(node_of, list_pods())) - {""})
+    before = {} if dry_run else displaced.groups_by_node(cluster, set(map(node_of, list_pods())) - {""})
     made, verb = throttles.put_throttle(cluster, chosen, found, ceiling, seconds, node, dry_run)
     result = ThrottleResult(throttles={made.name: verb}, expires=made.spec.expires, dry_run=dry_run)
     until = f"until {made.spec.expires}" if seconds else "until it is lifted with `kubectl cachelet unthrottle`"
     _announce(result, format, f": {', '.join(made.amounts)} {until}")
+    unknown: dict[str, str] = {}
     if dry_run:
         pods = forecast(cluster, made, list_pods())
     else:
         pods = results.await_throttled(cluster, made, list_pods, wait_seconds)
-        pods += results.find_displaced(cluster, made, waited)
+        others, unknown = displaced.find_displaced(cluster, made, pods, before, wait_seconds)
+        pods += others
     _report(result, pods, format)
+    printing.note_by_cause("Warning: on {}, another pod may have lost its control group: {}", unknown)
+    if not pods:
+        printing.note(f"Warning: {chosen} has no pod{f' on node {node}' if node else ''} now")
     pods = [pod for pod in pods if pod.result != results.DISPLACED]
     if failed := sum(pod.result not in (results.THROTTLED, results.PENDING) for pod in pods):
         outcome = "would not be throttled" if dry_run else "are not known to be throttled; the CacheThrottle stays"

@@ -18,10 +18,11 @@ from cachelet.policy.throttle import Throttle, Throttles
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.tree import Tree
-from cachelet.status.node import planned_schemata
+from cachelet.status.node import describe_planned_groups, planned_schemata
 from cachelet.tools.kubectl import results
 from cachelet.tools.kubectl.agents import ask_each
 from cachelet.tools.kubectl.cluster import Cluster
+from cachelet.tools.kubectl.displaced import displaced_among, lost_groups
 from cachelet.tools.kubectl.nodes import published_status
 from cachelet.tools.kubectl.throttles import list_throttles
 
@@ -56,11 +57,9 @@ def _on_node(
     wanted = [throttle, *(each for each in existing if each.name != throttle.name)]
     after = plan(replace(now, previous=before, throttles=_bindings(present, wanted)))
     own = (known or _describe(pod, after, state.tree) for pod, known in zip(pods, unaffected, strict=True))
-    return [*own, *results.displaced_among(present, _waiting(after) - _waiting(before), throttle)]
-
-
-def _waiting(layout: Layout) -> set[str]:
-    return {names.pod_of(key) for key, placement in layout.placements.items() if placement.waiting}
+    found = {name: group.schemata for name, group in state.tree.items()}
+    lost = lost_groups(describe_planned_groups(before, found), describe_planned_groups(after, found))
+    return [*own, *displaced_among(present, lost, throttle)]
 
 
 def _bindings(pods: Iterable[ApiPod], throttles: Sequence[Throttle]) -> Throttles:

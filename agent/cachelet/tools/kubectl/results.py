@@ -1,7 +1,7 @@
 """Waits until each pod's condition says what a throttle, or its end, has put in force."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, partial
 
 from cachelet.api.config import Mode
@@ -11,8 +11,6 @@ from cachelet.kube.api import Json
 from cachelet.kube.pods import ApiPod, read_pod
 from cachelet.outcome import Reason, State
 from cachelet.policy.throttle import Throttle
-from cachelet.resctrl import names
-from cachelet.tools.kubectl.agents import ask_each
 from cachelet.tools.kubectl.cluster import Cluster
 from cachelet.tools.kubectl.nodes import published_status
 
@@ -52,30 +50,6 @@ def await_lifted(
         return _unconfirmed(pod) if is_bound else result_for(pod, LIFTED, message)
 
     return _await(lambda: [judge(pod) for pod in map(read_pod, list_pods())], timeout)
-
-
-def waiting_pods(cluster: Cluster, nodes: Collection[str]) -> dict[str, set[str]]:
-    """The uids of the pods that wait for a slot, on each node that tells."""
-
-    def on_node(node: str) -> set[str]:
-        status = published_status(cluster, node)
-        return {names.pod_of(key) for group in (status.groups if status else ()) for key in group.waiting}
-
-    return ask_each(nodes, on_node)[0]
-
-
-def find_displaced(cluster: Cluster, throttle: Throttle, waited_before: Mapping[str, set[str]]) -> list[PodResult]:
-    found = []
-    for node, waiting in sorted(waiting_pods(cluster, waited_before).items()):
-        if added := waiting - waited_before[node]:
-            found += displaced_among(map(read_pod, cluster.pods(node=node)), added, throttle)
-    return found
-
-
-def displaced_among(pods: Iterable[ApiPod], newly_waiting: set[str], throttle: Throttle) -> list[PodResult]:
-    message = "The node is full, so it gives up its control group, and is Degraded until a slot is free"
-    innocent = (pod for pod in pods if pod.pod.uid in newly_waiting and not binds(throttle, pod))
-    return [result_for(pod, DISPLACED, message) for pod in innocent]
 
 
 def why_no_effect(pod: ApiPod, node: ResctrlNodeStatus | None) -> PodResult | None:
