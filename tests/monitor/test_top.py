@@ -100,6 +100,14 @@ def test_state_class_and_limit_fit_80_columns_beside_a_usual_name():
     assert any(line.rstrip().endswith("latency-critical-frontends") for line in screen_after(usage, "m", width=200))
 
 
+@pytest.mark.parametrize("width", [30, 45, 60, 200])
+def test_the_legend_explains_only_columns_that_are_shown(usage, width):
+    top_view.draw_usage(console := terminal(width), usage, View())
+    for lines in (console.file.getvalue().splitlines(), screen_after(usage, width=width, height=80)):
+        headers, text = next(line for line in lines if line.startswith("POD ")).split(), " ".join(lines)
+        assert ("USED is" in text, "Limits are" in text) == ("USED" in headers, "LIMIT" in headers)
+
+
 def test_a_long_name_keeps_the_end_that_tells_it_apart(usage):
     assert names(screen_after(usage))[2].endswith("~x2k4p")
 

@@ -59,7 +59,8 @@ class Screen:
         if len(notes) > _MAX_NOTES:
             notes[_MAX_NOTES - 1 :] = [Text(f"{len(notes) - _MAX_NOTES + 1} more notes; see --once", "yellow")]
         header = [*self._lines(lambda: console.print(top_view.summary(usage))), Text()]
-        footer = self._lines(lambda: console.print(Text("\n").join([*notes, *top_view.legend(usage, view)])))
+        legend = top_view.legend(usage, view, console.width)
+        footer = self._lines(lambda: console.print(Text("\n").join([*notes, *legend])))
         free_lines = (
             console.height - len(header) - len(footer) - 3
         )  # The table's header, the position and the keys take 3.

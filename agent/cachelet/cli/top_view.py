@@ -63,7 +63,7 @@ def draw_usage(console: Console, usage: Usage, view: View) -> None:
         draw_groups(console, usage)
         console.print()
     console.print(table(rows(usage, view), view, console.width))
-    if lines := [*notes(usage, view), *legend(usage, view)]:
+    if lines := [*notes(usage, view), *legend(usage, view, console.width)]:
         console.print()
         console.print(Text("\n").join(lines))
 
@@ -151,16 +151,24 @@ def notes(usage: Usage, view: View) -> list[Text]:
     return problems + [Text(line, "dim") for line in wording.unmonitored(causes)]
 
 
-def legend(usage: Usage, view: View) -> list[Text]:
-    pods = [each for pod in view.pods(usage).values() for each in pod.parts or [pod] if len(each.domains) > 1]
-    shown = ((pod.would or pod).domains.values() for pod in pods)
-    by_kind = (values for domains in shown for values in zip(*map(_grants, domains), strict=True))
-    differ = any(len(_known(values)) > 1 for values in by_kind)
-    text = f"Limits are per domain{' (*: the least)' * differ}. USED is of the fullest."
-    lines = [*[text] * bool(pods), *_would_legend(view.pods(usage).values())]
-    if any(_AT_LEAST in _rate(each) + _occupancy(each) for each in (usage.node, *view.pods(usage).values())):
+def legend(usage: Usage, view: View, width: int) -> list[Text]:
+    pods = view.pods(usage).values()
+    has_domains = any(len(each.domains) > 1 for pod in pods for each in pod.parts or [pod])
+    lines = [*(_domain_legend(rows(usage, view), width) if has_domains else ()), *_would_legend(pods)]
+    if any(_AT_LEAST in _rate(each) + _occupancy(each) for each in (usage.node, *pods)):
         lines.append(f"{_AT_LEAST}: at least this much, as the counters of some domain could not be read.")
     return [Text(line, "dim") for line in lines]
+
+
+def _domain_legend(shown: list[Row], width: int) -> list[str]:
+    """It says nothing of the columns that a table of this width lacks."""
+    cells = [_cells(row) for row in shown]
+    columns = _fitted(cells, max(cell_len(row.name) for row in shown), width).keys()
+    limits = columns & {_LIMIT, _GRANTED}
+    differ = any(texts[index].plain.endswith("*") for texts in cells for index in limits)
+    sentences = [f"Limits are per domain{' (*: the least)' * differ}."] if limits else []
+    sentences += ["USED is of the fullest."] if columns & {_LIMIT_USED, _GRANTED_USED} else []
+    return [" ".join(sentences)] if sentences else []
 
 
 def _would_legend(pods: Iterable[PodUsage]) -> Iterator[str]:
