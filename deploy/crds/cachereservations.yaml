@@ -23,10 +23,9 @@ spec:
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Node, type: string, jsonPath: .status.nodeName}
     - {name: Ways, type: integer, jsonPath: .status.allocatable.ways}
-    - {name: Cache, type: string, jsonPath: .status.allocatable.cache}
+    - {name: Cache, type: string, jsonPath: '.status[''size'',''allocatable.cache'']'}
     - {name: Owner, type: string, jsonPath: '.status.currentOwners[0].name'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-    - {name: Size, type: string, jsonPath: .status.size}
     - {name: Replicas, type: integer, jsonPath: .spec.replicas}
     - {name: Available, type: integer, jsonPath: .status.availableReplicas}
     schema:

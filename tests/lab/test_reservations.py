@@ -94,7 +94,8 @@ def test_from_pending_to_succeeded(fleet, extender):
     assert (placed["nodeName"], placed["allocatable"]) == ("tight", {"slots": 1, "ways": 3, "cache": "9984Ki"})
     wait_until_equal(lambda: held(fleet), [("reserved", 3)])
     assert f"cachelet-reserved-{uid}" in fleet.agents["tight"].status()["groups"]
-    assert {"Available", "9.75Mi"} <= set(fleet.cluster.kubectl("get", "cres").split())
+    headers, row = map(str.split, fleet.cluster.kubectl("get", "cres", "next").splitlines())
+    assert (row[headers.index("PHASE")], row[headers.index("CACHE")]) == ("Available", "9.75Mi")
 
     fleet.add_pod("non-owner", THREE_WAYS, **on("tight"))
     fleet.add_pod("too-big", asking(cache="10Mi", exclusive="true"), OWNER, **on("tight"))

@@ -6,6 +6,9 @@ import yaml
 from tests.release.versions import RELEASES, install
 from tests.support.paths import ROOT
 
+# A column is for people. This one shows the released field where a status has no rounded size.
+MAY_CHANGE = {"cachereservations.yaml.spec.versions[0].additionalPrinterColumns[3].jsonPath"}
+
 
 def lost(released, current, path=""):
     """Yields the path of each released value that has changed. A list may grow at its end, but for `required`."""
@@ -28,4 +31,5 @@ def test_nothing_of_a_released_crd_is_lost(commit):
     assert files
     for file in files:
         current = ROOT / "deploy/crds" / file.name
-        assert list(lost(yaml.safe_load(file.read_text()), yaml.safe_load(current.read_text()), file.name)) == []
+        changed = set(lost(yaml.safe_load(file.read_text()), yaml.safe_load(current.read_text()), file.name))
+        assert changed - MAY_CHANGE == set()
