@@ -159,7 +159,7 @@ def test_leaving_a_shared_bandwidth_limit_is_warned_of_while_it_raises_the_total
     assert node.outcome("a") == "Applied"
     node.run(pod("b", class_="batch"))
     assert (node.outcome("a"), node.outcome("b")) == ("Applied LeavesSharedLimit", "Applied")
-    assert "kubectl cachelet throttle" in node.message("a")
+    assert "`kubectl cachelet throttle` slows one pod, but also gives it a separate limit" in node.message("a")
     per_core = PlannedNode("skx", CLASSES).run(pod("a", class_="batch", **override), pod("b", class_="batch"))
     assert per_core.outcome("a") == "Applied"
 

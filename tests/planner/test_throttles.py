@@ -72,6 +72,13 @@ def test_on_amd_it_does_not_draw_on_the_equal_limit_of_a_class():
     assert bind(node, "p", to=(throttle(bandwidth="4GB/s"),)).group_of("p") != node.group_of("innocent")
 
 
+@pytest.mark.parametrize("ceiling", [{"bandwidth": "20%"}, {"cache": "1way"}])
+def test_on_amd_a_pod_that_it_takes_out_of_a_shared_limit_is_told_that_the_total_can_rise(ceiling):
+    for profile, is_told in (("amd", True), ("skx", False)):
+        node = PlannedNode(profile, CLASSES).run(pod("innocent", class_="batch"), pod("p", class_="batch"))
+        assert ("together they may now use more" in bind(node, "p", to=(throttle(**ceiling),)).message("p")) == is_told
+
+
 @pytest.mark.parametrize("edit_comes_first", [True, False])
 def test_an_invalid_edit_neither_escapes_a_throttle_nor_outlasts_it(edit_comes_first):
     node, invalid = PlannedNode().run(pod("p", cache="25%"), pod("twin", cache="25%")), pod("p", cache="plenty")
@@ -162,6 +169,15 @@ _requests = st.fixed_dictionaries(
         "exclusive": st.just("true"),
     },
 )
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.lists(_requests, min_size=2, max_size=6), st.integers(2, 5), st.sampled_from(["skx", "amd"]))
+def test_a_pod_that_it_does_not_bind_loses_its_group_only_to_the_throttles_own(requests, slots, profile):
+    node = PlannedNode(profile, CLASSES, slots=slots).run(*(pod(f"p{n}", **each) for n, each in enumerate(requests)))
+    holders = {uid for uid, each in node.layout.placements.items() if not each.waiting} - {"p0"}
+    bind(node, "p0", to=(throttle(bandwidth="20%", cache="3ways"),))
+    assert OWN_GROUP in node.groups() or not any(node.layout.placements[uid].waiting for uid in holders)
 
 
 @settings(max_examples=150, deadline=None)

@@ -55,6 +55,7 @@ def _exceeds(schemata: Mapping[str, Schemata], groups: set[str], origin: str) ->
 def _note(origin: str) -> Note:
     problem = (
         f"its annotations take it out of the bandwidth limit that the pods of the group {label(origin)} share, so "
-        "together they may now use more; to slow one pod down, use `kubectl cachelet throttle`"
+        "together they may now use more; the pods of a class stay within one limit, while "
+        "`kubectl cachelet throttle` slows one pod, but also gives it a separate limit"
     )
     return Note(Reason.LEAVES_SHARED_LIMIT, problem, State.APPLIED)

@@ -189,7 +189,7 @@ def _note(policy: Policy, throttle: Throttle, placement: Placement, workload: Wo
     elif workload.request == base:
         problems.append("the pod had no more than that already")
     if workload.request != base and not base.private and policy.limits_whole_group(base.allocation.nominal):
-        problems.append("its traffic no longer counts against the bandwidth limit of the group that it has left")
+        problems.append("it has left a group whose pods share one bandwidth limit, so together they may now use more")
     return throttle.in_force("; ".join(problems))
 
 

@@ -11,7 +11,7 @@ REMEDIES: dict[str, str] = {
     Reason.NO_TOPOLOGY: "Check that the L3 caches in /sys/devices/system/cpu have the ids that the schemata have.",
     Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
     Reason.OUTSIDE_CLASS: "Ask for a position inside the class's ways, or set `sizes: WithinClass` in the config.",
-    Reason.LEAVES_SHARED_LIMIT: "Remove the annotation, and use `kubectl cachelet throttle` or a tighter class.",
+    Reason.LEAVES_SHARED_LIMIT: "Remove the annotation. To lower the total, tighten the limit that the pods share.",
     Reason.THROTTLED: "An operator can end it with `kubectl cachelet unthrottle`. No annotation does.",
     Reason.NOT_THROTTLED: "Throttle a resource that this node can limit, which `cachelet doctor` tells.",
     Reason.UNKNOWN_CONTAINER: f"Each container key must end in the name of one of the pod's containers. {_CORRECT}",
