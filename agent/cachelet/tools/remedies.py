@@ -43,6 +43,8 @@ REMEDIES: dict[str, str] = {
     Reason.NOT_VETH: "Only veth links can be limited. Use the network plugin's own limits, or drop this one.",
     Reason.FOREIGN_QDISC: "Another tool shapes this pod's link, often for the kubernetes.io/ingress-bandwidth and "
     "egress-bandwidth annotations. Use only one of the two.",
+    Reason.BYPASSED: "The chart's `enterPodNetworks` lets the agent limit a pod inside its own namespace. Those limits "
+    "hold only if the pod has neither NET_ADMIN nor NET_RAW.",
     Reason.LOCKED: "Find the holder of the lock with `lslocks`, and let it finish. The daemon keeps trying.",
     Reason.KERNEL_ERROR: "The daemon keeps trying. If this lasts, run `cachelet doctor` and read `dmesg`.",
     Reason.INTERNAL_ERROR: "This is a bug. Please report it with the daemon's log.",
