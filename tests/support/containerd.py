@@ -22,7 +22,7 @@ SOCKET = Path("/run/containerd/containerd.sock")
 NRI_SOCKET = Path("/var/run/nri/nri.sock")
 IMAGE = "localhost/busybox:1"
 OLD_RUNC = "old-runc"  # the runtime handler for runc 1.1; the default one is runc 1.4
-CRUN = "crun"  # the runtime handler for crun 1.27
+CRUN = "crun"  # the runtime handler for crun 1.21
 SYSTEMD_DRIVER = "systemd-driver"  # the runtime handler that has systemd make the cgroups, so that must be pid 1
 VERSIONS = {"1.7": "containerd-1", "2.1": "containerd-2"}
 
@@ -56,7 +56,7 @@ root = "{_HOME}/root"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{CRUN}]
     runtime_type = "io.containerd.runc.v2"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{CRUN}.options]
-    BinaryName = "{LAB}/crun/bin/crun"
+    BinaryName = "{LAB}/crun-trixie/crun"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{SYSTEMD_DRIVER}]
     runtime_type = "io.containerd.runc.v2"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{SYSTEMD_DRIVER}.options]
