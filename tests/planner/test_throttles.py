@@ -171,7 +171,7 @@ _requests = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(_requests, min_size=2, max_size=6), st.integers(2, 5), st.sampled_from(["skx", "amd"]))
 def test_a_pod_that_it_does_not_bind_loses_its_group_only_to_the_throttles_own(requests, slots, profile):
     node = PlannedNode(profile, CLASSES, slots=slots).run(*(pod(f"p{n}", **each) for n, each in enumerate(requests)))
