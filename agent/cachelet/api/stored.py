@@ -48,3 +48,4 @@ class StoredThrottles(Document, frozen=True):
     version: Literal[1]
     throttles: tuple[StoredThrottle, ...]
     pods: dict[str, StoredThrottledPod]  # by uid
+    node_labels: dict[str, str] | None = None  # They select the config that the pods go back to.

@@ -1,7 +1,7 @@
 """The agent's Kubernetes side: four watches come in, and conditions, events and the ResctrlNode go out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -62,7 +62,9 @@ class Kubernetes:
             running.callback(writer.stop)
         throttles.answered.wait(_THROTTLES_TIMEOUT)  # If their file was lost, the first plan would lift them.
         if self._config.pending and self._node.watch.synced.wait(_LABELS_TIMEOUT) and (node := self._node.node):
-            self._set_labels(node)
+            self._set_labels(node.labels)
+        elif self._config.pending and throttles.node_labels is not None:
+            self._set_labels(throttles.node_labels)  # While the config is pending, no throttle can be lifted.
         log.info("watching the pods of the node %s at %s", self._options.kubernetes_node, self._api.host)
 
     def routes(self, status: Callable[[], Json], usage: Callable[[], Json]) -> dict[str, Route]:
@@ -76,8 +78,9 @@ class Kubernetes:
 
     def _node_changed(self, node: Node | None) -> None:
         if node:  # Without a Node the last labels stay, as its pods may still be running.
-            self._loop.submit(partial(self._set_labels, node))
+            self._loop.submit(partial(self._set_labels, node.labels))
         self._publisher.set_owner(node.uid if node else "")
 
-    def _set_labels(self, node: Node) -> None:
-        self._config.set_labels({**self._options.node_labels, **node.labels})
+    def _set_labels(self, labels: Mapping[str, str]) -> None:
+        self._config.set_labels({**self._options.node_labels, **labels})
+        self._throttles.store_node_labels(labels)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -47,6 +47,16 @@ class NodeThrottles:
         self._dispatcher.restore_bindings(self._file.bindings())
         self._apply()
         self._loop.submit(self._tick)
+
+    @property
+    def node_labels(self) -> Mapping[str, str] | None:
+        """After `restore`, those that the last agent stored with its throttles."""
+        return self._file.node_labels
+
+    def store_node_labels(self, labels: Mapping[str, str]) -> None:
+        """Call this on the loop's thread."""
+        self._file.node_labels = labels
+        self._save()
 
     def listed(self, items: list[CacheThrottle]) -> None:
         before, self._objects = self._objects or {}, {item.metadata.uid: item for item in items}

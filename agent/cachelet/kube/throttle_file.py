@@ -1,7 +1,7 @@
 """The throttles in force and their pods, kept in a file so that a start without the API server knows them."""
 
 import logging
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 from cachelet.api.state_file import StateFile
@@ -18,6 +18,7 @@ class ThrottleFile:
         self._socket = socket
         self._file = StateFile(None, "throttles", StoredThrottles)
         self.throttles: list[Throttle] = []  # as they were found
+        self.node_labels: Mapping[str, str] | None = None  # the last that were known
         self._found: dict[str, StoredThrottledPod] = {}  # the pods that the API server has yet to report
         self._released: set[str] = set()
 
@@ -33,6 +34,7 @@ class ThrottleFile:
         """Call this once the socket is ours, as the last agent may write the file until then."""
         self._file = StateFile(self._socket, "throttles", StoredThrottles)
         stored = self._file.value or StoredThrottles(1, (), {})
+        self.node_labels = stored.node_labels
         self._found = {uid: pod for uid, pod in stored.pods.items() if is_safe_uid(uid)}
         for each in stored.throttles:
             try:
@@ -57,7 +59,8 @@ class ThrottleFile:
             self._found = {}
         pods = {pod.uid: _from_pod(pod, bound) for pod, bound in throttled} | self._found
         stored = tuple(StoredThrottle(each.name, each.uid, each.target.since, each.spec) for each in throttles)
-        self._file.store(StoredThrottles(1, stored, pods) if stored or pods else None)
+        labels = None if self.node_labels is None else dict(self.node_labels)
+        self._file.store(StoredThrottles(1, stored, pods, labels) if stored or pods else None)
 
 
 def _from_pod(pod: Pod, throttles: Sequence[Throttle]) -> StoredThrottledPod:
