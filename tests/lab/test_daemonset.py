@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import shlex
 import subprocess
 import sys
 import urllib.request
@@ -29,7 +31,7 @@ from tests.support.cluster import (
     write_kubeconfig,
 )
 from tests.support.containerd import VERSIONS, Containerd
-from tests.support.helm import CHART, HelmError, helm
+from tests.support.helm import CHART, HelmError, helm, parent_chart, printed_commands
 from tests.support.logs import show_on_failure
 from tests.support.paths import LAB, ROOT
 from tests.support.waiting import wait_for, wait_until_equal
@@ -38,6 +40,7 @@ pytestmark = pytest.mark.isolated
 
 SYSTEM = "--namespace=cachelet-system"
 AGENTS = "--selector=app.kubernetes.io/component=agent"
+LEFTOVERS = "daemonsets,jobs,configmaps,serviceaccounts,resourcequotas,clusterroles,crds"
 CACHE, BANDWIDTH = "cachelet.io/cache", "cachelet.io/bandwidth"
 ((NETWORK, SLOWER),) = links.limits("5M", "10M").items()
 
@@ -72,7 +75,10 @@ class RunningPod:
 @contextmanager
 def installation(network=IPV4):
     image = Path("/run/cachelet-image.tar")
-    build = subprocess.Popen([sys.executable, ROOT / "hack/build-image.py", "localhost/cachelet:0.1.0", image])
+    if built := os.environ.get("CACHELET_IMAGE"):  # hack/test-image sets this
+        build = subprocess.Popen(["cp", built, image])
+    else:
+        build = subprocess.Popen([sys.executable, ROOT / "hack/build-image.py", "localhost/cachelet:0.1.0", image])
     with simulated.mounted("skx"), Containerd(ipv6=network == IPV6), Cluster(network=network) as cluster:
         cluster.start_kubelet()
         assert build.wait() == 0
@@ -110,6 +116,16 @@ def upgrade(cluster, *settings):
     manifests = helm("template", "cachelet", CHART, SYSTEM, "--no-hooks", *(f"--set={each}" for each in settings))
     cluster.kubectl("apply", "-f", "-", stdin=manifests)
     rolled_out(cluster)
+
+
+def follow(cluster, commands, **placeholders):
+    """Runs commands of the chart's notes as they are printed, but for their placeholders. Returns the last output."""
+    for command in commands:
+        for placeholder, value in placeholders.items():
+            command = command.replace(placeholder, shlex.quote(str(value)))
+        program, *arguments = shlex.split(command)
+        output = {"helm": helm, "kubectl": cluster.kubectl}[program](*arguments)
+    return output
 
 
 def agent_pod(cluster):
@@ -170,6 +186,13 @@ def test_the_agent_is_ready_and_describes_its_node(cluster):
     assert "already mounted" in cluster.kubectl("logs", SYSTEM, name, "-c", "mount")
     status = json.loads(cluster.kubectl("exec", SYSTEM, name, "--", "cachelet", "status", "-o", "json"))
     assert status["sources"]["api"]["connected"]
+
+
+def test_the_charts_quota_is_what_admits_a_critical_pod(cluster):
+    critical = json.dumps(pod_manifest("critical", priorityClassName="system-node-critical"))
+    with pytest.raises(AssertionError, match="insufficient quota to match these scopes"):
+        cluster.kubectl("create", "-f", "-", stdin=critical)
+    assert agent_pod(cluster)["spec"]["priorityClassName"] == "system-node-critical"
 
 
 def test_the_verify_job_refuses_a_node_with_workloads_and_measures_when_forced(cluster):
@@ -315,8 +338,9 @@ def test_without_nri_placement_is_late_and_a_gate_still_holds(cluster):
 @pytest.mark.timeout(300)
 def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_path):
     def release(*arguments):
-        helm("upgrade", "--install", "cachelet", CHART, SYSTEM, "--reuse-values", *arguments)
+        output = helm("upgrade", "--install", "cachelet", CHART, SYSTEM, "--reuse-values", *arguments)
         rolled_out(cluster)
+        return output
 
     def refusal(text):
         (refused := tmp_path / "refused.yaml").write_text(text)
@@ -343,7 +367,7 @@ def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_pat
     assert f"config on {NODE}: " in subprocess.run(check, input=eight_classes, capture_output=True, text=True).stdout
 
     (config := tmp_path / "config.yaml").write_text("default: {cache: 0-80%}\nclasses: {batch: {cache: 2ways}}\n")
-    release(f"--set-file=config={config}")
+    *_, uninstall = printed_commands(release(f"--set-file=config={config}"))
     cluster.kubectl("annotate", "pod", SYSTEM, agent, "hurry=1")  # or kubelet renews its volumes within a minute or so
     wait_until_equal(lambda: (pod.gets(), shaping()), ((0x3, 100), [(20, 10)]))
     wait_until_equal(lambda: kernel.schemata(kernel.DEFAULT)["L3"][0], 0x1FF)
@@ -351,11 +375,34 @@ def test_helm_installs_it_changes_its_config_and_leaves_nothing(cluster, tmp_pat
     assert agent_pod(cluster)["metadata"]["name"] == agent
     assert (registration := Path("/run/hookserver.d/cachelet.json")).exists()
 
-    release("--set=cleanup=true")
-    helm("uninstall", "cachelet", SYSTEM, "--wait")
+    follow(cluster, uninstall, CHART=CHART)
     assert (kernel.groups(), kernel.schemata(kernel.DEFAULT)["L3"][0]) == (set(), 0x7FF)
     assert (shaping(), links.ifbs(), registration.exists()) == ([], [], False)
     assert pod.threads()
-    assert "cachelet" not in cluster.kubectl(
-        "get", "jobs,configmaps,serviceaccounts,clusterroles", SYSTEM, "-o", "name"
-    )
+    assert "cachelet" not in cluster.kubectl("get", LEFTOVERS, SYSTEM, "-o", "name")
+
+
+@pytest.mark.timeout(300)
+def test_a_subchart_is_installed_used_and_removed_by_the_steps_that_it_prints(cluster, tmp_path):
+    for path in ("deploy/manifests.yaml", "deploy/crds"):  # they are there if this test runs alone
+        cluster.kubectl("delete", "--filename", str(ROOT / path), "--ignore-not-found", "--cascade=foreground")
+    wait_until_equal(lambda: cluster.kubectl("get", "pods", SYSTEM, AGENTS, "-o", "name"), "")
+    cluster.kubectl("create", "namespace", "platform")
+    cluster.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=baseline")
+    parent = parent_chart(tmp_path / "platform", alias="llc", condition="llc.enabled")
+    values = "--set=llc.enabled=true,global.team=nodes"
+    notes = helm("install", "site", parent, "--namespace=platform", "--render-subchart-notes", values)
+    wait, (show_events, admit), (annotate, show_outcome), uninstall = printed_commands(notes)
+
+    wait_for("the refusal of its pod", lambda: "violates PodSecurity" in follow(cluster, [show_events]))
+    follow(cluster, [admit])
+    wait_for("its ResctrlNode", lambda: "Running" in follow(cluster, wait), 120)
+    pod = run(cluster, "hog")
+    follow(cluster, [annotate], POD="hog")
+    wait_until_equal(pod.gets, (0x7FF, 20))
+    wait_for("its event", lambda: "a bandwidth limit of 20%" in follow(cluster, [show_outcome], POD="hog"))
+
+    follow(cluster, uninstall, CHART=parent)
+    assert (kernel.groups(), bool(pod.threads())) == (set(), True)
+    assert "cachelet" not in cluster.kubectl("get", LEFTOVERS, "--namespace=platform", "-o", "name")
+    assert helm("list", "--namespace=platform", "--short").split() == ["site"]

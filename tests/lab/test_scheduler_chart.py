@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.test_daemonset import SYSTEM, installation, run, upgrade
+from tests.lab.test_daemonset import SYSTEM, follow, installation, run
 from tests.support.cluster import IPV6, NODE
 from tests.support.containerd import VERSIONS
+from tests.support.helm import CHART, helm, printed_commands
 from tests.support.logs import show_on_failure
 from tests.support.paths import KUBERNETES, LAB, ROOT
 from tests.support.scheduler import OURS, asking
@@ -21,7 +22,6 @@ from tests.support.waiting import wait_for, wait_until_equal
 
 pytestmark = pytest.mark.isolated
 
-IMAGE = "localhost/kube-scheduler:lab"
 SELECTOR = "--selector=app.kubernetes.io/component=scheduler"
 
 
@@ -32,11 +32,13 @@ def cluster():
 
 
 def import_kube_scheduler():
+    """Gives it the name that upstream publishes this version under, so kubelet has it without a pull."""
     builder, program = runpy.run_path(ROOT / "hack/build-image.py"), KUBERNETES / "bin/kube-scheduler"
     layer, image = Path("/run/layer.tar"), Path("/run/image.tar")
     loader = builder["shared_libraries"]([Path("/bin/true")])  # it needs that, though ldd calls it static
     builder["write_layer"]({builder["PREFIX"] / "bin/kube-scheduler": program, **loader}, layer)
-    builder["write_image"](IMAGE, layer, image)
+    version = subprocess.check_output([program, "--version"], text=True).split()[-1]
+    builder["write_image"](f"registry.k8s.io/kube-scheduler:{version}", layer, image)
     subprocess.run([LAB / VERSIONS["2.1"] / "usr/bin/ctr", "-n", "k8s.io", "images", "import", image], check=True)
 
 
@@ -59,9 +61,11 @@ def leader(cluster):
 
 def test_one_replica_schedules_and_the_other_takes_over(cluster):
     import_kube_scheduler()
-    upgrade(cluster, "scheduler.enabled=true", f"scheduler.kubeSchedulerImage={IMAGE}", "scheduler.replicas=2")
+    values = "--set=scheduler.enabled=true,scheduler.replicas=2,configCheck.enabled=false"
+    notes = helm("install", "cachelet", CHART, SYSTEM, "--take-ownership", "--force-conflicts", values)
+    wait_for_agents, _, _, (wait_for_scheduler,), _ = printed_commands(notes)
     try:
-        cluster.kubectl("rollout", "status", "deployment/cachelet-scheduler", SYSTEM, "--timeout=120s")
+        follow(cluster, [*wait_for_agents, f"{wait_for_scheduler} --timeout=120s"])
     except AssertionError:
         print(cluster.kubectl("describe", "pods", SYSTEM, SELECTOR))
         raise

@@ -34,6 +34,22 @@ IPV4 = Network(ADDRESS, SERVICE_ADDRESS, 24)
 IPV6 = Network("fd00:99::1", "fd00:96::1", 112)
 
 _BIN = KUBERNETES / "bin"
+# The API server has OpenShift's check of owner references, and GKE's rule that a pod of a critical class needs a quota.
+_CRITICAL = {
+    "scopeName": "PriorityClass",
+    "operator": "In",
+    "values": ["system-node-critical", "system-cluster-critical"],
+}
+_QUOTA = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "ResourceQuotaConfiguration",
+    "limitedResources": [{"resource": "pods", "matchScopes": [_CRITICAL]}],
+}
+_ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "ResourceQuota", "configuration": _QUOTA}],
+}
 _COMMANDS = {
     "etcd": "--data-dir=etcd --unsafe-no-fsync",
     "kube-apiserver": """
@@ -41,7 +57,8 @@ _COMMANDS = {
         --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
         --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
         --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range={service}/{prefix_length}
-        --kubelet-preferred-address-types=InternalIP""",
+        --kubelet-preferred-address-types=InternalIP --admission-control-config-file=admission.json
+        --enable-admission-plugins=OwnerReferencesPermissionEnforcement""",
     "kube-scheduler": "--config=scheduler.json --secure-port=0",
     "kube-controller-manager": """
         --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --flex-volume-plugin-dir=volume-plugins
@@ -132,6 +149,7 @@ class Cluster:
         _run("ip link set eth0 up")
         _run("ip link set eth1 up")
         _write_credentials(self._network)
+        (HOME / "admission.json").write_text(json.dumps(_ADMISSION))
         (HOME / "scheduler.json").write_text(json.dumps(self._scheduler))
         self.start("etcd")
         self.start_api_server()
