@@ -63,6 +63,8 @@ PLACES = {
     "a HelmRelease": [{"kind": "HelmRelease", "spec": {"values": {"config": control()}}}],
     "values in a ConfigMap": [as_applied(config_map("values", values={"config": control()}))],
     "cri-resource-manager's ConfigMap": [config_map(rdt=partitions(), policy={"Active": "none"})],
+    "control.rdt alone": [control()["control"]["rdt"]],
+    "data.rdt alone": [partitions() | {"options": {"mode": "Full"}}],
     "cri-resource-manager's file": [{"policy": {"Active": "none"}, "rdt": partitions()}],
 }
 
@@ -166,6 +168,7 @@ def test_an_unknown_key_in_a_runtimes_file_needs_a_flag():
     ("documents", "says"),
     [
         (OTHERS, "expected goresctrl's `partitions`"),
+        ([{"kind": "List", "items": []}], "expected goresctrl's `partitions`"),
         ([policy({})], "expected goresctrl's `partitions`"),
         ([{"config": {"reservedResources": {}}}], "expected goresctrl's `partitions`"),
         (

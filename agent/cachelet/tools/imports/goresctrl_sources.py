@@ -65,7 +65,7 @@ def _objects(documents: list[Value]) -> list[Field]:
         items = value.get("items") if isinstance(value, dict) else value
         values += items if isinstance(items, list) else [value]
     objects = [Field(value) for value in values if isinstance(value, dict)]
-    if values and not objects:
+    if documents and not objects:
         raise InputError(_EXPECTED)
     if len(objects) == 1:
         return objects
@@ -94,7 +94,7 @@ def _in_object(root: Field, notes: list[str]) -> list[Source]:
     elif root["kind"].value == "ConfigMap" and (text or name.startswith("cri-resmgr-config.")):
         source = Source(Program.CRI_RESOURCE_MANAGER, _parsed(text))
     elif not root["kind"] and any(root.any_case("partitions", "options")[0].values()):
-        return [Source(Program.RUNTIME, root)]
+        return [Source(_program_of_bare(root), root)]
     elif not root["kind"] and _at(root, "rdt", "partitions"):
         return [Source(Program.CRI_RESOURCE_MANAGER, root["rdt"])]
     else:
@@ -102,6 +102,15 @@ def _in_object(root: Field, notes: list[str]) -> list[Source]:
     if scope := _SCOPED_NAME.search(name):
         return [replace(source, label=(_NODE_LABEL if scope[1] == "node" else _GROUP_LABELS[source.program], scope[2]))]
     return [source] if source.field else []
+
+
+def _program_of_bare(root: Field) -> Program:
+    """A config that was cut out of its object still has the keys that only its program knows."""
+    if root["enable"] or root["usePodQoSAsDefaultClass"]:
+        return Program.NRI_PLUGINS
+    if _at(root, "options", "mode") or _at(root, "options", "monitoringDisabled"):
+        return Program.CRI_RESOURCE_MANAGER
+    return Program.RUNTIME
 
 
 def _search(field: Field, notes: list[str]) -> Iterator[Source]:
