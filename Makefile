@@ -17,6 +17,7 @@ test-fast: venv
 soak: venv
 	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK|mark\.vm\(' tests --include='test_*.py') $(ARGS)
 	$(if $(ARGS),,hack/test-versions)
+	$(if $(ARGS),,hack/test-image)
 
 bench: venv
 	hack/lab/fetch runtimes kubernetes bench
