@@ -122,6 +122,10 @@ def test_the_real_tools_render_with_the_command_that_is_given(run, files, key):
     assert list(run({"rendered": rendered}, path="rendered").json["pods"]) == [key]
 
 
+def test_a_file_name_that_is_not_utf_8_reaches_the_json(run):
+    assert "caf\udce9.yaml" in run({"web.yaml": WEB, "caf\udce9.yaml": TEMPLATE}).json["warnings"][0]
+
+
 def test_versions_of_one_object_are_all_planned_and_copies_once(run):
     result = run({"a.yaml": WEB, "b.yaml": WEB, "c.yaml": WEB.replace("25%", "lots")})
     assert [each["state"] for each in result.json["pods"].values()] == ["Applied", "Rejected"]

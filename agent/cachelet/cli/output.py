@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO, cast
 
@@ -30,9 +31,18 @@ OutputOption = Annotated[Format, typer.Option("--output", "-o", help="Output for
 
 def emit(document: "Document", format: Format) -> None:
     """Prints a document as JSON or YAML."""
+    import msgspec
+
     from cachelet.api.document import to_json
 
-    emit_json_value(to_json(document), format)
+    value = to_json(document)
+    if format is not Format.YAML:
+        # The standard library indents in Python, which is slow for a large plan. msgspec refuses lone surrogates,
+        # which stand for the bytes of a file's name that are not UTF-8.
+        with suppress(msgspec.DecodeError):
+            print(msgspec.json.format(json.dumps(value), indent=2))
+            return
+    emit_json_value(value, format)
 
 
 def emit_json_value(document: dict[str, Any], format: Format) -> None:

@@ -1,5 +1,8 @@
 """`cachelet plan`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +12,17 @@ from cachelet.cli import completion, flags, output
 from cachelet.errors import InputError, OperationError
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """All that is read stays in use to the end, so the collector would only scan it again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_garbage_collection()
 def plan(
     files: flags.ManifestsOption = None,
     profiles: Annotated[

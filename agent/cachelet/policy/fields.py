@@ -36,7 +36,8 @@ class Field(Struct, frozen=True):
     def __getitem__(self, key: str) -> "Field":
         """Returns an entry of a map, which is false if it is absent."""
         shown = key if key.isprintable() and 0 < len(key) <= 64 else quote(key)
-        return Field(self._map().get(key), f"{self.path}.{shown}" if self.path else shown)
+        entries = self.value if isinstance(self.value, dict) else self._map()
+        return Field(entries.get(key), f"{self.path}.{shown}" if self.path else shown)
 
     def error(self, problem: str) -> InputError:
         return FieldError(self.path, problem)

@@ -112,7 +112,8 @@ def _unread_keys(manifest: Manifest, templates: list[Field]) -> Iterator[InputWa
                 yield warning(f"{key} is a label of {_name(manifest)}", "make it an annotation", labels[key].path)
     if templates:
         for place in ("annotations", "labels"):
-            outer = manifest.root["metadata"][place]
+            if not (outer := manifest.root["metadata"][place]):
+                continue
             read.append(outer.value)
             for key in sorted(key for key in outer.names() - reached if _is_for_pods(key, place))[:1]:
                 goal = templates[0]["labels" if key == koordinator.QOS_LABEL else "annotations"].path

@@ -43,8 +43,8 @@ def pods_of(
             if not count:
                 idle.append((each, pod))
             for _ in range(count):
-                copies[pod.key] += 1
-                name = pod.name if copies[pod.key] == 1 else f"{pod.name}{REPLICA_MARK}{copies[pod.key]}"
+                copies[key := pod.key] += 1
+                name = pod.name if copies[key] == 1 else f"{pod.name}{REPLICA_MARK}{copies[key]}"
                 is_own = is_safe_uid(pod.uid) and pod.uid not in uids
                 uids.add(uid := pod.uid if is_own else generated_uid(f"{pod.namespace}/{name}"))
                 pods.append(replace(pod, uid=uid, name=name))
