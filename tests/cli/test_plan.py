@@ -180,6 +180,13 @@ def test_folders_and_standard_input_are_read_as_kubectl_reads_them(cachelet, tmp
         ),
         ({"containers": [{"resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}], "initContainers": [{}]}, "ls"),
         ({**SPEC, "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}, "lsr"),
+        (
+            {
+                "containers": [{"resources": {"requests": {"cpu": "100m"}}}],
+                "resources": {"limits": {"cpu": 1, "memory": "1Gi"}},
+            },
+            "ls",
+        ),
     ],
 )
 def test_the_qos_class_follows_from_the_resources(plan, spec, name):

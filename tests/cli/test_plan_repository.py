@@ -57,6 +57,8 @@ def test_what_plainly_is_no_manifest_is_passed_over(run):
     ("text", "message"),
     [
         (WEB + "\tx: 1", "not valid YAML"),
+        (WEB + "\tx: echo ${HOME} '{{a}}'", "not valid YAML"),
+        (WEB.replace("kind: Pod", "kind: Pod."), "expected a kind"),
         (WEB.replace("kind: Pod\n", ""), "kind: is missing"),
         (WEB.replace("spec:", "spec:\n  priority: high"), "expected a whole number"),
     ],

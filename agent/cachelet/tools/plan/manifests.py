@@ -15,14 +15,14 @@ from cachelet.policy.fields import Field
 from cachelet.tools.plan import keys
 from cachelet.tools.plan.folders import NOT_RENDERED, how_to_render, list_folder
 from cachelet.tools.plan.templates import KINDS
-from cachelet.tools.plan.warning import InputWarning, invalid, passing_over
+from cachelet.tools.plan.warning import INVALID, InputWarning, invalid, passing_over
 
 MAX_FILE_BYTES = 32 * document.MIB
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _MAX_NAMED = 5
 _SPACE = re.compile(r"\s*")
 _HAS_KIND, _HAS_METADATA = (re.compile(rf"""^(?:- |  )?{key} *:|"{key}" *:""", re.M) for key in ("kind", "metadata"))
-_PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{")
+_PLACEHOLDER = re.compile(r"""^[^"'#\n]{0,200}(?:\{\{|\{%|<%)""", re.M)  # One in quotes breaks no syntax.
 
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of that is finished, and how much there is."""
@@ -91,8 +91,8 @@ def read_manifests(
         problem = (
             "has no Kubernetes objects" if any(map(os.path.isdir, paths)) else "empty; expected Kubernetes objects"
         )
-        unrendered = [str(each) for each in warnings if each.reason == NOT_RENDERED]
-        raise InputError(". ".join(unrendered or [f"{names}: {problem}", *map(str, warnings[:_MAX_NAMED])]))
+        causes = [str(each) for each in warnings if each.reason in (NOT_RENDERED, INVALID)]
+        raise InputError(". ".join(causes or [f"{names}: {problem}", *map(str, warnings[:_MAX_NAMED])]))
     return found
 
 
@@ -145,14 +145,15 @@ def _read_found(file: Path, warnings: list[InputWarning], progress: Progress) ->
 
 
 def _is_object(value: document.Value) -> bool:
-    """Also true of an object that has lost its kind, so that this is reported."""
+    """Also true of an object that has lost or mistyped its kind, so that this is reported."""
     if isinstance(value, list):
         return bool(value) and all(map(_is_object, value))
     if not isinstance(value, dict):
         return False
-    kind = value.get("kind")
-    if not isinstance(kind, str):
-        return {"apiVersion", "metadata", "spec"} <= value.keys()
+    if {"apiVersion", "metadata", "spec"} <= value.keys():
+        return True
+    if not isinstance(kind := value.get("kind"), str):
+        return False
     is_known = "apiVersion" in value or kind.lower() in KINDS or kind == config.KIND
     return bool(_KIND.fullmatch(kind)) and (is_known or "metadata" in value or "items" in value)
 
