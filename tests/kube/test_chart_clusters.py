@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from cachelet.scheduler.records import PROTECTED_BY_US
 from tests.support.helm import CHART, HelmError, helm, parent_chart, printed_commands, render
 from tests.support.paths import ROOT
 
@@ -148,6 +149,15 @@ def test_during_the_cleanup_the_notes_have_only_the_steps_that_remain():
     remaining = notes(CHART, "--set=cleanup=true")
     assert remaining[0] == "kubectl -n ours rollout status daemonset/cachelet"
     assert remaining == notes(CHART)[-3:]
+
+
+def test_the_notes_have_the_scheduler_release_its_nodes_before_the_cleanup_removes_it():
+    assert ("Deployment", "cachelet-scheduler") not in render(SCHEDULER, "--set=cleanup=true")
+    delete, list_nodes, cleanup = notes(CHART, SCHEDULER)[-6:-3]
+    assert delete == "kubectl delete cachereservations --all"
+    assert PROTECTED_BY_US.replace(".", r"\.") in list_nodes
+    assert cleanup.endswith("cleanup=true")
+    assert delete not in notes(CHART)
 
 
 @pytest.mark.parametrize("arguments", [(), (OPENSHIFT,)])

@@ -63,7 +63,7 @@ def test_one_replica_schedules_and_the_other_takes_over(cluster):
     import_kube_scheduler()
     values = "--set=scheduler.enabled=true,scheduler.replicas=2,configCheck.enabled=false"
     notes = helm("install", "cachelet", CHART, SYSTEM, "--take-ownership", "--force-conflicts", values)
-    wait_for_agents, _, _, (wait_for_scheduler,), _ = printed_commands(notes)
+    wait_for_agents, _, _, (wait_for_scheduler,), (release, list_protected), _ = printed_commands(notes)
     try:
         follow(cluster, [*wait_for_agents, f"{wait_for_scheduler} --timeout=120s"])
     except AssertionError:
@@ -103,8 +103,9 @@ def test_one_replica_schedules_and_the_other_takes_over(cluster):
     wait_until_equal(lambda: (reserved_groups(), protected()), (2, True))
     cluster.kubectl("patch", "cres", "next", "--type=merge", '--patch={"spec": {"unschedulable": true}}')
     wait_until_equal(lambda: cluster.kubectl("get", "cres", "-o=jsonpath={..unschedulable}").split(), ["true"] * 3)
-    cluster.kubectl("delete", "cres", "next")
-    wait_until_equal(lambda: (reserved_groups(), protected()), (0, False), 120)
+    assert follow(cluster, [list_protected]) == NODE
+    follow(cluster, [release])
+    wait_until_equal(lambda: (reserved_groups(), protected(), follow(cluster, [list_protected])), (0, False, ""), 120)
     logs = "".join(log.read_text() for log in Path("/var/log/pods").glob("cachelet-system_*/extender/*.log"))
     assert "bound to" in logs
     assert "forbidden" not in logs

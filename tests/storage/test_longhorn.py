@@ -96,6 +96,15 @@ def test_an_unbound_claim_needs_longhorn_on_the_node(running):
     assert (running.reconsidered - before, running.kept("new")) == (1, ["n1", "n2", "n4"])
 
 
+def test_an_unbound_claim_drops_no_node_while_longhorn_is_not_in_the_given_namespace(harness):
+    harness.api.longhorn = PLURALS
+    late = objects.storage_class("late", "WaitForFirstConsumer", objects.LONGHORN)
+    harness.api.put(claim("new", "late", bound=False), late)
+    harness.start(longhorn={"namespace": "storage"})
+    wait_until_equal(lambda: harness.up("longhorn"), 1)
+    assert harness.kept("new") == ALL
+
+
 def test_the_states_of_nodes(running):
     running.add_nodes("n4", "n5")
     running.api.put(

@@ -131,14 +131,17 @@ class Catalog(Collector):
         return None
 
     def _look_up_driver(self, claim: str, driver: str, lookup: ClaimLookup) -> None:
-        """The volume will be made for the pod's node, so the storage must run there."""
+        """The volume will be made for the pod's node, so the storage must run there.
+
+        A source that knows no node at all, as when it watches the wrong namespace, rules out none.
+        """
         for source in self._sources:
             if answer := source.locate_unbound(driver):
                 (state, location), name = answer, source.health.source
                 lookup.read.add(name)
                 if state is State.LOADING:
                     lookup.unschedulable.append(f"the nodes for claim {claim} are being looked up (source {name})")
-                elif state is State.UP and location and location.statuses is not None:
+                elif state is State.UP and location and location.statuses:
                     lookup.unbound[name] = location.statuses
 
     def _look_up_volume(
