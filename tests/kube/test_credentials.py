@@ -130,6 +130,22 @@ def test_without_a_ca_the_systems_are_trusted(tls_server, old_authority, tmp_pat
     assert Api(tls_server.kubeconfig(tmp_path)).get("/api") == EMPTY_LIST
 
 
+def test_connections_share_no_tls_context(tls_server, old_authority, tmp_path, monkeypatch):
+    """urllib3 changes the context as it connects, which OpenSSL does not allow while another thread uses it."""
+    used, wrap = [], ssl.SSLContext.wrap_socket
+
+    def record(context, sock, **options):
+        if not options.get("server_side"):
+            used.append(context)
+        return wrap(context, sock, **options)
+
+    monkeypatch.setattr(ssl.SSLContext, "wrap_socket", record)
+    api = Api(tls_server.kubeconfig(tmp_path, **{"certificate-authority": f"{old_authority}/ca.crt"}))
+    for _ in range(2):  # The server closes each connection.
+        api.get("/api")
+    assert len(set(used)) == 2
+
+
 def test_verification_can_be_turned_off(tls_server, tmp_path):
     with pytest.warns(match="Unverified HTTPS"):
         assert Api(tls_server.kubeconfig(tmp_path, **{"insecure-skip-tls-verify": True})).get("/api") == EMPTY_LIST

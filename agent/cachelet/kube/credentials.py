@@ -13,6 +13,7 @@ from typing import Any
 
 import urllib3
 import yaml
+from urllib3.connection import HTTPSConnection
 
 from cachelet.errors import InputError
 from cachelet.kube.errors import ApiError, cause_of
@@ -32,6 +33,18 @@ _SOCKET_OPTIONS = [
         if hasattr(socket, name)
     ),
 ]
+
+
+class _TlsConnection(HTTPSConnection):
+    def connect(self) -> None:
+        """urllib3 changes the context as it connects, so one that threads share can crash or hang OpenSSL."""
+        verify = urllib3.util.resolve_cert_reqs(self.cert_reqs) != ssl.CERT_NONE
+        self.ssl_context = _tls_context(verify, bool(self.ca_certs))
+        super().connect()
+
+
+class _TlsPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
 
 
 class Credentials:
@@ -63,7 +76,8 @@ class Credentials:
             subject = kubeconfig or "the pod's ServiceAccount"
             raise InputError(f"{subject}: cannot be used to reach Kubernetes: {cause_of(error)}") from error
         self.pool.connection_pool_kw["socket_options"] = _SOCKET_OPTIONS
-        self.pool.connection_pool_kw["ssl_context"] = _tls_context(settings.verify_ssl, bool(settings.ssl_ca_cert))
+        if self.pool.pool_classes_by_scheme["https"] is urllib3.HTTPSConnectionPool:  # A SOCKS proxy has its own.
+            self.pool.pool_classes_by_scheme = {**self.pool.pool_classes_by_scheme, "https": _TlsPool}
 
     def authorization(self) -> dict[str, str]:
         """Returns the headers of a request. Raises ApiError rather than let it go as `system:anonymous`."""
