@@ -50,6 +50,12 @@ def test_every_link_resolves(page):
     assert broken_links(page) == []
 
 
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {target for target, _ in links(index).values()}
+    assert [page for page in MANUAL if page != index and page.resolve() not in listed] == []
+
+
 def test_a_missing_file_or_heading_is_noticed(tmp_path):
     (tmp_path / "other.md").write_text("# The `plan` command's flags\n## Twice\n## Twice\n```sh\n# comment\n```\n")
     page = tmp_path / "page.md"
