@@ -10,5 +10,5 @@ nodes:
 classes:
   batch: {cache: 30%, bandwidth: 30%}
 
-# BestEffort pods get that class. Other pods get no limit.
+# BestEffort (BE) pods get that class. Other pods get no limit.
 qos: {BE: batch}
