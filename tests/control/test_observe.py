@@ -216,17 +216,18 @@ def test_until_the_nodes_labels_tell_its_mode_no_limit_is_set_or_lifted(earlier)
     assert not node.config.fail
 
 
-@pytest.mark.parametrize("machine", ["skx", "old-kernel"])
 @pytest.mark.parametrize(("before", "after"), [(ENFORCE, OBSERVE), (OBSERVE, ENFORCE)], ids=["lift", "restore"])
-def test_a_kill_after_each_write_of_a_switch(machine, before, after, tmp_path):
+def test_a_kill_after_each_write_of_a_switch_on_a_kernel_without_rename(before, after, tmp_path):
+    """`tests/faults` has the other machines."""
+
     def outcomes(world):
         return {uid: (world.node.outcome(uid), world.node.gets(uid)) for uid in world.node.pods}
 
-    undisturbed = World(machine, after)
+    undisturbed = World("old-kernel", after)
     undisturbed.play(("run", each) for each in pods())
     for writes in itertools.count(1):
         (folder := tmp_path / str(writes)).mkdir()
-        world = World(machine, before, folder)
+        world = World("old-kernel", before, folder)
         world.play(("run", each) for each in pods())
         world.audit = world.assert_exclusive_ways_are_exclusive
         world.kill_after(writes)

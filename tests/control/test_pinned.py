@@ -42,8 +42,8 @@ class CpusetFiles(Cgroups):
 class PinningNode(SimulatedNode):
     """The profile `amd` has 4 domains of 16 ways, and CPU n is in domain n."""
 
-    def __init__(self, root, config=CONFIG, profile="amd"):
-        super().__init__(profile, config, start=False)
+    def __init__(self, root, config=CONFIG, profile="amd", folder=None):
+        super().__init__(profile, config, folder, start=False)
         self.cgroups = CpusetFiles(root)
         self.start()
 
