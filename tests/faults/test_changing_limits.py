@@ -115,19 +115,19 @@ def kill_after_each_write(prepare, change, before, after, audit=lambda node: Non
 
 MOVES = {
     "skx": (
-        {"moves": "3/100 7ff/100", "above": "c/100 7ff/100", "small": "70/30 7/30", "plain": "7f0/100 7ff/100"},
-        {"moves": "7fc/100 3/100", "above": "3/100 7fc/100", "small": "1c/30", "plain": "7fc/100"},
+        {"moves": "3/100 7ff/100", "stays": "c/100 7ff/100", "small": "70/30 7/30", "plain": "7f0/100 7ff/100"},
+        {"moves": "7fc/100 3/100", "stays": "3/100 7fc/100", "small": "1c/30", "plain": "7fc/100"},
     ),
     "amd": (
         {
             "moves": "3/2048 ffff/2048",
-            "above": "c/2048 ffff/2048",
+            "stays": "c/2048 ffff/2048",
             "small": "70/48 7/48",
             "plain": "fff0/2048 ffff/2048",
         },
         {
             "moves": "fffc/2048 3/2048 ffff/2048",
-            "above": "3/2048 fffc/2048 ffff/2048",
+            "stays": "3/2048 fffc/2048 ffff/2048",
             "small": "1c/48 1c/48 7/48",
             "plain": "fffc/2048 fffc/2048 ffff/2048",
         },
@@ -136,23 +136,25 @@ MOVES = {
 
 
 @pytest.mark.parametrize("machine", MOVES)
-def test_a_pinned_pod_moves_to_another_domain(machine):
+@pytest.mark.parametrize(("lower", "upper"), [("moves", "stays"), ("stays", "moves")])
+def test_a_pinned_pod_moves_to_another_domain(machine, lower, upper):
     first, second = (str(min(cpus)) for _, cpus in load_profile(machine).l3.cpus[:2])
 
     def prepare(folder):
         node = PinningNode(folder, CONFIG, machine, folder)
-        node.run_pinned("moves", 2, first)
-        node.run_pinned("above", 2, first)
+        node.run_pinned(lower, 2, first)
+        node.run_pinned(upper, 2, first)
         node.run(pod("small", cache="3ways", bandwidth="30%"), pod("plain"))
         return node
 
     def both_have_their_ways(node):
         assert len(node.alone_in("moves")) >= 2
-        assert [domain for domain, _ in node.alone_in("above")].count(0) >= 2
+        assert [domain for domain, _ in node.alone_in("stays")].count(0) >= 2
 
     before, after = MOVES[machine]
+    before = before | {lower: before["moves"], upper: before["stays"]}
     for node in kill_after_each_write(prepare, lambda n: n.pin("moves", second), before, after, both_have_their_ways):
-        assert node.outcome("moves") == node.outcome("above") == "Applied"
+        assert node.outcome("moves") == node.outcome("stays") == "Applied"
 
 
 ENFORCE = f"""{CONFIG}
