@@ -44,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _forward(self):
         tap, writes = self.server, self.command != "GET" and "/events" not in self.path
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        headers = {"Authorization": f"Bearer {tap.token}", "Content-Type": self.headers["Content-Type"]}
+        headers = {"Authorization": f"Bearer {tap.token}", "Content-Type": self.headers.get("Content-Type", "")}
         self.close_connection = True
         tap.reading.wait()
         if writes and tap.before(self.command, self.path, body):
