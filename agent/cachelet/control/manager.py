@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachelet.control.assigner import Assignment
+from cachelet.control.assigner import UNASSIGNED, Assignment
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
@@ -389,7 +389,7 @@ class Manager:
         return self.mount.assigner.workloads_of(uid) if self.mount else []
 
     def _assignment(self, uid: str) -> Assignment:
-        return self.mount.assigner.assignments.get(uid, Assignment()) if self.mount else Assignment()
+        return self.mount.assigner.assignments.get(uid, UNASSIGNED) if self.mount else UNASSIGNED
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(

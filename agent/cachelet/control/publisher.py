@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
-from cachelet.control.assigner import Assignment
+from cachelet.control.assigner import UNASSIGNED, Assignment
 from cachelet.control.mount import Mount
 from cachelet.control.state import NodeState, PodState, would_get
 from cachelet.control.store import LOCKED
@@ -42,7 +42,7 @@ class Snapshot(NamedTuple):
     config_pending: bool
 
     def assignment(self, workload_id: str) -> Assignment:
-        return self.mount.assigner.assignments.get(workload_id, Assignment()) if self.mount else Assignment()
+        return self.mount.assigner.assignments.get(workload_id, UNASSIGNED) if self.mount else UNASSIGNED
 
 
 class StatePublisher:

@@ -115,7 +115,7 @@ def _workload_report(state: PodState) -> Report:
 def _observed_report(state: PodState) -> Report:
     """None of its settings is applied. A fault is told, but leaves the pod Observed, and so in service."""
     placement = state.placement
-    report = _workload_report(dataclasses.replace(state, placement=dataclasses.replace(placement, workload=None)))
+    report = _workload_report(state._replace(placement=placement._replace(workload=None)))
     assert report.resctrl
     notes = (note._replace(state=State.OBSERVED) for note in report.outcome.notes)
     return Report(

@@ -17,8 +17,7 @@ class WouldGet(NamedTuple):
     schemata: Schemata
 
 
-@dataclass(frozen=True, slots=True)
-class PodState:
+class PodState(NamedTuple):
     pod: Pod
     policy: Policy
     placement: Placement

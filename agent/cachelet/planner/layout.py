@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from cachelet.lifecycle import Phase
 from cachelet.outcome import APPLIED, Note, Outcome, Reason, State
@@ -43,8 +44,9 @@ class Group:
         return self.exclusive_ways > 0 and includes(self.exclusive_domains, domain)
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(NamedTuple):
+    """Each plan makes one for every workload, and a tuple is copied several times as fast as a dataclass."""
+
     group: str
     outcome: Outcome
     phase: Phase = Phase.HELD
@@ -93,7 +95,7 @@ class Layout:
         """How many ways are exclusive on the fullest L3 domain."""
         return max(self.exclusive_ways.values(), default=0)
 
-    @property
+    @cached_property
     def free_slots(self) -> int:
         if why_no_new_group(self.policy.hardware):
             return 0

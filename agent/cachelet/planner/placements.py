@@ -1,7 +1,7 @@
 """Puts each workload in its group, and gives it its outcome and its phase. The phases follow lifecycle.py."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from cachelet.lifecycle import ENFORCED, Enforced, Event, Phase, next_phase
 from cachelet.outcome import APPLIED, UNMANAGED, Note, Outcome, Reason, State
@@ -70,13 +70,13 @@ class Placer:
             where += ", where the agent found it; it moves to a tighter group when its request changes"
         told = shortage._replace(message=f"{shortage.message}; {where}")
         outcome = Outcome(placement.outcome.state, tuple(told if n == shortage else n for n in placement.outcome.notes))
-        return replace(placement, group=group, outcome=outcome, waits_as_found=as_found)
+        return placement._replace(group=group, outcome=outcome, waits_as_found=as_found)
 
     def _hold(self, workload_id: str) -> Placement:
         before = self.previous.placements[workload_id]
         group = before.group if before.group in self.layout.groups else DEFAULT
         phase = next_phase(before.phase, Event.UNCONFIRMED)
-        return replace(before, group=group, outcome=HELD, phase=phase)
+        return before._replace(group=group, outcome=HELD, phase=phase)
 
     def _advance(self, workload: Workload, placement: Placement) -> Placement:
         """Moves a workload to its next phase. If it is rejected, `placement` is what it gets without annotations."""
@@ -89,22 +89,23 @@ class Placer:
         if rejection and before and ENFORCED[phase] is Enforced.LAST_VALID:
             placement = self._last_valid(workload, rejection, before, placement)
         elif rejection:
-            placement = replace(placement, outcome=placement.outcome.noting([rejection]), applied=False)
-        return placement if placement.phase is phase else replace(placement, phase=phase)
+            placement = placement._replace(outcome=placement.outcome.noting([rejection]), applied=False)
+        return placement if placement.phase is phase else placement._replace(phase=phase)
 
     def _last_valid(self, workload: Workload, rejection: Note, before: Placement, unannotated: Placement) -> Placement:
         # The ceiling is checked again, because exclusive ways may have moved it since the group was kept.
         is_kept = workload.id in self.slots.kept and before.group in self.layout.groups
         if is_kept and self._is_within_ceiling(before.group, workload.request):
-            placement = replace(unannotated, group=before.group, waiting=before.waiting, applied=before.applied)
+            placement = unannotated._replace(group=before.group, waiting=before.waiting, applied=before.applied)
         else:
-            placement = replace(unannotated, applied=before.applied and before.group == unannotated.group)
+            placement = unannotated._replace(applied=before.applied and before.group == unannotated.group)
         where = f"it {'stays in' if placement.group == before.group else 'moves to'} {label(placement.group)}"
         note = Note(Reason.EDIT_REJECTED, f"{rejection.message}; {where}", State.REJECTED)
-        return replace(placement, outcome=Outcome(State.REJECTED, (note,)))
+        return placement._replace(outcome=Outcome(State.REJECTED, (note,)))
 
     def _place(self, request: ResolvedRequest, wanted: GroupRequest | None) -> Placement:
-        fallback_group = next(self._fallback_groups(request), DEFAULT)
+        fallback_groups = self._fallback_groups(request)
+        fallback_group = next(iter(fallback_groups), DEFAULT)
         notes = [*request.resolution.notes_at(self.layout.exclusive_ways), *request.notes]
         if wanted and request.exclusive_domains == frozenset() and not wanted.exclusive_domains:
             notes.append(_CPUS_UNKNOWN if wanted.exclusive_domains is None else _NOT_STARTED)
@@ -125,22 +126,22 @@ class Placer:
             outcome = APPLIED.noting([Note(Reason.NO_RESCTRL, self.layout.policy.unavailable)])
         waiting, applied = bool(wanted and wanted.denied), outcome.state is State.APPLIED
         # Between two writes, a group that is yet to be made is no place to wait in.
-        existing = next((name for name in self._fallback_groups(request) if name in self.tree), fallback_group)
+        existing = next((name for name in fallback_groups if name in self.tree), fallback_group)
         placement = Placement(group, outcome, Phase.PLACED, fallback_group=existing, waiting=waiting, applied=applied)
         if wanted and request.exclusive_domains == frozenset():
-            return replace(placement, assumed_domains=wanted.exclusive_domains)
+            return placement._replace(assumed_domains=wanted.exclusive_domains)
         return placement
 
-    def _fallback_groups(self, request: ResolvedRequest) -> Iterator[str]:
+    def _fallback_groups(self, request: ResolvedRequest) -> list[str]:
         """Its class's group, its ceiling's, and then the other static groups, as far as they are within its ceiling."""
         static_groups = self.layout.policy.static_groups
         candidates = [Kind.CLASS.named(request.class_name)]
         if request.ceiling:
             candidates += [request.ceiling.group, *static_groups]
-        planned = (name for name in candidates if name in self.layout.groups and name in static_groups)
+        planned = (name for name in dict.fromkeys(candidates) if name in self.layout.groups and name in static_groups)
         within = (name for name in planned if self._is_within_ceiling(name, request))
         # A group that the guard throttles as another class comes last, but is still better than no ceiling.
-        return iter(sorted(within, key=lambda name: static_groups[name].guarded not in ("", request.class_name)))
+        return sorted(within, key=lambda name: static_groups[name].guarded not in ("", request.class_name))
 
     def _is_within_ceiling(self, name: str, request: ResolvedRequest) -> bool:
         layout = self.layout

@@ -95,13 +95,12 @@ def _plan_from(previous: Layout, inputs: Inputs) -> tuple[Layout, Set[str]]:
 def _noting(placement: Placement, workload: Workload, before: Placement | None) -> Placement:
     """As with a pod's own keys, a rejected edit of a container's does not take away an Applied allocation."""
     is_rejected_edit = bool(before and before.applied) and all(n.state is State.REJECTED for n in workload.notes)
-    return replace(
-        placement, outcome=placement.outcome.noting(workload.notes), applied=placement.applied and is_rejected_edit
-    )
+    outcome = placement.outcome.noting(workload.notes)
+    return placement._replace(outcome=outcome, applied=placement.applied and is_rejected_edit)
 
 
 def _complete(placement: Placement, workload: Workload | None, rmid_shortage: str | None) -> Placement:
     """Until here, equal workloads share one Placement, as copying it is most of the time that a large plan takes."""
     if rmid_shortage is None:
-        return replace(placement, workload=workload)
-    return replace(placement, workload=workload, monitored=not rmid_shortage, unmonitored=rmid_shortage)
+        return placement._replace(workload=workload)
+    return placement._replace(workload=workload, monitored=not rmid_shortage, unmonitored=rmid_shortage)

@@ -29,7 +29,7 @@ def warn_of_raised_totals(layout: Layout, default_schemata: Schemata) -> Layout:
         groups = {placement.group for placement in leavers.values()} | ({origin} & in_use)
         # A workload that had the limit to itself gets just what it asked for.
         if (origin in in_use or len(leavers) > 1) and _exceeds(schemata, groups, origin):
-            placements |= {key: replace(p, outcome=p.outcome.noting([_note(origin)])) for key, p in leavers.items()}
+            placements |= {key: p._replace(outcome=p.outcome.noting([_note(origin)])) for key, p in leavers.items()}
     return replace(layout, placements=placements)
 
 
@@ -40,7 +40,7 @@ def warn_of_divided_limits(layout: Layout) -> Layout:
     problem = "for lack of a slot, another pod or container now divides its bandwidth limit with it"
     note = Note(Reason.SHARED_BANDWIDTH, problem, State.APPLIED)
     warned = {
-        owner: replace(placement, outcome=placement.outcome.noting([note]))
+        owner: placement._replace(outcome=placement.outcome.noting([note]))
         for owner, name in owners.items()
         if (placement := layout.placements.get(owner)) and placement.group == name
     }

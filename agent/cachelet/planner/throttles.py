@@ -152,12 +152,12 @@ def note_throttles(layout: Layout, previous: Layout, default_schemata: Schemata)
         waits_elsewhere = placement.waiting and names.kind_of(placement.group) is not Kind.THROTTLE
         served = not waits_elsewhere or _is_served(layout, placement, workload, default_schemata)
         if placement.phase is Phase.EDIT_REJECTED and before:
-            placement = replace(placement, applied=before.applied)
+            placement = placement._replace(applied=before.applied)
         elif workload.request != workload.unthrottled and not (before and _lacks_slot(before)):
             placement = _without_shortage(placement)
         if not workload.containers or not served:
             notes = (_note(layout.policy, each, placement, workload, served) for each in _told(workload))
-            placement = replace(placement, outcome=placement.outcome.noting(notes))
+            placement = placement._replace(outcome=placement.outcome.noting(notes))
         changed[key] = placement
     return replace(layout, placements={**layout.placements, **changed}) if changed else layout
 
@@ -174,7 +174,7 @@ def _without_shortage(placement: Placement) -> Placement:
     if not _lacks_slot(placement):
         return placement
     outcome = APPLIED.noting(note for note in placement.outcome.notes if note.reason is not Reason.NO_FREE_SLOT)
-    return replace(placement, outcome=outcome, applied=outcome.state is State.APPLIED)
+    return placement._replace(outcome=outcome, applied=outcome.state is State.APPLIED)
 
 
 def _note(policy: Policy, throttle: Throttle, placement: Placement, workload: Workload, served: bool) -> Note:

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 from cachelet.resctrl import masks, names, schemata
 from cachelet.resctrl.port import Resctrl
@@ -61,7 +62,7 @@ class Cache:
     def level(self) -> str:
         return self.name[:2]
 
-    @property
+    @cached_property
     def full(self) -> int:
         return masks.span(0, self.ways)
 

@@ -1,5 +1,7 @@
 """Capacity bit masks, as ranges of cache ways. Bit 0 is way 0."""
 
+from functools import lru_cache
+
 
 def span(start: int, end: int) -> int:
     """Returns the mask of the ways from `start` up to, not including, `end`."""
@@ -32,6 +34,7 @@ def widen(start: int, end: int, minimum: int, ways: int) -> int:
     return span(start, min(ways, max(end, start + minimum)))
 
 
+@lru_cache(maxsize=1024)
 def deposit(mask: int, ways: int) -> int:
     """Returns the mask whose bit n has moved to the nth lowest of `ways`, like the PDEP instruction."""
     result = 0

@@ -5,6 +5,7 @@ Running nodes hold these names across upgrades: they are a stored format.
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
 
 PREFIX = "cachelet-"
 NOT_GROUPS = frozenset({"info", "mon_data", "mon_groups"})  # The other folders of the mount are control groups.
@@ -32,6 +33,7 @@ def is_foreign(name: str) -> bool:
     return bool(name) and not is_ours(name)
 
 
+@lru_cache(maxsize=256)
 def kind_of(name: str) -> Kind | None:
     return next((kind for kind in Kind if name.startswith(kind.named(""))), None)
 

@@ -18,9 +18,9 @@ from cachelet.scheduler.refusal import Refusal
 M = TypeVar("M", bound=api.Message)
 
 REASON_PREFIX = "cachelet: "
-_BYTES_PER_JSON_BYTE = 6
 """Starts every reason of ours, and so tells in a pod's condition who kept it Pending."""
 
+_BYTES_PER_JSON_BYTE = 6
 _MAX_REASON = 400
 _MAX_SCORE = 10
 
