@@ -12,6 +12,7 @@ _ISOLATE = ("hack/lab/isolate",)
 _WRAPPERS: dict[str, tuple[str, ...]] = {
     "pod_start": (),
     "round_trip": (),
+    "pod_life": (),
     "resident": (),
     "move": ("hack/vm/run", "skx", "--"),
     "with_kubernetes": _ISOLATE,

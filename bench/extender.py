@@ -103,4 +103,6 @@ def measure(scale: float) -> Iterator[Row]:
         ratio = median(own) / median(base)
         text = [f"{ms(median(each))}, p99 {ms(percentile(each, 99))}" for each in (own, base)]
         figure = f"Extender filter and prioritize, {kind}"
-        yield Row(figure, f"{text[0]}: {ratio:.2f}x", f"passing every node: {text[1]}", f"{_TARGET}x", ratio <= _TARGET)
+        met = ratio <= _TARGET and percentile(own, 99) <= _TARGET * median(own)
+        target = f"{_TARGET}x, and a p99 within {_TARGET}x the median"
+        yield Row(figure, f"{text[0]}: {ratio:.2f}x", f"passing every node: {text[1]}", target, met)

@@ -24,6 +24,7 @@ from cachelet.policy.node import Policy
 from cachelet.policy.workloads import all_workloads
 from cachelet.resctrl.hardware import discover
 from cachelet.resctrl.tree import Tree, read_tree
+from cachelet.scheduler.plugins.autoscalers import node_patch
 from cachelet.scheduler.service import Options, Scheduler
 from cachelet.sim.spec import simulate
 from tests.storage import objects
@@ -110,25 +111,20 @@ class Fleet:
         self._pods: dict[str, list[Json]] = {}
         self._agents: dict[str, _Agent] = {}
         self.api.longhorn = ["volumes", "replicas", "nodes", "sharemanagers"]
-        for number, node in enumerate(NODES):
-            self._add_node(number, node)
+        for node in NODES:
+            self._add_node(node)
         for claim in CLAIMS:
             self.api.put(objects.claim(claim), objects.volume(claim, objects.LONGHORN), objects.longhorn_volume(claim))
             self.api.put(*(objects.replica(claim, node) for node in self._rng.sample(NODES, 3)))
         with_capacity = (
             n for n, a in self._agents.items() if a.layout and a.layout.free_ways > 1 and a.layout.free_slots
         )
-        self.api.put(*map(_reservation, range(RESERVATIONS), with_capacity))
+        for number, node in zip(range(RESERVATIONS), with_capacity, strict=False):
+            self.api.put(_reservation(number, node), _node(node, node_patch({}, True)))
 
-    def _add_node(self, number: int, node: str) -> None:
-        rng, rack = self._rng, number // 40
-        labels = {
-            "px/rack": f"rack-{rack}",
-            "topology.kubernetes.io/zone": f"zone-{rack % 3}",
-            "topology.kubernetes.io/region": "region",
-        }
-        self.api.put({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "labels": labels}})
-        self.api.put(objects.longhorn_node(node))
+    def _add_node(self, node: str) -> None:
+        rng = self._rng
+        self.api.put(_node(node, {}), objects.longhorn_node(node))
         profile, config = (rng.choices(list(table), list(table.values()))[0] for table in (_MACHINES, _CONFIGS))
         agent = _Agent(node, profile, config) if profile else None
         self._pods[node] = pods = []
@@ -152,6 +148,20 @@ class Fleet:
         self.api.delete(pods.pop(0))
         if agent := self._agents.get(node):
             self.api.put(agent.report(pods))
+
+
+def _node(name: str, annotations: Json) -> Json:
+    rack = NODES.index(name) // 40
+    labels = {
+        "px/rack": f"rack-{rack}",
+        "topology.kubernetes.io/zone": f"zone-{rack % 3}",
+        "topology.kubernetes.io/region": "region",
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
+    }
 
 
 def _reservation(number: int, node: str) -> Json:

@@ -1,17 +1,14 @@
-"""Moving a pod of 1,000 threads on the real kernel. Runs in the VM, where only ratios mean anything."""
+"""The system calls that move a pod of 1,000 threads on the real kernel. Runs in the VM, where times say little."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from statistics import median
 
-from bench import poller
-from bench.report import Row, ms
+from bench import poller, system_calls
+from bench.report import Row
 from bench.workload import workload
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.reconciler import ExecEvents
-from cachelet.control.store import Store
 from cachelet.files import read_text
 from cachelet.hooks.interface import Update
 from cachelet.hooks.resctrl import ResctrlHook
@@ -21,7 +18,7 @@ from cachelet.resctrl.port import DEFAULT_ROOT
 from cachelet.resctrl.real import RealResctrl
 from cachelet.resctrl.tree import read_tasks
 from cachelet.service.loop import EventLoop
-from cachelet.status.store import Counts, StatusStore
+from cachelet.status.store import StatusStore
 
 THREADS = 1000
 
@@ -49,34 +46,15 @@ def measure(scale: float) -> Iterator[Row]:
             tasks = f"{DEFAULT_ROOT}/{group}/tasks"
             poller.write_each(tasks, poller.threads_in(str(theirs.folder.parent)) - set(read_text(tasks).split()))
 
-        def timed(move: Callable[[str], object], name: str, group: str) -> float:
-            began = time.perf_counter()
-            move(name)
-            took = time.perf_counter() - began
+        def counted(move: Callable[[str], object], name: str, group: str) -> int:
+            calls = system_calls.count(lambda: move(name))
             assert len(read_tasks(fs, group)) == THREADS
-            return took
+            return calls
 
         for name in "ab":
             fs.mkdir(name)
-        times: dict[str, list[tuple[float, float]]] = {"a": [], "b": []}
-        for _ in range(max(3, int(21 * scale))):
-            set_class(None)
-            one_by_one("")
-            for name, pairs in times.items():
-                pairs.append((timed(set_class, name, f"cachelet-class-{name}"), timed(one_by_one, name, name)))
-        store, ids = Store(EventLoop(), fs, Counts(), lambda: None), sorted(read_tasks(fs, "b"))
-        writes = [
-            (
-                timed(lambda name: store.write_tasks(name, "", ids), "a", "a"),
-                timed(lambda name: poller.write_each(f"{DEFAULT_ROOT}/{name}/tasks", map(str, ids)), "b", "b"),
-            )
-            for _ in times["a"]
-        ]
-    for name, figure in (("b", "Moving 1,000 threads to another group"), ("a", "Placing 1,000 threads the first time")):
-        own, base = (median(side) for side in zip(*times[name], strict=True))
-        text = f"{ms(own)}: {base / own:.1f}x as fast"
-        yield Row(f"{figure} (emulated)", text, f"one id a write: {ms(base)}", "5x as fast", base / own >= 5)
-    own, base = (median(side) for side in zip(*writes, strict=True))
-    yield Row(
-        "Writing those ids alone (emulated)", f"{ms(own)}: {base / own:.1f}x as fast", f"one id a write: {ms(base)}"
-    )
+        set_class(None)
+        for name, figure in (("a", "to place 1,000 threads"), ("b", "to move them to another control group")):
+            own, base = counted(set_class, name, f"cachelet-class-{name}"), counted(one_by_one, name, name)
+            text = f"{own}: {own / base:.2f}x"
+            yield Row(f"System calls {figure}", text, f"one id a write: {base}", "0.1x", own <= base / 10)

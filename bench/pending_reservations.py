@@ -1,4 +1,4 @@
-"""The scheduler's CPU on 5,000 nodes while pods come and go: with no Pending reservation, and then with 20."""
+"""The scheduler's CPU on 5,000 nodes, at rest and while pods come and go: with no Pending reservation, and with 20."""
 
 import random
 import threading
@@ -28,13 +28,14 @@ def _too_large(number: int) -> Json:
     }
 
 
-def _cpu_percent(fleet: Fleet, seconds: float) -> float:
+def _cpu_percent(fleet: Fleet, seconds: float, pods_per_second: int) -> float:
     """This thread plays the cluster, so its own time is left out."""
     rng = random.Random(3)
     began, cpu = time.monotonic(), time.process_time() - time.thread_time()
-    for number in range(1, int(seconds * _PODS_PER_SECOND) + 1):
+    for number in range(1, int(seconds * pods_per_second) + 1):
         fleet.bind(pod(random.Random(), {}) | {"spec": {"nodeName": rng.choice(NODES)}})
-        time.sleep(max(0, began + number / _PODS_PER_SECOND - time.monotonic()))
+        time.sleep(max(0, began + number / pods_per_second - time.monotonic()))
+    time.sleep(max(0, began + seconds - time.monotonic()))
     return 100 * (time.process_time() - time.thread_time() - cpu) / (time.monotonic() - began)
 
 
@@ -45,7 +46,7 @@ def measure(scale: float) -> Iterator[Row]:
     wait_for("the caches", scheduler.active, 600)
     up = ("cachelet_scheduler_storage_source_up", {"source": "longhorn"})
     wait_for("Longhorn", lambda: scheduler.metrics.registry.get_sample_value(*up), 600)
-    without = _cpu_percent(fleet, _SECONDS * scale)
+    without = {rate: _cpu_percent(fleet, _SECONDS * scale, rate) for rate in (0, _PODS_PER_SECOND)}
 
     def refused() -> int:
         with scheduler.cluster.lock:
@@ -54,7 +55,7 @@ def measure(scale: float) -> Iterator[Row]:
     fleet.api.put(*map(_too_large, range(_PENDING)))
     wait_for("their conditions", lambda: refused() == _PENDING, 600)
     time.sleep(5)  # Writing a condition makes the controller try that reservation once more.
-    own = _cpu_percent(fleet, _SECONDS * scale)
-    figure = f"Scheduler CPU, {_PENDING} Pending reservations and {_PODS_PER_SECOND} pods replaced a second"
-    ours = f"{own:.2f}% of a core: {own - without:.2f}% more"
-    yield Row(figure, ours, f"none Pending: {without:.2f}%", f"{_TARGET}%", own <= _TARGET)
+    for rate, load in ((0, "nothing changing"), (_PODS_PER_SECOND, f"{_PODS_PER_SECOND} pods replaced a second")):
+        own = _cpu_percent(fleet, _SECONDS * scale, rate)
+        figure, baseline = f"Scheduler CPU, {_PENDING} Pending reservations, {load}", f"none: {without[rate]:.2f}%"
+        yield Row(figure, f"{own:.2f}% of a core", baseline, f"{_TARGET}%", own <= _TARGET)

@@ -41,4 +41,4 @@ def measure(scale: float) -> Iterator[Row]:
     low, ratio, high = (math.exp(fmean(logs) + offset) for offset in (-margin, 0, margin))
     ours, theirs = (geometric_mean(side) for side in zip(*pairs, strict=True))
     text = f"{ms(ours)}: {ratio:.3f}x (95%: {low:.3f} to {high:.3f})"
-    yield Row("Pod start on containerd 2.1", text, f"no plugin: {ms(theirs)}", "1.03x", high <= 1.03)
+    yield Row("Pod start on containerd 2.1", text, f"no plugin: {ms(theirs)}", "1.02x", high <= 1.02)

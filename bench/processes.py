@@ -17,6 +17,7 @@ from tests.support.paths import LAB
 from tests.support.waiting import wait_for
 
 PROFILE = "spr"
+CONFIG = "classes: {batch: {cache: 0-30%, bandwidth: 30%}}\n"
 GO_PROGRAMS = LAB / "bench"
 BUSYBOX = LAB / "tools/usr/bin/busybox"  # static, so that an exec of it is cheap
 
@@ -68,15 +69,15 @@ class Runtime:
 class Daemon:
     """`cachelet run`, or a module that wraps it."""
 
-    def __init__(self, stack: ExitStack, *flags: object, module: str = "cachelet", metrics: bool = False) -> None:
+    def __init__(
+        self, stack: ExitStack, *flags: object, module: str = "cachelet", metrics: bool = False, config: str = CONFIG
+    ) -> None:
         self._address, self._metrics = free_address(), metrics
         flags += ("--metrics-address", "{}:{}".format(*self._address)) if metrics else ()
         self.folder = temporary_folder(stack)
-        (config := temporary_folder(stack) / "config.yaml").write_text(
-            "classes: {batch: {cache: 0-30%, bandwidth: 30%}}"
-        )
+        (config_file := temporary_folder(stack) / "config.yaml").write_text(config)
         self._socket = self.folder / "cachelet.sock"
-        command = ("-m", module, "run", "--socket", self._socket, "--config", config, *flags)
+        command = ("-m", module, "run", "--socket", self._socket, "--config", config_file, *flags)
         self.process = launch(
             stack, sys.executable, *command, stderr=stack.enter_context((self.folder / "log").open("w"))
         )
@@ -86,8 +87,11 @@ class Daemon:
         assert self.process.poll() is None, (self.folder / "log").read_text()
         return "listening on" in (self.folder / "log").read_text()
 
+    def client(self) -> AgentClient:
+        return AgentClient(self._socket, timeout=60)
+
     def status(self) -> dict[str, Any]:
-        with AgentClient(self._socket, timeout=60) as client:
+        with self.client() as client:
             return client.status()
 
     def scrape(self) -> dict[str, float]:

@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 from inotify_simple import INotify, flags
 
@@ -66,7 +68,7 @@ class RepairTimer:
 
 def measure(load: Workload, pods: list[Pod], ours: RepairTimer, theirs: RepairTimer, samples: int) -> Iterator[Row]:
     rng = random.Random(1)
-    for number, pod in enumerate(rng.sample(pods, samples)):
+    for number, pod in enumerate(islice(cycle(rng.sample(pods, len(pods))), samples)):
         for timer in (theirs, ours):
             timer.move_thread_out(pod) if number % 2 else timer.overwrite_schemata(pod)
         time.sleep(rng.uniform(0.2, 0.4))
@@ -84,4 +86,5 @@ def measure(load: Workload, pods: list[Pod], ours: RepairTimer, theirs: RepairTi
     assert not ours.pending, f"never repaired: {ours.pending}"
     for kind, figure in (("drift", "Time to repair drift, p99"), ("exec", "Time to place an exec'd process, p99")):
         own, base = (percentile(timer.durations[kind], 99) for timer in (ours, theirs))
-        yield Row(figure, f"{ms(own)}: 1/{base / own:.0f}", f"poller: {ms(base)}", "1/50", own <= base / 50)
+        text = f"{ms(own)}: 1/{base / own:.0f} (median {ms(median(ours.durations[kind]))})"
+        yield Row(f"{figure} of {len(ours.durations[kind])}", text, f"poller: {ms(base)}", "1/50", own <= base / 50)

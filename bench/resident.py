@@ -44,7 +44,9 @@ def measure(scale: float) -> Iterator[Row]:
         assert model.stdout
         model.stdout.readline()
 
-        yield _idle(agent.process.pid, model.pid, DEFAULT_SWEEP_INTERVAL * min(1, scale))
+        with agent.client() as client:  # The gRPC server polls while a client is connected.
+            client.status()
+            yield _idle(agent.process.pid, model.pid, DEFAULT_SWEEP_INTERVAL * min(1, scale))
 
         status = agent.status()["pods"]
         monitored = [p for p in pods[:POLLED] if status[f"default/pod-{p.number}"]["monitoring"]["group"]]
@@ -54,7 +56,7 @@ def measure(scale: float) -> Iterator[Row]:
             ),
             repair.RepairTimer(theirs, {p.uid: poller.group_of(p.number) for p in monitored}),
         )
-        yield from repair.measure(load, monitored, *timers, samples=max(10, int(200 * scale)))
+        yield from repair.measure(load, monitored, *timers, samples=max(10, int(1000 * scale)))
         model.terminate()
         time.sleep(15)  # for the sweep that the last drift asked for
 
@@ -66,7 +68,8 @@ def _memory(agent: processes.Daemon) -> Row:
     for _ in range(5):
         agent.scrape()
         time.sleep(1)
-    return Row("Resident memory, 250 pods", f"{agent.memory():.1f} MiB")
+    rss = agent.memory()
+    return Row("Resident memory, 250 pods", f"{rss:.1f} MiB", "", "70 MiB", rss <= 70)
 
 
 def _idle(agent: int, model: int, seconds: float) -> Row:
@@ -75,11 +78,11 @@ def _idle(agent: int, model: int, seconds: float) -> Row:
     time.sleep(seconds)
     ours, theirs = ((cpu_seconds(pid) - start) / seconds for pid, start in zip((agent, model), before, strict=True))
     return Row(
-        "Idle CPU, 250 pods and 10,000 threads",
+        "Idle CPU, 250 pods and 10,000 threads, gRPC on",
         f"{ours:.3%} of a core: {ours / theirs:.2f}x",
         f"poller: {theirs:.3%}",
-        "0.1x and 0.5%",
-        ours <= theirs / 10 and ours <= 0.005,
+        "0.25%",
+        ours <= 0.0025,
     )
 
 
