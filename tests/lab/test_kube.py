@@ -157,7 +157,7 @@ def test_watches_list_again_after_a_restore_of_etcd(cluster, maps, relay):
     maps.make("kept")
     cluster.back_up_etcd()
     unaware = copy.copy(maps)
-    with maps.watched(KUBECONFIG), unaware.watched(relay.kubeconfig, silence=3600) as watch:
+    with maps.watched(KUBECONFIG) as aware, unaware.watched(relay.kubeconfig, silence=3600) as watch:
         wait_until_equal(lambda: watch.problem, "")
         for _ in range(150):  # The restored revision stays behind, although a starting server writes too.
             maps.make("lost")
@@ -166,7 +166,8 @@ def test_watches_list_again_after_a_restore_of_etcd(cluster, maps, relay):
         maps.become(["kept", "last"])
         unaware.become(["kept", "last"])
         relay.freeze()
-        cluster.restore_etcd()
+        # A starting server binds its port at once, so an outage can otherwise end between two attempts.
+        cluster.restore_etcd(lambda: wait_for("a refused connection", lambda: "refused" in aware.problem))
         maps.become(["kept"])
         watch._silence = 1
         relay.cut(refusing=False)

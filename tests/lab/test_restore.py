@@ -1,5 +1,7 @@
 """The scheduler after a restore of etcd, which takes back what the scheduler itself wrote."""
 
+import time
+
 import pytest
 
 from tests.lab.test_reservations import reserve, wait_for_phase
@@ -17,5 +19,5 @@ def test_a_reservation_that_is_pending_again_is_placed_again():
         with Extender():
             wait_for_phase(fleet, "next", "Available")
             lost = fleet.get(OURS, "cachereservations", "next")["status"]
-            fleet.cluster.restore_etcd()
+            fleet.cluster.restore_etcd(lambda: time.sleep(5))  # A real outage spans several attempts to watch.
             assert wait_for_phase(fleet, "next", "Available")["nodeName"] == lost["nodeName"]

@@ -180,9 +180,15 @@ class Cluster:
     def back_up_etcd(self) -> None:
         self._restart_around(lambda: shutil.copytree(HOME / "etcd", HOME / "backup"))
 
-    def restore_etcd(self) -> None:
+    def restore_etcd(self, while_down: Callable[[], object]) -> None:
         """The revision goes back too, as it does unless the operator passes --bump-revision."""
-        self._restart_around(lambda: (shutil.rmtree(HOME / "etcd"), (HOME / "backup").rename(HOME / "etcd")))
+
+        def restore() -> None:
+            shutil.rmtree(HOME / "etcd")
+            (HOME / "backup").rename(HOME / "etcd")
+            while_down()
+
+        self._restart_around(restore)
 
     def _restart_around(self, step: Callable[[], object]) -> None:
         self.kill("kube-apiserver")
