@@ -145,7 +145,7 @@ def test_goresctrls_annotations_work_once_containerd_ignores_them(containerd, tm
         containerd.start('[plugins."io.containerd.grpc.v1.cri".containerd]\nignore_rdt_not_enabled_errors = true\n')
         try:
             assert goresctrl_finding() == "ok"
-            wait_for("the agent to connect", lambda: agent.status()["sources"]["nri"]["connected"])
+            wait_for("the agent to connect", lambda: agent.status()["sources"].get("nri", {}).get("connected"))
             for name, group in ("app", "cachelet-class-gold"), ("envoy", "cachelet-class-batch"):
                 pid = str(containerd.pid(containerd.run_container(pod, name=name)))
                 tasks = Path("/sys/fs/resctrl", group, "tasks")

@@ -70,7 +70,7 @@ class Agent:
     def wait_for_runtime(self) -> None:
         def synchronized() -> bool:
             status = self.status()
-            return status["sources"]["nri"]["connected"] and status["complete"]
+            return status["sources"].get("nri", {}).get("connected") and status["complete"]
 
         wait_for("the agent to synchronize with the runtime", synchronized)
 
