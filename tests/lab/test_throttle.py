@@ -150,7 +150,7 @@ def test_restarts_lift_nothing_and_it_ends_on_time_with_the_api_server_away(clus
     print(f"lifted {time.time() - ends:.2f} s after its end")
 
     relay.cut(refusing=False)
-    wait_until_equal(lambda: cluster.get("cachethrottle", "short")["status"]["phase"], "Expired")
+    wait_until_equal(lambda: cluster.get("cachethrottle", "short").get("status", {}).get("phase"), "Expired")
     on_call.patch(f"{THROTTLES}/short", {"spec": {"expires": format_time(time.time() - 3601)}})
     wait_until_equal(lambda: cluster.get("cachethrottle", "short"), None)
 
