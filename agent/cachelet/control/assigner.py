@@ -48,9 +48,6 @@ class Assignment:
     unlocated: bool = False  # One of a part's containers may be running in a cgroup that is not known as its own.
 
 
-UNASSIGNED = Assignment()
-
-
 class TaskAssigner:
     def __init__(
         self,

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachelet.control.assigner import UNASSIGNED, Assignment
+from cachelet.control.assigner import Assignment
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
-from cachelet.control.mount import Mount
+from cachelet.control.mount import Mount, assignment_of
 from cachelet.control.pod_workloads import (
     changes_plan,
     current_workloads,
@@ -144,7 +144,7 @@ class Manager:
 
     def is_backing_off(self, uid: str) -> bool:
         """Whether the kernel refused to move the pod's threads, and it is too early to try again."""
-        failed = any(self._assignment(key).write_failed for key in self._workload_ids(uid))
+        failed = any(assignment_of(self.mount, key).write_failed for key in self._workload_ids(uid))
         return failed and self._queue.backoff.remaining(uid) > 0
 
     def evict_unknown_threads(self, group: str) -> None:
@@ -363,11 +363,12 @@ class Manager:
             raise Retry  # No event tells when the runtime has made the cgroup, or an RMID is free.
 
     def _awaits_write(self, mount: Mount, uid: str) -> bool:
-        return mount.assigner.is_misplaced(uid) or not mount.groups.is_ready(self._assignment(uid).group)
+        return mount.assigner.is_misplaced(uid) or not mount.groups.is_ready(assignment_of(mount, uid).group)
 
     def _move_threads(self, mount: Mount, workload_id: str, work: _WorkItem) -> Assignment:
         uid = names.pod_of(workload_id)
-        was_misplaced, had_failed = mount.assigner.is_misplaced(workload_id), self._assignment(workload_id).write_failed
+        was_misplaced = mount.assigner.is_misplaced(workload_id)
+        had_failed = assignment_of(mount, workload_id).write_failed
         assignment = mount.assigner.assign(workload_id, work.pids, backing_off=self._queue.backoff.remaining(uid) > 0)
         threads = assignment.threads
         if threads and threads.moved and work.repair and not was_misplaced:
@@ -387,9 +388,6 @@ class Manager:
 
     def _workload_ids(self, uid: str) -> list[str]:
         return self.mount.assigner.workloads_of(uid) if self.mount else []
-
-    def _assignment(self, uid: str) -> Assignment:
-        return self.mount.assigner.assignments.get(uid, UNASSIGNED) if self.mount else UNASSIGNED
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cachelet.control.assigner import TaskAssigner
+from cachelet.control.assigner import Assignment, TaskAssigner
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.counters import CounterAssigner
 from cachelet.control.default_group import DefaultGroupBackup
@@ -15,6 +15,8 @@ from cachelet.pod import Pod
 from cachelet.service.backoff import Backoff
 from cachelet.service.loop import EventLoop
 from cachelet.status.counts import Counts
+
+_UNASSIGNED = Assignment()
 
 
 class Mount:
@@ -72,3 +74,8 @@ class Mount:
     def close(self) -> None:
         self.rmids.close()
         self.store.close()
+
+
+def assignment_of(mount: Mount | None, workload_id: str) -> Assignment:
+    """A workload is in the default group until it is assigned, and while resctrl is not mounted."""
+    return mount.assigner.assignments.get(workload_id, _UNASSIGNED) if mount else _UNASSIGNED

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
-from cachelet.control.assigner import UNASSIGNED, Assignment
-from cachelet.control.mount import Mount
+from cachelet.control.mount import Mount, assignment_of
 from cachelet.control.state import NodeState, PodState, would_get
 from cachelet.control.store import LOCKED
 from cachelet.outcome import UNMANAGED
@@ -41,9 +40,6 @@ class Snapshot(NamedTuple):
     unreadable: str
     config_pending: bool
 
-    def assignment(self, workload_id: str) -> Assignment:
-        return self.mount.assigner.assignments.get(workload_id, UNASSIGNED) if self.mount else UNASSIGNED
-
 
 class StatePublisher:
     def __init__(self, listeners: Listeners, snapshot: Callable[[], Snapshot]) -> None:
@@ -78,7 +74,7 @@ class StatePublisher:
         state = NodeState(
             layout=layout,
             schemata={name: group.schemata for name, group in mount.store.tree.items()} if mount else {},
-            held={key: now.assignment(key) for key in unreported if names.pod_of(key) not in now.pods},
+            held={key: assignment_of(mount, key) for key in unreported if names.pod_of(key) not in now.pods},
             problems=tuple(filter(None, (*problems, now.error, LOCKED if now.locked_out else ""))),
             free_rmids=mount.rmids.free_for_pods(layout.policy.hardware) if mount else 0,
             config_pending=now.config_pending,
@@ -100,7 +96,8 @@ class StatePublisher:
 
 
 def _state_of(now: Snapshot, pod: Pod, workload_id: str, parts: tuple[PodState, ...] = ()) -> PodState:
-    layout, assignment, tree = now.layout, now.assignment(workload_id), now.mount.store.tree if now.mount else {}
+    layout, tree = now.layout, now.mount.store.tree if now.mount else {}
+    assignment = assignment_of(now.mount, workload_id)
     group = assignment.threads.foreign_owner() or assignment.group if assignment.threads else assignment.group
     return PodState(
         pod=pod,
