@@ -11,7 +11,7 @@ from bench.workload import Workload, workload
 
 _RESIDENT = (250, 2500)
 _LIVES_PER_TURN = 10
-_SETTLE = 1.5  # The agent looks at a started container once more after a second.
+_SETTLE = 1.5  # seconds for the last pod's background work
 _TARGET = 2
 
 
@@ -43,6 +43,7 @@ def measure(scale: float) -> Iterator[Row]:
             nodes[count] = runtime, agent
 
         pause, init = load.process(1), load.process(7)
+        writes = {count: agent.status()["counters"]["writes"] for count, (_, agent) in nodes.items()}
         times: dict[int, list[float]] = {count: [] for count in nodes}
         for _ in range(max(3, int(15 * scale))):
             for count, (runtime, agent) in nodes.items():
@@ -53,7 +54,8 @@ def measure(scale: float) -> Iterator[Row]:
                 times[count].append((cpu_seconds(agent.process.pid) - before) / _LIVES_PER_TURN)
         for count, (_, agent) in nodes.items():
             agent.await_pods(count)
-            assert agent.status()["counters"]["writes"] > _LIVES_PER_TURN * len(times[count]), "no thread was placed"
+            written = agent.status()["counters"]["writes"] - writes[count]
+            assert written >= _LIVES_PER_TURN * len(times[count]), "no thread was placed"
 
     few, many = (median(times[count]) for count in _RESIDENT)
     text = f"{ms(many)}: {many / few:.1f}x"
