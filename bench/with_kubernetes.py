@@ -7,13 +7,14 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 
 from bench import processes
 from bench.report import Row, ms
 from bench.workload import Workload, workload
 from cachelet.kube.api import Api, path_of
+from cachelet.resctrl.real import RealResctrl
+from cachelet.resctrl.tree import group_names, read_schemata, read_tasks
 from tests.network.host_network import BOTH, HostNetwork
 from tests.network.links import shaping
 from tests.support.cluster import KUBECONFIG, NODE, Cluster, pod_manifest
@@ -22,7 +23,6 @@ from tests.support.waiting import wait_for
 
 PODS, THREADS = 250, 40
 _GUARD = "guard: {capacity: 200GB/s, throttle: [{class: batch}]}"
-_THROTTLED = "MB:0=20;1=20"
 
 
 def measure(scale: float) -> Iterator[Row]:
@@ -44,7 +44,7 @@ def measure(scale: float) -> Iterator[Row]:
         agent.scrape()
         rss = agent.memory()
         yield Row("Resident memory, 250 pods, everything on", f"{rss:.1f} MiB", "", "90 MiB", rss <= 90)
-        yield _throttles(api, root, max(3, int(20 * scale)))
+        yield _throttles(api, RealResctrl(root), max(3, int(20 * scale)))
 
 
 def _create(api: Api, number: int, annotations: dict[str, str]) -> str:
@@ -63,13 +63,11 @@ def _start_with_network_limits(stack: ExitStack, load: Workload, runtime: proces
     wait_for("its qdiscs", lambda: all(shaping("limited")))
 
 
-def _throttles(api: Api, root: Path, count: int) -> Row:
+def _throttles(api: Api, fs: RealResctrl, count: int) -> Row:
     def in_force() -> bool:
         try:
-            groups = (
-                file.parent for file in root.glob("*/schemata") if _THROTTLED in file.read_text().replace(" ", "")
-            )
-            return any(len((group / "tasks").read_text().split()) == THREADS for group in groups)
+            groups = (name for name in group_names(fs) if read_schemata(fs, name).get("MB") == {0: 20, 1: 20})
+            return any(len(read_tasks(fs, name)) == THREADS for name in groups)
         except OSError:  # A group went while it was being read.
             return False
 
