@@ -38,7 +38,7 @@ class CommandResult(NamedTuple):
 
 @pytest.fixture
 def cachelet(capsys, monkeypatch, tmp_path):
-    """Runs the command line in this process, on a screen of 80 columns and away from the machine's own daemon."""
+    """Runs the command line in this process, on a screen of 80 columns and away from the machine's own agent."""
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("CACHELET_SOCKET", str(tmp_path / "s"))
     monkeypatch.setattr("cachelet.service.logs.configure", lambda *_, **__: None)
@@ -54,7 +54,7 @@ def cachelet(capsys, monkeypatch, tmp_path):
 
 @pytest.fixture
 def daemon(cachelet, monkeypatch, request):
-    """A running daemon, which `cachelet` talks to. Its parameter is a profile and a config."""
+    """A running agent, which `cachelet` talks to. Its parameter is a profile and a config."""
     with simulated_daemon(*getattr(request, "param", ("skx", CONFIG))) as running:
         monkeypatch.setenv("CACHELET_SOCKET", str(running.socket))
         yield running

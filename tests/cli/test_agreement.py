@@ -1,4 +1,4 @@
-"""`plan` predicts what a running daemon does."""
+"""`plan` predicts what a running agent does."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""`cachelet cleanup`, on the simulator. tests/lab has it after a real daemon, and with real links."""
+"""`cachelet cleanup`, on the simulator. tests/lab has it after a real agent, and with real links."""
 
 import errno
 from dataclasses import replace
@@ -21,7 +21,7 @@ BEFORE = {"L3": {0: 0x3FF, 1: 0x3FF}}
 
 @pytest.fixture
 def kernel(monkeypatch, tmp_path):
-    """A simulated resctrl, as a daemon on `tmp_path/s` and another tool have left it."""
+    """A simulated resctrl, as an agent on `tmp_path/s` and another tool have left it."""
     kernel = simulate("skx")
     for group in ("COS1", "COS1/mon_groups/theirs", "mon_groups/also-theirs"):
         kernel.mkdir(group)

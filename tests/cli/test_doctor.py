@@ -82,7 +82,7 @@ def test_a_healthy_node_has_no_problem(doctor):
     findings = doctor()
     for check in ("resctrl", "cpu-flags", "permissions", "foreign-groups", "nri", "runtime-rdt", "koordlet"):
         assert findings[check].startswith(f"{check} ok ")
-    assert "daemon warning cannot reach the daemon" in findings["daemon"]
+    assert "daemon warning cannot reach the agent" in findings["daemon"]
 
 
 @pytest.mark.parametrize(

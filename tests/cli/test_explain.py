@@ -1,4 +1,4 @@
-"""`cachelet explain` and `cachelet status`, against a running daemon."""
+"""`cachelet explain` and `cachelet status`, against a running agent."""
 
 import pytest
 
@@ -79,7 +79,7 @@ def test_sixteen_domains_are_told_by_their_exceptions(cachelet, daemon):
 
 
 def test_a_limit_that_does_not_hold_is_shown(cachelet, daemon, monkeypatch):
-    """The simulator's limits always hold, so the monitor's verdict is put into the daemon's real status."""
+    """The simulator's limits always hold, so the monitor's verdict is put into the agent's real status."""
     start(daemon, "jobs/hog", bandwidth="10%")
     status = daemon.runtime.client.status()
     status["problems"] = ["jobs/hog: the limit is not holding"]

@@ -1,4 +1,4 @@
-"""A node with other tools' groups is captured, and every reader of it comes to the daemon's result."""
+"""A node with other tools' groups is captured, and every reader of it comes to the agent's result."""
 
 import time
 from dataclasses import replace

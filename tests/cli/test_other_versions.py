@@ -1,4 +1,4 @@
-"""The commands against the answers of an older and a newer daemon."""
+"""The commands against the answers of an older and a newer agent."""
 
 import itertools
 import json

@@ -16,7 +16,7 @@ WAY_BYTES = 16 * MIB // 11
 
 @pytest.fixture
 def agent(cachelet, monkeypatch):
-    """A daemon on a simulated Skylake that also serves its metrics."""
+    """An agent on a simulated Skylake that also serves its metrics."""
     with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are too long for a socket's path.
         agent = Bench(Path(folder))
         agent.address = free_address()
@@ -48,7 +48,7 @@ def test_a_pod_whose_threads_another_monitor_has_taken_is_unmonitored_in_every_v
 
     agent.kernel.mkdir("cachelet-shared-1/mon_groups/cadvisor")
     agent.kernel.write("cachelet-shared-1/mon_groups/cadvisor/tasks", f"{pid}\n")
-    why = wait_for("the daemon to notice", lambda: pod_status(cachelet)["monitoring"]["message"])
+    why = wait_for("the agent to notice", lambda: pod_status(cachelet)["monitoring"]["message"])
 
     assert why.startswith("another monitor has its threads")
     assert "cadvisor" in why
@@ -68,7 +68,7 @@ def test_a_pod_in_a_foreign_group_has_that_group_and_its_limits_in_every_view(ca
     agent.kernel.mkdir("BE")
     agent.kernel.write("BE/schemata", "L3:0=7;1=7\nMB:0=20;1=20\n")
     agent.kernel.write("BE/tasks", f"{pid}\n")
-    wait_for("the daemon to notice", lambda: top(cachelet, "-o", "json").json["pods"]["default/web"]["unmonitored"])
+    wait_for("the agent to notice", lambda: top(cachelet, "-o", "json").json["pods"]["default/web"]["unmonitored"])
 
     explained = cachelet("explain", "web").unwrapped
     assert "Group BE (another tool's)" in explained

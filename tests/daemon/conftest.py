@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 
 class Bench:
-    """The whole daemon on a thread: real sockets and processes, the simulator, and a plain cgroup tree."""
+    """The whole agent on a thread: real sockets and processes, the simulator, and a plain cgroup tree."""
 
     def __init__(self, folder):
         self.folder = folder

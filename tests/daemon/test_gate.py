@@ -1,4 +1,4 @@
-"""A readiness gate under the whole daemon, with a kernel that hangs. The API server is a record of patches."""
+"""A readiness gate under the whole agent, with a kernel that hangs. The API server is a record of patches."""
 
 import threading
 from types import SimpleNamespace

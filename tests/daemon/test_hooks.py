@@ -1,4 +1,4 @@
-"""The daemon as a runtime meets it."""
+"""The agent as a runtime meets it."""
 
 import threading
 from dataclasses import replace

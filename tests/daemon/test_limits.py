@@ -1,4 +1,4 @@
-"""The limits on tenants and runtimes, under the whole daemon."""
+"""The limits on tenants and runtimes, under the whole agent."""
 
 import pytest
 

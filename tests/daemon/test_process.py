@@ -1,4 +1,4 @@
-"""The daemon as systemd and an operator meet it."""
+"""The agent as systemd and an operator meet it."""
 
 import json
 import signal

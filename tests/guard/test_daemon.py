@@ -1,4 +1,4 @@
-"""The guard in the whole daemon, against the simulator's model of contention."""
+"""The guard in the whole agent, against the simulator's model of contention."""
 
 import subprocess
 import sys

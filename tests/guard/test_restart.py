@@ -21,7 +21,7 @@ def seen(node):
 
 
 def restart(node, *order):
-    """Yields after the start and after each pod is reported. As in the daemon, each plan gets the caps of the last."""
+    """Yields after the start and after each pod is reported. As in the agent, each plan gets the caps of the last."""
     pods, node.pods = node.pods, {}
     node.restart(unconfirmed=Unconfirmed(pods=frozenset(pods)), caps=())
     yield

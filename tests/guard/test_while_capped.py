@@ -1,4 +1,4 @@
-"""Edits, drift and reports in the whole daemon, while a class is at its floor."""
+"""Edits, drift and reports in the whole agent, while a class is at its floor."""
 
 import threading
 

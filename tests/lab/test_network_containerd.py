@@ -1,4 +1,4 @@
-"""The daemon and the commands with network limits, on containerd and the bridge CNI."""
+"""The agent and the commands with network limits, on containerd and the bridge CNI."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""The daemon beside exclusive and pseudo-locked groups of the real kernel, with Debian's pqos as the other tool."""
+"""The agent beside exclusive and pseudo-locked groups of the real kernel, with Debian's pqos as the other tool."""
 
 import json
 import shutil

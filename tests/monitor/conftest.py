@@ -10,7 +10,7 @@ from tests.monitor.scraping import free_address
 
 @pytest.fixture
 def daemon(monkeypatch):
-    """A running daemon that serves HTTP at `address`, and reads the counters anew for each question."""
+    """A running agent that serves HTTP at `address`, and reads the counters anew for each question."""
     monkeypatch.setattr(sampler, "FRESH", 0)
     monkeypatch.setattr(sampler, "_REST", 0)
     with tempfile.TemporaryDirectory() as folder:  # pytest's own are too long for a socket

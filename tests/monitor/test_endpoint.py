@@ -1,4 +1,4 @@
-"""/metrics on the whole daemon."""
+"""/metrics on the whole agent."""
 
 import gzip
 import re

@@ -13,7 +13,7 @@ from tests.release.versions import PROGRAMS
 _RANDOM_UID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 _PLAN = ("plan", "--config", "examples/config.yaml", "-f", "examples/pods.yaml", "-o", "json", "--profile")
 
-# These need no daemon. They run in a release's recording, which has their input files.
+# These need no agent. They run in a release's recording, which has their input files.
 STANDALONE = {
     "plan-skx": (*_PLAN, "skx"),
     "plan-spr-cdp": (*_PLAN, "spr:cdp"),
@@ -49,7 +49,7 @@ def simulated_node(release, folder):
 
 
 def node_outputs(node, daemon, cli):
-    """What one version's commands print about a node that the same or another version's daemon runs."""
+    """What one version's commands print about a node that the same or another version's agent runs."""
 
     def run(*arguments, status=0):
         return parse(cli.cachelet(*arguments, "--socket", node.socket, "-o", "json", status=status), node.folder)

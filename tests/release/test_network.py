@@ -31,7 +31,7 @@ def pod(node):
 @pytest.fixture
 def run_release(release, folder):
     def run_release(pod):
-        """Returns the pod's status, once the release's daemon has had its turn."""
+        """Returns the pod's status, once the release's agent has had its turn."""
         socket = folder / "agent.sock"
         client = daemons.GrpcClient(release, socket)
         arguments = [

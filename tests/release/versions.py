@@ -31,7 +31,7 @@ class Version:
     site: Path | None = None  # The checkout has none, as it is installed in the virtual environment.
 
     def environment(self, *import_from):
-        """A caller's settings must not point a subprocess at a daemon or a cluster that the test did not start."""
+        """A caller's settings must not point a subprocess at an agent or a cluster that the test did not start."""
         settings = ("CACHELET_SOCKET", "KUBERNETES_SERVICE_HOST", "NODE_NAME", "NOTIFY_SOCKET")
         inherited = {name: value for name, value in os.environ.items() if name not in settings}
         return inherited | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, (self.site, *import_from))))}

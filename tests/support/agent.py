@@ -1,4 +1,4 @@
-"""The daemon as a subprocess: `with Agent(folder, "--simulate", "skx", config="qos: {}") as agent: ...`"""
+"""The agent as a subprocess: `with Agent(folder, "--simulate", "skx", config="qos: {}") as agent: ...`"""
 
 import signal
 import subprocess

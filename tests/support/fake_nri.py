@@ -2,7 +2,7 @@
 
 with FakeNri(path) as runtime:
     runtime.run_sandbox(old)        # no plugin yet: it will be in the Synchronize
-    ...                             # start the daemon
+    ...                             # start the agent
     runtime.accept()                # registration, Configure and Synchronize
     runtime.run_sandbox(pod)
     runtime.create_container(pod)   # raises NriError if refused

@@ -17,7 +17,7 @@ class DebugPodStatus(Document, frozen=True):
     pid: int
     running: bool
     annotations: dict[str, str]
-    state: str  # empty, like `group`, if the daemon does not know the pod
+    state: str  # empty, like `group`, if the agent does not know the pod
     group: str
 
 
@@ -39,7 +39,7 @@ class StepResult(Document, frozen=True):
 
 
 class ReplayReport(Document, frozen=True):
-    simulated: str  # the hardware profile, if the scenario had a daemon of its own
+    simulated: str  # the hardware profile, if the scenario had an agent of its own
     steps: tuple[StepResult, ...]
 
 

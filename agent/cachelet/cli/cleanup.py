@@ -29,14 +29,14 @@ def cleanup(
     resctrl_root: flags.ResctrlRootOption = defaults.DEFAULT_RESCTRL_ROOT,
     socket: flags.SocketOption = defaults.DEFAULT_SOCKET,
     proxy_dir: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where the daemon registered with the runtime proxy.")
+        Path, typer.Option(metavar="DIR", help="Where the agent registered with the runtime proxy.")
     ] = Path("/etc/runtime/hookserver.d"),
     keep_network: Annotated[bool, typer.Option("--keep-network", help="Leave the pods' network limits.")] = False,
     format: output.OutputOption = output.Format.TABLE,
 ) -> None:
     """Remove what cachelet made, and restore what it changed.
 
-    Pods keep running, without their limits. It refuses while the daemon runs. Give it the daemon's --socket: the
+    Pods keep running, without their limits. It refuses while the agent runs. Give it the agent's --socket: the
     default group's earlier schemata are saved beside that.
 
     \b

@@ -1,4 +1,4 @@
-"""`cachelet debug`: acting as the container runtime towards a daemon."""
+"""`cachelet debug`: acting as the container runtime towards an agent."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,9 +24,9 @@ NamespaceOption = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME
 
 @app.callback()
 def _debug() -> None:
-    """Start and stop pods against a daemon, without Kubernetes.
+    """Start and stop pods against an agent, without Kubernetes.
 
-    Each pod is a real process, reported through the gRPC hooks. The daemon's --cgroup-root must be a plain folder.
+    Each pod is a real process, reported through the gRPC hooks. The agent's --cgroup-root must be a plain folder.
 
     \b
     Examples:
@@ -114,7 +114,7 @@ def stop(
     namespace: NamespaceOption = "default",
     socket: flags.SocketOption = DEFAULT_SOCKET,
 ) -> None:
-    """Stop pods. Their processes end even if the daemon is down.
+    """Stop pods. Their processes end even if the agent is down.
 
     \b
     Examples:
@@ -157,7 +157,7 @@ def replay(
         ),
     ],
     simulate: Annotated[
-        bool, typer.Option("--simulate", help="Use a daemon of its own, with the scenario's profile and config.")
+        bool, typer.Option("--simulate", help="Use an agent of its own, with the scenario's profile and config.")
     ] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Leave the pods running at the end.")] = False,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long an expectation may take.")] = 5,
@@ -179,7 +179,7 @@ def replay(
     from cachelet.tools.debug.scenario import load_scenario
 
     if simulate and keep:
-        raise InputError("--keep needs a daemon that stays, so it cannot be given with --simulate")
+        raise InputError("--keep needs an agent that stays, so it cannot be given with --simulate")
     if not 0 <= timeout <= 3600:
         raise InputError(f"--timeout: expected 0 to 3600 seconds, found {timeout:g}")
     scenario, results = load_scenario(name), []

@@ -15,7 +15,7 @@ def demo(
         typer.Option(metavar="SECONDS", min=0, max=600, help="Between steps: 1.2 on a terminal, else 0."),
     ] = None,
 ) -> None:
-    """Watch the real daemon at work on a simulated node.
+    """Watch the real agent at work on a simulated node.
 
     It needs no root, hardware or network, ends by itself, and leaves nothing behind.
 

@@ -13,7 +13,7 @@ _MOMENT_STYLES = {"before": "none", "broken": "red", "repaired": "green"}
 def draw_introduction(console: Console, status: NodeStatus) -> None:
     console.print(f"Simulated node ({status.simulated}): {wording.hardware(status.hardware)}", style="bold")
     console.print(
-        "The daemon, its socket and the pods' processes are real. resctrl and the cgroups\n"
+        "The agent, its socket and the pods' processes are real. resctrl and the cgroups\n"
         "are simulated: nothing is really throttled, and the counters are invented."
     )
 

@@ -18,10 +18,10 @@ _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "problem": "bol
 
 def doctor(
     resctrl_root: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default the running daemon's, or /sys/fs/resctrl.")
+        Path | None, typer.Option(metavar="DIR", help="By default the running agent's, or /sys/fs/resctrl.")
     ] = None,
     cgroup_root: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default the running daemon's, or /sys/fs/cgroup.")
+        Path | None, typer.Option(metavar="DIR", help="By default the running agent's, or /sys/fs/cgroup.")
     ] = None,
     socket: flags.SocketOption = defaults.DEFAULT_SOCKET,
     nri_socket: Annotated[
@@ -36,7 +36,7 @@ def doctor(
 ) -> None:
     """Say what keeps this node from working, and how to fix it.
 
-    It only reads, with or without a daemon. The exit status is 1 if it finds a problem, and 0 for mere warnings.
+    It only reads, with or without an agent. The exit status is 1 if it finds a problem, and 0 for mere warnings.
 
     \b
     Examples:

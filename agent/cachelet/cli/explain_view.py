@@ -146,7 +146,7 @@ def _values(values: Iterable[GrantedValue], group_name: str, status: NodeLayout)
 def _advice(pod: PodStatus, explanation: Explanation) -> Iterator[_Row]:
     yield from _notes(explanation.notes)
     problems = explanation.problems
-    if pod.limit_holding is False and not problems:  # A daemon of release 0.1.0 lists the cause only for the node.
+    if pod.limit_holding is False and not problems:  # An agent of release 0.1.0 lists the cause only for the node.
         problems = ("its bandwidth limit is not holding; `cachelet status` says why",)
     for problem in problems:
         yield _BLANK

@@ -9,9 +9,7 @@ from cachelet.errors import InputError
 
 SocketOption = Annotated[
     Path,
-    typer.Option(
-        "--socket", metavar="PATH", envvar="CACHELET_SOCKET", readable=False, help="The daemon's gRPC socket."
-    ),
+    typer.Option("--socket", metavar="PATH", envvar="CACHELET_SOCKET", readable=False, help="The agent's gRPC socket."),
 ]
 ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The agent's config.")]
 ManifestsOption = Annotated[

@@ -46,7 +46,7 @@ def emit(document: "Document", format: Format) -> None:
 
 
 def emit_json_value(document: dict[str, Any], format: Format) -> None:
-    """Prints a daemon's answer, which may have keys that no struct of this release knows."""
+    """Prints an agent's answer, which may have keys that no struct of this release knows."""
     if format is Format.YAML:
         import yaml
 

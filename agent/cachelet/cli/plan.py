@@ -48,7 +48,7 @@ def plan(
 ) -> None:
     """Show what manifests would get on a machine.
 
-    It only reads, and needs no daemon. The exit status is 1 if an agent would refuse the config, or a pod
+    It only reads, and needs no running agent. The exit status is 1 if one would refuse the config, or a pod
     would be Degraded or Rejected.
 
     \b

@@ -1,4 +1,4 @@
-"""Drawing a daemon's status."""
+"""Drawing an agent's status."""
 
 from rich.console import Console
 from rich.text import Text

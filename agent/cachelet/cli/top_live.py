@@ -103,7 +103,7 @@ def watch(console: Console, first: Usage, read_usage: Callable[[], Usage], view:
             if time.monotonic() >= due:
                 try:
                     screen.usage, screen.error = read_usage(), ""
-                except OperationError as error:  # The daemon may be restarting.
+                except OperationError as error:  # The agent may be restarting.
                     screen.error = str(error)
                 due = time.monotonic() + interval
 

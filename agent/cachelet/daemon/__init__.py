@@ -1,1 +1,1 @@
-"""The daemon: its sources, its hooks and its servers, wired together."""
+"""The agent: its sources, its hooks and its servers, wired together."""

@@ -1,4 +1,4 @@
-"""How the daemon is to run: the flags of `cachelet run`."""
+"""How the agent is to run: the flags of `cachelet run`."""
 
 import os
 from collections.abc import Mapping

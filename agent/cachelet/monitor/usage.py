@@ -101,7 +101,7 @@ def _why_unmeasured(status: NodeStatus, reading: Reading | None) -> list[str]:
     if not status.hardware.rmids:
         return [NO_MONITORING]
     if reading is None:
-        return ["the counters could not be read in time; look at the daemon's log and the kernel's"]
+        return ["the counters could not be read in time; look at the agent's log and the kernel's"]
     if not reading.node.values:
         return ["the kernel gives no value for any counter"]
     lacking = [name for name, use in reading.groups.items() if any(c.quantity in _BANDWIDTHS for c in use.missing)]

@@ -1,4 +1,4 @@
-"""The client of the daemon's socket. It asks for the status and the usage, and can make the runtime proxy's calls."""
+"""The client of the agent's socket. It asks for the status and the usage, and can make the runtime proxy's calls."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.default_authority", "localhost"),
     ("grpc.enable_http_proxy", 0),
-    # Channels otherwise share connections, and with them the back-off from a daemon that has since restarted.
+    # Channels otherwise share connections, and with them the back-off from an agent that has since restarted.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
@@ -29,11 +29,11 @@ _OPTIONS = [
 
 
 class Refused(OperationError):
-    """The daemon refused a container. The message is its reason."""
+    """The agent refused a container. The message is its reason."""
 
 
 class QueryFailed(OperationError):
-    """The daemon gave no usable answer."""
+    """The agent gave no usable answer."""
 
     def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(f"{problem}; {remedy}")
@@ -41,7 +41,7 @@ class QueryFailed(OperationError):
 
 
 class AgentClient:
-    """Every call raises OperationError if the daemon does not answer it within `timeout` seconds."""
+    """Every call raises OperationError if the agent does not answer it within `timeout` seconds."""
 
     def __init__(self, socket_path: Path, timeout: float = 10.0) -> None:
         socket_file.check_length(socket_path)
@@ -91,7 +91,7 @@ class AgentClient:
             raise self._explain(error.code(), error.details() or "") from error
 
     def _check_socket(self) -> None:
-        """gRPC gives one error for all of these causes, and then backs off from a daemon that may be about to start."""
+        """gRPC gives one error for all of these causes, and then backs off from an agent that may be about to start."""
         try:
             socket_file.check_connect(self._path)
         except FileNotFoundError:
@@ -99,26 +99,26 @@ class AgentClient:
         except ConnectionRefusedError:
             cause, remedy = "nothing listens there", "start `cachelet run`, or name its socket with --socket"
         except PermissionError:
-            cause, remedy = "permission denied", "only the daemon's user may open its socket, so try sudo"
+            cause, remedy = "permission denied", "only the agent's user may open its socket, so try sudo"
         except (BlockingIOError, TimeoutError):
             cause, remedy = "it accepts no connections", "look at its log, and restart it"
         except OSError as error:
             cause, remedy = f"{error.strerror}", "check --socket"
         else:
             return
-        raise QueryFailed(f"cannot reach the daemon at {self._path}: {cause}", remedy)
+        raise QueryFailed(f"cannot reach the agent at {self._path}: {cause}", remedy)
 
     def _explain(self, code: grpc.StatusCode, details: str) -> OperationError:
         if code is grpc.StatusCode.FAILED_PRECONDITION:
             return Refused(details)
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return QueryFailed(
-                f"the daemon at {self._path} did not answer within {self._timeout:g} s",
+                f"the agent at {self._path} did not answer within {self._timeout:g} s",
                 "look at its log, and restart it",
             )
         if code is grpc.StatusCode.UNIMPLEMENTED:
             return QueryFailed(f"the program that listens on {self._path} is not cachelet", "check --socket")
-        return QueryFailed(f"the call to the daemon at {self._path} failed: {details}", "look at its log")
+        return QueryFailed(f"the call to the agent at {self._path} failed: {details}", "look at its log")
 
 
 def _metadata(pod: Pod) -> hooks_pb2.PodSandboxMetadata:

@@ -1,4 +1,4 @@
-"""Makes sure that only one daemon runs for each socket."""
+"""Makes sure that only one agent runs for each socket."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""The daemon's gRPC server: the runtime proxy's hooks, health, the status, and the pods' usage.
+"""The agent's gRPC server: the runtime proxy's hooks, health, the status, and the pods' usage.
 
 Each of these has threads of its own, so that a slow one cannot hold up another.
 """

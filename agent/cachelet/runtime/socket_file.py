@@ -1,4 +1,4 @@
-"""Creates the daemon's socket file. Only its owner can ever open it, and it replaces nothing but a stale socket."""
+"""Creates the agent's socket file. Only its owner can ever open it, and it replaces nothing but a stale socket."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Removing everything that cachelet made from a node on which no daemon runs."""
+"""Removing everything that cachelet made from a node on which no agent runs."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def clean_up(
 ) -> Iterator[CleanupAction]:
     """Yields each action once it has been tried. A failed action does not stop the others."""
     fs = RealResctrl(resctrl_root)
-    if (resctrl_root / scratch.GROUP).is_dir():  # A daemon never removes this group, so it need not be stopped first.
+    if (resctrl_root / scratch.GROUP).is_dir():  # An agent never removes this group, so it need not be stopped first.
         yield _attempt(_Step("remove", "group", scratch.GROUP, partial(scratch.remove_leftover, fs)), dry_run)
     with _without_daemon(socket, resctrl_root), ExitStack() as stack:
         if _has_resctrl(fs, resctrl_root):
@@ -74,23 +74,23 @@ def _attempt(step: _Step, dry_run: bool) -> CleanupAction:
 
 @contextmanager
 def _without_daemon(socket: Path, root: Path) -> Iterator[None]:
-    """Holds the daemon's lock file, so that none starts meanwhile. If no daemon has ever run, no file is made."""
+    """Holds the agent's lock file, so that none starts meanwhile. If no agent has ever run, no file is made."""
     advice = "and would put everything back; stop it first"
     with ExitStack() as stack:
         if os.path.exists(lock := f"{socket}.lock"):
             if not os.access(lock, os.W_OK):
-                raise OperationError(f"cannot tell whether the daemon runs, as {lock} is not ours; try sudo")
+                raise OperationError(f"cannot tell whether the agent runs, as {lock} is not ours; try sudo")
             try:
                 stack.enter_context(claim(socket))
             except OperationError:
-                raise OperationError(f"the daemon is running on {socket}, {advice}") from None
+                raise OperationError(f"the agent is running on {socket}, {advice}") from None
         if pid := _pid_of_daemon_on(root):
-            raise OperationError(f"a daemon (pid {pid}) manages {root}, {advice}, and give its --socket")
+            raise OperationError(f"an agent (pid {pid}) manages {root}, {advice}, and give its --socket")
         yield
 
 
 def _pid_of_daemon_on(root: Path) -> int | None:
-    """A daemon with another socket holds another lock file, so it can only be found by its command line."""
+    """An agent with another socket holds another lock file, so it can only be found by its command line."""
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         at = next((i for i, word in enumerate(words[:4]) if os.path.basename(word) == "cachelet"), None)
@@ -172,7 +172,7 @@ def _report_unusable(path: Path) -> None:
 
 
 def _socket_steps(socket: Path, proxy_folder: Path) -> Iterator[_Step]:
-    """This socket's debug pods, last config and registration with the runtime proxy. Another daemon's stay."""
+    """This socket's debug pods, last config and registration with the runtime proxy. Another agent's stay."""
     for key, pod in records.read_all(socket).items():
         yield _Step("stop", "debugPod", key, partial(records.discard, socket, pod))
     for beside in dict.fromkeys((socket.absolute(), persistent_twin(socket.absolute()))):

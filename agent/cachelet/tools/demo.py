@@ -1,4 +1,4 @@
-"""The steps of `cachelet demo`. Everything that they yield is read back from the daemon or the simulated kernel."""
+"""The steps of `cachelet demo`. Everything that they yield is read back from the agent or the simulated kernel."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
@@ -118,7 +118,7 @@ def _cause_drift(daemon: SimulatedDaemon) -> Iterator[Observation]:
     group = current_group()
     before = read_state()
     yield KernelState("before", *before)
-    with resctrl_lock(kernel, _LOCK_TIMEOUT):  # The daemon waits for the lock, so the damage can be read back.
+    with resctrl_lock(kernel, _LOCK_TIMEOUT):  # The agent waits for the lock, so the damage can be read back.
         kernel.write(path_of(group, file="schemata"), "L3:0=7ff;1=7ff\nMB:0=100;1=100\n")
         kernel.write("tasks", f"{pid}\n")
         broken = read_state()
@@ -178,7 +178,7 @@ STEPS: dict[str, Callable[[SimulatedDaemon], Iterator[Observation]]] = {
     "A database asks for ways of its own. Everyone else makes room.": _take_exclusive_ways,
     "Who is using the memory bandwidth? One annotation throttles it.": _throttle_the_busiest_pod,
     "A mistake is reported, and the pod still starts.": _misspell_a_class,
-    "Someone lifts a group's limits and pulls a process out. The daemon notices.": _cause_drift,
+    "Someone lifts a group's limits and pulls a process out. The agent notices.": _cause_drift,
     "A batch job floods one socket's memory. The guard throttles it meanwhile.": _contend_for_memory,
     "The pods stop. Their groups go, and the ways come back.": _stop_all_pods,
 }

@@ -1,4 +1,4 @@
-"""Finding one pod in a daemon's status, and adding its remedies and the pods that share its group or its ways."""
+"""Finding one pod in an agent's status, and adding its remedies and the pods that share its group or its ways."""
 
 from typing import Any
 
@@ -25,12 +25,12 @@ def find_pod(status: NodeStatus, typed: str, namespace: str | None) -> str:
     if matches and matches[0] in status.pods:
         return matches[0]
     if matches:
-        raise OperationError(f"{matches[0]} is still being placed; if that lasts, look at the daemon's log")
+        raise OperationError(f"{matches[0]} is still being placed; if that lasts, look at the agent's log")
     if typed in status.held:
         raise OperationError(f"that pod is kept in {status.held[typed].group}; no source has reported it yet")
     choices = known if "/" in wanted else [key.partition("/")[2] for key in known]
     hint = nearest(wanted, choices) if known else "it knows none yet"
-    raise InputError(f"this node's daemon knows no pod {quote(wanted)}; {hint}")
+    raise InputError(f"this node's agent knows no pod {quote(wanted)}; {hint}")
 
 
 def explain_pod(status: NodeStatus, key: str) -> Explanation:
@@ -62,7 +62,7 @@ def _with_remedies(pod: PlannedPod) -> tuple[ExplainedNote, ...]:
 
 
 def with_pod_entry(explanation: Explanation, reply: dict[str, Any]) -> dict[str, Any]:
-    """Merges in the pod's entry as the daemon sent it, so that the keys of an added hook or a newer daemon stay."""
+    """Merges in the pod's entry as the agent sent it, so that the keys of an added hook or a newer agent stay."""
     added, entry = to_json(explanation), reply["pods"][explanation.pod]
     notes = [sent | explained for sent, explained in zip(entry["notes"], added["notes"], strict=True)]
     return {**added, **entry, "notes": notes}

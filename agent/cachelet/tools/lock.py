@@ -1,4 +1,4 @@
-"""Waiting for the advisory lock on resctrl, which a daemon or another tool may hold."""
+"""Waiting for the advisory lock on resctrl, which an agent or another tool may hold."""
 
 import time
 from collections.abc import Iterator

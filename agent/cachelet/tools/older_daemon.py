@@ -1,4 +1,4 @@
-"""Filling in what a daemon of release 0.1.0 does not send, so that `explain -o json` keeps its `values` with it."""
+"""Filling in what an agent of release 0.1.0 does not send, so that `explain -o json` keeps its `values` with it."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Asking a running daemon for its documents. It may be of an older or a newer release."""
+"""Asking a running agent for its documents. It may be of an older or a newer release."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def decode(kind: type[D], reply: dict[str, Any]) -> D:
         return from_json(kind, reply)
     except msgspec.ValidationError as error:
         raise QueryFailed(
-            f"the daemon's answer cannot be read: {error}", "use the `cachelet` command of the daemon's version"
+            f"the agent's answer cannot be read: {error}", "use the `cachelet` command of the agent's version"
         ) from error
 
 

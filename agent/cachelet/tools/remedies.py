@@ -9,7 +9,7 @@ REMEDIES: dict[str, str] = {
     Reason.SCALED: "",
     Reason.NOT_PINNED: "To be pinned, it must be Guaranteed, with whole CPUs, under kubelet's static CPU policy.",
     Reason.NO_TOPOLOGY: "Check that the L3 caches in /sys/devices/system/cpu have the ids that the schemata have.",
-    Reason.HELD: "If this lasts, check the daemon's link to the API server in `cachelet status`.",
+    Reason.HELD: "If this lasts, check the agent's link to the API server in `cachelet status`.",
     Reason.OUTSIDE_CLASS: "Ask for a position inside the class's ways, or set `sizes: WithinClass` in the config.",
     Reason.LEAVES_SHARED_LIMIT: "Remove the annotation. To lower the total, tighten the limit that the pods share.",
     Reason.THROTTLED: "An operator can end it with `kubectl cachelet unthrottle`. No annotation does.",
@@ -38,16 +38,16 @@ REMEDIES: dict[str, str] = {
     Reason.FOREIGN_WAYS: "Ask for less, or have the other tool give up ways; `cachelet doctor` shows which it holds.",
     Reason.FOREIGN_GROUP: "Stop the other tool from managing this pod; `cachelet doctor` may name it. Then remove "
     "its group, or restart the pod.",
-    Reason.NO_CGROUP: "Give the daemon the host's cgroup tree with --cgroup-root.",
+    Reason.NO_CGROUP: "Give the agent the host's cgroup tree with --cgroup-root.",
     Reason.HOST_NETWORK: "Only a pod with a network of its own can be limited. Drop hostNetwork, or the limit.",
     Reason.NOT_VETH: "Only veth links can be limited. Use the network plugin's own limits, or drop this one.",
     Reason.FOREIGN_QDISC: "Another tool shapes this pod's link, often for the kubernetes.io/ingress-bandwidth and "
     "egress-bandwidth annotations. Use only one of the two.",
     Reason.BYPASSED: "The chart's `enterPodNetworks` lets the agent limit a pod inside its own namespace. Those limits "
     "hold only if the pod has neither NET_ADMIN nor NET_RAW.",
-    Reason.LOCKED: "Find the holder of the lock with `lslocks`, and let it finish. The daemon keeps trying.",
-    Reason.KERNEL_ERROR: "The daemon keeps trying. If this lasts, run `cachelet doctor` and read `dmesg`.",
-    Reason.INTERNAL_ERROR: "This is a bug. Please report it with the daemon's log.",
+    Reason.LOCKED: "Find the holder of the lock with `lslocks`, and let it finish. The agent keeps trying.",
+    Reason.KERNEL_ERROR: "The agent keeps trying. If this lasts, run `cachelet doctor` and read `dmesg`.",
+    Reason.INTERNAL_ERROR: "This is a bug. Please report it with the agent's log.",
     Reason.INVALID_ANNOTATION: f"{_CORRECT} `cachelet plan` checks it beforehand.",
     Reason.UNKNOWN_CLASS: "Name a class that the config has, or add this one under `classes`.",
     Reason.CLASS_NOT_ALLOWED: "Name a class that the namespace may use, or allow this one under `namespaces` in the "

@@ -1,4 +1,4 @@
-"""Measuring what pods use, through the daemon's socket."""
+"""Measuring what pods use, through the agent's socket."""
 
 import time
 from typing import Any
@@ -16,14 +16,14 @@ def measure(client: AgentClient, seconds: float) -> Usage:
 
 
 def measure_as_json(client: AgentClient, seconds: float, match: str, by_occupancy: bool) -> dict[str, Any]:
-    """Returns the daemon's answer with its pods selected and ranked, so that the keys of a newer daemon stay."""
+    """Returns the agent's answer with its pods selected and ranked, so that the keys of a newer agent stay."""
     reply = _reply_after(client, seconds)
     ranked = ranked_pods(decode(Usage, reply), match, by_occupancy)
     return reply | {"pods": {name: reply["pods"][name] for name in ranked}}
 
 
 def _reply_after(client: AgentClient, seconds: float) -> dict[str, Any]:
-    """An answer's rates reach back to the daemon's previous reading, so the first answer only starts the interval."""
+    """An answer's rates reach back to the agent's previous reading, so the first answer only starts the interval."""
     first = read_usage(client).reading
     time.sleep(seconds)
     while decode(Usage, reply := client.usage()).reading == first and first:

@@ -1,4 +1,4 @@
-"""Running the real daemon on a thread of this process, with a simulated resctrl and a temporary folder."""
+"""Running the real agent on a thread of this process, with a simulated resctrl and a temporary folder."""
 
 import tempfile
 from collections.abc import Iterator

@@ -48,7 +48,7 @@ class PodSpec:
 
 
 class DebugRuntime:
-    """Acts as the container runtime towards one daemon."""
+    """Acts as the container runtime towards one agent."""
 
     def __init__(self, client: AgentClient, socket: Path, detach: bool = True) -> None:
         """With `detach`, the pods keep running after this process has ended."""
@@ -76,12 +76,12 @@ class DebugRuntime:
         return DebugPodList(pods)
 
     def pod_entry(self, key: str, pod: PodStatus) -> dict[str, Any]:
-        """Returns the pod's entry in the status as the daemon sends it, with the keys of any added hook."""
+        """Returns the pod's entry in the status as the agent sends it, with the keys of any added hook."""
         sent = (entry for entry in self.client.status()["pods"].values() if entry["uid"] == pod.uid)
         return to_json(ReportedPod(key)) | next(sent, to_json(pod))
 
     def start(self, spec: PodSpec) -> PodStatus:
-        """If the daemon refuses the pod, nothing of it is left behind."""
+        """If the agent refuses the pod, nothing of it is left behind."""
         root = Path(self.status().cgroup_root)
         if spec.key in self.pods():
             raise InputError(f"the debug pod {spec.key} exists already; stop it first, or choose another name")
@@ -113,13 +113,13 @@ class DebugRuntime:
         return status
 
     def stop(self, started: DebugPod) -> None:
-        """The process and the files are removed first, so that they go even if the daemon cannot be reached."""
+        """The process and the files are removed first, so that they go even if the agent cannot be reached."""
         records.discard(self._socket, started)
         self.client.stop_sandbox(started.pod)
         self.wait(lambda status: _status_of(started.pod, status) is None)
 
     def stop_each(self, keys: Iterable[str]) -> Iterator[str]:
-        """Yields each key once its pod has stopped. If the daemon could not be told, that is raised at the end."""
+        """Yields each key once its pod has stopped. If the agent could not be told, that is raised at the end."""
         failure = None
         for each in [self.find(key) for key in dict.fromkeys(keys)]:
             try:
@@ -128,7 +128,7 @@ class DebugRuntime:
                 failure = error
             yield each.pod.key
         if failure:
-            raise OperationError(f"the daemon was not told: {failure}")
+            raise OperationError(f"the agent was not told: {failure}")
 
     def wait(self, condition: Callable[[NodeStatus], object], timeout: float = TIMEOUT) -> NodeStatus:
         """Returns the first status that meets the condition or, after the timeout, the last one."""
@@ -141,7 +141,7 @@ class DebugRuntime:
         self.client.start_container(pod)
         found = _status_of(pod, self.wait(lambda status: _status_of(pod, status)))
         if found is None:
-            raise OperationError(f"the daemon has not dealt with {pod.key} after {TIMEOUT:g} s; look at its log")
+            raise OperationError(f"the agent has not dealt with {pod.key} after {TIMEOUT:g} s; look at its log")
         return found
 
 
@@ -153,6 +153,6 @@ def _check_plain_folder(root: Path, cgroup: Path) -> None:
     existing = next(folder for folder in cgroup.parents if folder.exists())
     if not (Cgroups(root).is_plain_tree() and Cgroups(existing).is_plain_tree()):
         raise InputError(
-            f"the daemon reads the kernel's cgroups at {root}, and debug pods stay out of those; "
-            "run a daemon whose --cgroup-root is a plain folder"
+            f"the agent reads the kernel's cgroups at {root}, and debug pods stay out of those; "
+            "run an agent whose --cgroup-root is a plain folder"
         )

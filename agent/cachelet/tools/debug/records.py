@@ -1,4 +1,4 @@
-"""The records of debug pods. They lie beside the daemon's socket, so that the pods can be stopped without a daemon."""
+"""The records of debug pods. They lie beside the agent's socket, so that the pods can be stopped without an agent."""
 
 import json
 from contextlib import suppress
@@ -39,7 +39,7 @@ def save(socket: Path, started: DebugPod) -> None:
 
 
 def discard(socket: Path, started: DebugPod) -> None:
-    """Ends a pod's process and removes its files. The daemon is not told."""
+    """Ends a pod's process and removes its files. The agent is not told."""
     process.end(started.pid, started.cgroup)
     (started.cgroup / "cgroup.procs").unlink(missing_ok=True)
     _path(socket, started).unlink(missing_ok=True)

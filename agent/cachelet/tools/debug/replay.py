@@ -1,4 +1,4 @@
-"""Running a scenario against a daemon."""
+"""Running a scenario against an agent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -49,7 +49,7 @@ def _run_step(step: Step, runtime: DebugRuntime, timeout: float) -> StepResult:
 def _unmet(step: Step, status: NodeStatus) -> Iterator[str]:
     pod, expect = status.pods.get(step.spec.key), step.expect
     if pod is None:
-        yield "the daemon does not know the pod"
+        yield "the agent does not know the pod"
         return
     if expect.group not in (None, pod.group):
         yield f"expected group {expect.group!r}, found {pod.group!r}"

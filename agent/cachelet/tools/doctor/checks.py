@@ -31,7 +31,7 @@ class DoctorOptions:
     host_root: Path
     socket: Path
     nri_socket: Path
-    resctrl_root: Path | None = None  # If it is None, the running daemon's root is used, or else the usual one.
+    resctrl_root: Path | None = None  # If it is None, the running agent's root is used, or else the usual one.
     cgroup_root: Path | None = None
     config: Config | None = None
 
@@ -101,13 +101,13 @@ def _daemon(status: NodeStatus) -> Iterator[Finding]:
     simulated = f", on a simulated {status.simulated}" if status.simulated else ""
     yield Finding("daemon", Level.OK, f"version {status.version} is running{simulated}")
     if (api := status.sources.get("api")) and not api.connected:
-        remedy = "Check the daemon's credentials and its route to the API server. Until then it sees no edits."
+        remedy = "Check the agent's credentials and its route to the API server. Until then it sees no edits."
         yield Finding("daemon", Level.PROBLEM, f"it is not connected to the API server: {api.detail}", remedy)
     for problem in status.problems:
         if status.config.restored and problem in status.problems_by_part.get(CONFIG, ()):
             yield Finding("daemon", Level.PROBLEM, problem, "Mend the file. A node without that copy cannot start.")
         else:
-            yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the daemon's log.")
+            yield Finding("daemon", Level.WARNING, problem, "See `cachelet status`, and the agent's log.")
     reason_by_pod = {
         key: pod.reason for key, pod in status.pods.items() if pod.state in (State.DEGRADED, State.REJECTED)
     }

@@ -82,7 +82,7 @@ def pid_namespace(is_kernel_mount: bool) -> Finding:
     return Finding(
         "pid-namespace",
         Level.PROBLEM if is_kernel_mount else Level.WARNING,
-        "this is not the host's, so a daemon here cannot see or move other containers' threads",
+        "this is not the host's, so an agent here cannot see or move other containers' threads",
         "Run on the host, or give the agent's pod hostPID: true.",
     )
 
@@ -92,7 +92,7 @@ def permissions(root: Path, is_kernel_mount: bool) -> Finding:
         return Finding("permissions", Level.PROBLEM, f"{root} is mounted read-only", "Mount it for writing.")
     if not os.access(root, os.W_OK) or (is_kernel_mount and os.geteuid() != 0):
         message = f"user {os.geteuid()} may not make groups in {root}, or move other users' threads"
-        return Finding("permissions", Level.PROBLEM, message, "Run the daemon, and this check, as root.")
+        return Finding("permissions", Level.PROBLEM, message, "Run the agent, and this check, as root.")
     return Finding("permissions", Level.OK, f"{root} can be written")
 
 

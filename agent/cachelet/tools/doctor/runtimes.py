@@ -97,17 +97,17 @@ def _named_config(command: list[str]) -> list[str]:
 
 
 def nri(host: Host, configs: list[RuntimeConfig], socket: Path, sources: Mapping[str, SourceStatus] | None) -> Finding:
-    """`sources` is None if no daemon runs.
+    """`sources` is None if no agent runs.
 
     The check does not connect to the socket, because a runtime takes any caller for a plugin and waits for it.
     """
     link = sources.get("nri") if sources else None
     if link and link.connected:
-        return Finding("nri", Level.OK, f"the daemon is connected to {link.detail}")
+        return Finding("nri", Level.OK, f"the agent is connected to {link.detail}")
     if host.glob(f"{PROXY_FOLDER}/{registration.FILE_NAME}"):
         return Finding("nri", Level.SKIPPED, "not needed: cachelet is registered with the runtime proxy")
     if sources is not None and link is None:
-        message = "the daemon was started without NRI, so it hears of pods late or not at all"
+        message = "the agent was started without NRI, so it hears of pods late or not at all"
         return Finding("nri", Level.WARNING, message, "On a real node, start it without --nri-socket ''.")
     for config in configs:
         if file := config.turns_nri_off():
@@ -121,8 +121,8 @@ def nri(host: Host, configs: list[RuntimeConfig], socket: Path, sources: Mapping
         message = f"there is no socket at {socket}, so NRI is off or no runtime runs"
         return Finding("nri", Level.PROBLEM, message, f"{remedy} If the socket is elsewhere, give --nri-socket.")
     if link:
-        remedy = "Check the daemon's --nri-socket, and that the runtime is running."
-        return Finding("nri", Level.PROBLEM, f"the daemon is not connected: {link.detail}", remedy)
+        remedy = "Check the agent's --nri-socket, and that the runtime is running."
+        return Finding("nri", Level.PROBLEM, f"the agent is not connected: {link.detail}", remedy)
     return Finding("nri", Level.OK, f"the runtime has its socket at {socket}")
 
 

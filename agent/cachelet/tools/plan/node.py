@@ -1,4 +1,4 @@
-"""Running the daemon's planner and network rules on a list of pods, without a daemon."""
+"""Running the agent's planner and network rules on a list of pods, without an agent."""
 
 from collections.abc import Mapping, Sequence
 
@@ -122,7 +122,7 @@ def _without_our_groups(found: Tree, policy: Policy) -> Tree:
         for name, group in found.items()
         if not names.is_ours(name)
     }
-    if adopt(policy, found).max_exclusive_ways_used:  # A daemon has moved the default group off those ways.
+    if adopt(policy, found).max_exclusive_ways_used:  # An agent has moved the default group off those ways.
         original = DefaultGroupBackup(None).recovered(found, policy)
         tree[DEFAULT].schemata |= {name: dict(line) for name, line in original.items() if name.startswith("L3")}
     return tree
