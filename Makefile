@@ -12,7 +12,7 @@ test: venv
 	$(BIN)/pytest $(ARGS)
 
 test-fast: venv
-	$(BIN)/pytest -m "not lab and not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses=logical --dist=worksteal -m "not lab and not slow" $(ARGS)
 
 soak: venv
 	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK|mark\.vm\(' tests --include='test_*.py') $(ARGS)
