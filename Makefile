@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast soak bench lint format lab venv clean
+.PHONY: demo test test-fast soak soak-tests soak-versions soak-image bench lint format lab venv clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cachelet demo
@@ -14,10 +14,16 @@ test: venv
 test-fast: venv
 	$(BIN)/pytest --numprocesses=logical --dist=worksteal -m "not lab and not slow" $(ARGS)
 
-soak: venv
+soak: soak-tests $(if $(ARGS),,soak-versions soak-image)
+
+soak-tests: venv
 	CACHELET_SOAK=1 $(BIN)/pytest --timeout=0 $$(grep -rlE 'scaled\(|SOAK|mark\.vm\(' tests --include='test_*.py') $(ARGS)
-	$(if $(ARGS),,hack/test-versions)
-	$(if $(ARGS),,hack/test-image)
+
+soak-versions: venv
+	hack/test-versions
+
+soak-image: venv
+	hack/test-image
 
 bench: venv
 	hack/lab/fetch runtimes kubernetes bench
