@@ -17,6 +17,7 @@ LEAST = {"skx": "10%", "amd": "125MB/s"}
 CLASSES = "classes: {batch: {cache: 50%, bandwidth: 100%}}"
 # Even an idle socket is above this low mark, so nothing is released until the test raises it.
 GUARD = "guard: {capacity: 1GB/s, high: 75%, low: 1%, throttle: [{class: batch}]}"
+HOG = "cd /shared; touch started; until [ -e busy ]; do sleep 1; done; while [ -e busy ]; do :; done; sleep 3600"
 
 
 @pytest.fixture
@@ -41,14 +42,17 @@ def test_a_hog_is_throttled_on_its_socket_and_the_next_agent_releases_it(contain
         socket = last_socket()
         return socket["caps"] and socket.get("bytesPerSecond", 1e9) < 0.75e9
 
-    with Agent(tmp_path, config=f"{unguarded}\n{GUARD}", nri_socket=NRI_SOCKET) as agent:
+    with Agent(tmp_path, config=unguarded, nri_socket=NRI_SOCKET) as agent:
         unlimited, pod = limits(), containerd.run_pod("hog", {"cachelet.io/class": "batch"})
         busy = tmp_path / "busy"
-        busy.touch()
-        script = "while [ -e /shared/busy ]; do :; done; sleep 3600"
         containerd.run_container(
-            pod, ("sh", "-c", script), mounts={"/shared": tmp_path}, resources={"cpuset_cpus": str(last_cpu)}
+            pod, ("sh", "-c", HOG), mounts={"/shared": tmp_path}, resources={"cpuset_cpus": str(last_cpu)}
         )
+        # The guard starts only now, as it would rightly cap the other socket if the pod's own start ran there.
+        wait_for("the container's first command", (tmp_path / "started").exists)
+        agent.reload(f"{unguarded}\n{GUARD}")
+        wait_for("the guard", lambda: "guard" in agent.status())
+        busy.touch()
         wait_for("the traffic to fall below the high mark", is_held_below_high)
         assert (limits()[0], limits()[-1] < unlimited[-1]) == (unlimited[0], True)
         assert agent.status()["pods"]["default/hog"]["state"] == "Applied"
