@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from cachelet.planner.inputs import Unconfirmed
 from cachelet.planner.reservation import Reservation
 from tests.support.node import pod
 from tests.support.planning import THREE_SLOTS, PlannedNode, exclusive
@@ -147,3 +148,21 @@ def test_an_owner_gets_its_reserved_ways_although_a_pod_of_higher_priority_uses_
     node.run(exclusive("db", 4))
     node.reserve(Reservation("r", 4, frozenset({"db"})))
     assert node.outcome("db") == "Applied"
+
+
+@pytest.mark.parametrize(
+    "config", ["classes: {gold: {cache: 50%}}", "namespaces: [{match: ['*'], ceiling: {cache: 50%}}]"]
+)
+@pytest.mark.parametrize("spent", [False, True])
+def test_an_owner_that_stays_in_a_class_or_under_a_ceiling_has_not_taken_it_over(config, spent):
+    node, owner = PlannedNode("skx", config), pod("owner", **{"class": "gold"} if "gold" in config else {})
+    node.run(owner).reserve(Reservation("r", owners=frozenset({"owner"}), spent=spent))
+    groups = node.groups()
+    assert ("cachelet-reserved-r" in groups) != spent
+
+    assert node.run(pod("owner", cache="lots")).groups() == groups
+    node.restart()
+    assert node.groups() == groups
+    del node.pods["owner"]
+    node.restart(unconfirmed=Unconfirmed(frozenset({"owner"})))
+    assert node.groups() == groups

@@ -113,9 +113,14 @@ def _keep_last_valid_group(policy: Policy, previous: Layout, workload: Workload,
 
 
 def _open_reservations(inputs: Inputs, previous: Layout, settled: Set[str], capacity: Capacity) -> list[Reservation]:
-    """Leaves out those with an owner that stays in its group as it is, since that group has taken them over."""
-    staying = {names.pod_of(key) for key in settled if previous.placements[key].group in capacity.grants}
-    return [reservation for reservation in inputs.reservations or () if reservation.owners.isdisjoint(staying)]
+    """Leaves out those with an owner that stays in its group as it is, since that group has taken them over.
+
+    The group of a class or a ceiling has its own slot, so it frees only a reservation that takes no further owner.
+    """
+    groups = {key: group for key in settled if (group := previous.placements[key].group) in capacity.grants}
+    staying = set(map(names.pod_of, groups))
+    with_slot = {names.pod_of(key) for key in groups if names.kind_of(groups[key]) not in (Kind.CLASS, Kind.CEILING)}
+    return [r for r in inputs.reservations or () if r.owners.isdisjoint(staying if r.spent else with_slot)]
 
 
 def _reservations_first(
