@@ -46,6 +46,24 @@ def test_a_waiting_pod_does_not_move_for_a_nearer_group_but_does_when_its_own_lo
     assert node.run(pod("a", bandwidth="80%")).gets("new") == "L3=7ff MB=30"
 
 
+def test_a_restart_does_not_move_a_waiting_pod_because_a_rejected_pod_could_fall_back_to_its_group():
+    config = """
+    classes: {batch: {cache: 1way, bandwidth: 5%}}
+    qos: {BE: batch}
+    exclusive: {max: 50%}
+    namespaces: [{match: [ci], ceiling: {cache: 70-100%, bandwidth: 20%}}]
+    """
+    node = PlannedNode("amd", config).run(
+        pod("first", cache="1way", exclusive="true"),
+        pod("typo", "ci", qos="BestEffort", class_="gold"),
+        pod("waiting", cache="50%", exclusive="true", bandwidth="50%"),
+    )
+    before = node.group_of("waiting")
+    assert before.startswith("cachelet-ceiling-")
+    node.restart()
+    assert (node.group_of("waiting"), node.group_of("typo")) == (before, "cachelet-pod-typo")
+
+
 def test_a_pod_does_not_wait_in_a_class_that_its_namespace_may_not_use():
     node = full(config="classes: {slow: {bandwidth: 10%}}\nnamespaces: [{match: [ci], classes: []}]")
     node.run(pod("barred", "ci", bandwidth="20%"), pod("allowed", bandwidth="20%"))

@@ -49,13 +49,17 @@ class Placer:
                     placement = known[key] = self._place(workload.request, wanted)
                 planned.append((workload, placement))
         # Where a workload can wait depends on which groups the others use.
-        used = {placement.group for placement in known.values()}
+        used = {placement.group for workload, placement in planned if self._goes_to(placement.group, workload)}
         groups = waiting_groups(self.layout, self.previous, self.slots, self.default_schemata, used)
         for workload, placement in planned:
             of_pod = placements.get(workload.pod.uid) if workload.containers else None
             final = self._wait(workload, placement, groups, of_pod) if placement.waiting else placement
             placements[workload.id] = self._advance(workload, final)
         return placements
+
+    def _goes_to(self, group: str, workload: Workload) -> bool:
+        """A workload whose edit is rejected stays in the group that is kept for it, whatever it would get otherwise."""
+        return workload.id not in self.slots.kept or self.previous.placements[workload.id].group == group
 
     def _wait(
         self, workload: Workload, placement: Placement, groups: WaitingGroups, of_pod: Placement | None
