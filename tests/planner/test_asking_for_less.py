@@ -64,6 +64,18 @@ def test_a_restart_does_not_move_a_waiting_pod_because_a_rejected_pod_could_fall
     assert (node.group_of("waiting"), node.group_of("typo")) == (before, "cachelet-pod-typo")
 
 
+def test_a_waiting_pod_leaves_the_default_group_when_it_gets_a_class_and_not_at_the_next_restart():
+    config = "monitoring: none\nexclusive: {max: 3ways}\ndefault: {cache: 1way}\n"
+    node = SimulatedNode("skx", config)
+    node.run(pod("first", cache="2ways", exclusive="true"))
+    node.run(pod("waiting", qos="BestEffort", cache="2ways", exclusive="true"))
+    assert node.group_of("waiting") == ""
+    node.configure(config + "classes: {batch: {cache: 50%}}\nqos: {BE: batch}")
+    assert node.group_of("waiting") == "cachelet-class-batch"
+    node.restart()
+    assert node.group_of("waiting") == "cachelet-class-batch"
+
+
 def test_a_pod_does_not_wait_in_a_class_that_its_namespace_may_not_use():
     node = full(config="classes: {slow: {bandwidth: 10%}}\nnamespaces: [{match: [ci], classes: []}]")
     node.run(pod("barred", "ci", bandwidth="20%"), pod("allowed", bandwidth="20%"))

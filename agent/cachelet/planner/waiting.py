@@ -54,7 +54,8 @@ class WaitingGroups:
 
         # A nearer group that comes later is not worth a move. After a start, the previous request is not known.
         unedited = before is not None and (before.request is None or before.request.allocation == request.allocation)
-        if before and unedited and before.group in self.free_to_stay and fits(before.group):
+        # A stay in the default group may leave no trace in resctrl, so a restart would end it and move the workload.
+        if before and unedited and before.group != DEFAULT and before.group in self.free_to_stay and fits(before.group):
             return before.group, False
         if is_within(self.schemata[fallback_group], limits):
             return fallback_group, False
