@@ -17,7 +17,6 @@ from cachelet.planner.layout import Layout
 from cachelet.planner.ways import l3_masks
 from cachelet.resctrl import names, schemata
 from cachelet.resctrl.hardware import Hardware
-from cachelet.resctrl.names import Kind
 from cachelet.resctrl.rounding import as_written
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT, label
@@ -204,7 +203,7 @@ class Groups:
     def _write(self, leaving: Leaving, force: bool) -> bool:
         for name in self._outdated():
             # An empty class or ceiling waits too: a pod that gives up exclusive ways may need it as its fallback.
-            harmless = name in self.empty and names.kind_of(name) not in (Kind.CEILING, Kind.CLASS)
+            harmless = name in self.empty and not names.is_static(name)
             safe = harmless or not self._overlaps(name, self._targets[name])
             if not force and not (safe and (name == DEFAULT or not leaving(name))):
                 continue

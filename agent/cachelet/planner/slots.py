@@ -101,7 +101,7 @@ def _keep_last_valid_group(policy: Policy, previous: Layout, workload: Workload,
         return False
     if (group := previous.groups.get(before.group)) is None:
         return False
-    if names.kind_of(group.name) in (Kind.CLASS, Kind.CEILING):
+    if names.is_static(group.name):
         return group.name in policy.static_groups and group.name in capacity.grants and request.may_use(group.name)
     if before.waiting:  # It holds no slot, so it stays only for as long as the group's members do.
         return True
@@ -119,7 +119,7 @@ def _open_reservations(inputs: Inputs, previous: Layout, settled: Set[str], capa
     """
     groups = {key: group for key in settled if (group := previous.placements[key].group) in capacity.grants}
     staying = set(map(names.pod_of, groups))
-    with_slot = {names.pod_of(key) for key in groups if names.kind_of(groups[key]) not in (Kind.CLASS, Kind.CEILING)}
+    with_slot = {names.pod_of(key) for key, group in groups.items() if not names.is_static(group)}
     return [r for r in inputs.reservations or () if r.owners.isdisjoint(staying if r.spent else with_slot)]
 
 

@@ -38,6 +38,11 @@ def kind_of(name: str) -> Kind | None:
     return next((kind for kind in Kind if name.startswith(kind.named(""))), None)
 
 
+def is_static(name: str) -> bool:
+    """Whether it is the group of a class or a ceiling, which exists with or without pods."""
+    return kind_of(name) in (Kind.CEILING, Kind.CLASS)
+
+
 def owner_of(name: str) -> str:
     """Returns the id of the one workload that a control group was made for, or an empty text."""
     kind = kind_of(name)
