@@ -20,7 +20,7 @@ def node():
 
 
 def break_planning(monkeypatch, step):
-    monkeypatch.setattr(f"cachelet.control.manager.{step}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"cachelet.control.planning.{step}", lambda *_: 1 / 0)
 
 
 @pytest.mark.parametrize("step", ["plan_in_mode", "current_workloads"])
@@ -57,7 +57,7 @@ def test_a_lasting_failure_is_logged_once_backed_off_from_and_stops_no_container
     node, monkeypatch, caplog
 ):
     attempts = []
-    monkeypatch.setattr("cachelet.control.manager.plan_in_mode", lambda _: attempts.append(node.now) or 1 / 0)
+    monkeypatch.setattr("cachelet.control.planning.plan_in_mode", lambda _: attempts.append(node.now) or 1 / 0)
     node.run(pod("new", cache="25%"))
     node.wait(600)
     assert 5 < len(attempts) < 25

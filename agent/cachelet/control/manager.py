@@ -1,4 +1,4 @@
-"""The control manager, which is the one writer to resctrl. It plans the node, and applies the difference.
+"""The control manager, which is the one writer to resctrl. It decides when to plan, and applies each plan.
 
 All its work goes through one queue. The key NODE plans and writes the control groups, and a pod's uid moves that
 pod's threads. A key that fails is retried with back-off, and reported meanwhile.
@@ -7,7 +7,6 @@ pod's threads. A key that fails is retried with back-off, and reported meanwhile
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachelet.control.assigner import Assignment
@@ -15,25 +14,13 @@ from cachelet.control.cgroups import Cgroups
 from cachelet.control.cpusets import Cpusets
 from cachelet.control.default_group import DefaultGroupBackup
 from cachelet.control.mount import Mount, assignment_of
-from cachelet.control.pod_workloads import (
-    changes_plan,
-    current_workloads,
-    is_only_container_news,
-    plannable,
-    with_finished_containers,
-)
+from cachelet.control.planning import NodePlanner, NodeSpec
+from cachelet.control.pod_workloads import changes_plan, is_only_container_news, with_finished_containers
 from cachelet.control.publisher import NOT_PLANNED, Listeners, Snapshot, StatePublisher
 from cachelet.control.store import Locked, Store
 from cachelet.files import describe, is_shortage
-from cachelet.planner.inputs import Inputs, Unconfirmed
 from cachelet.planner.layout import Cap, Layout, adopt
-from cachelet.planner.observe import plan_in_mode
-from cachelet.planner.reservation import Reservation
 from cachelet.pod import Pod
-from cachelet.policy.config import Config
-from cachelet.policy.node import Policy
-from cachelet.policy.throttle import Throttles
-from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
 from cachelet.resctrl.hardware import Hardware, NoResctrl, discover
 from cachelet.resctrl.port import Resctrl
@@ -51,17 +38,6 @@ _LOCK_RETRY = 0.05
 _RECHECK = 1.0
 _FIRST_LIST_TIMEOUT = 3.0  # After this, groups that were found without threads are taken for orphans.
 _RECOVERY_INTERVAL = 60.0
-
-
-@dataclass(frozen=True)
-class NodeSpec:
-    """What the sources say of the node, besides its pods. `hooks.interface.Update` explains each field."""
-
-    config: Config = field(default_factory=Config)
-    complete: bool = False
-    config_pending: bool = False
-    reservations: tuple[Reservation, ...] | None = ()
-    throttles: Throttles = field(default_factory=dict)
 
 
 class _WorkItem(NamedTuple):
@@ -90,13 +66,7 @@ class Manager:
         self._spec = NodeSpec()
         self._pods: dict[str, Pod] = {}
         self._cpusets = Cpusets(loop, fs, cgroups, lambda: self._queue.add(NODE))
-        self._unplanned: set[str] = set()  # the pods that have changed since the last plan
-        # What is planned.
-        self._policy = Policy(self._spec.config, Hardware(), "resctrl has not been looked at yet")
-        self._workloads: dict[str, tuple[Workload, ...]] = {}  # by uid, for this policy
-        self._unconfirmed = Unconfirmed()
-        self._caps: tuple[Cap, ...] = ()
-        self.layout = Layout(self._policy)
+        self._planner = NodePlanner(self._spec.config, self._cpusets, backup)
         # What the kernel made of the plan.
         self.mount: Mount | None = None
         self._must_read_tree = True
@@ -104,6 +74,10 @@ class Manager:
         self._error = ""  # why the key NODE failed last time
         self._unreadable = ""  # why the tree could not be read again
         self._publisher = StatePublisher(listeners, self._snapshot)
+
+    @property
+    def layout(self) -> Layout:
+        return self._planner.layout
 
     def update(
         self, pods: Mapping[str, Pod | None], spec: NodeSpec, pids: Mapping[str, Sequence[int]], urgent: Iterable[str]
@@ -127,8 +101,8 @@ class Manager:
         self._queue.process_now(NODE)
 
     def set_caps(self, caps: tuple[Cap, ...]) -> None:
-        if caps != self._caps:
-            self._caps = caps
+        if caps != self._planner.caps:
+            self._planner.caps = caps
             self._queue.add(NODE)
             self._queue.process_now(NODE)
 
@@ -148,8 +122,8 @@ class Manager:
         return failed and self._queue.backoff.remaining(uid) > 0
 
     def evict_unknown_threads(self, group: str) -> None:
-        mount = self.mount
-        if not mount or group not in self.layout.groups.keys() & mount.store.tree or group in self._unconfirmed.groups:
+        mount, unconfirmed = self.mount, self._planner.unconfirmed
+        if not mount or group not in self.layout.groups.keys() & mount.store.tree or group in unconfirmed.groups:
             return
         try:
             if count := mount.assigner.evict_unknown_threads(group):
@@ -169,8 +143,7 @@ class Manager:
         pod = pod and with_finished_containers(self._cgroups, before, pod)
         if changes_plan(before, pod):
             self._queue.add(NODE)
-            self._workloads.pop(uid, None)
-            self._unplanned.add(uid)
+            self._planner.pod_changed(uid)
         self._cpusets.pod_reported(uid)
         if pod and not pids and uid not in self._queue and is_only_container_news(before, pod):
             self._pods[uid] = pod
@@ -197,7 +170,7 @@ class Manager:
         try:
             if self._must_read_tree:
                 self._read_tree()
-            previous = self._plan()
+            previous = self._planner.plan(self._pods, self._spec, self.mount)
             if self.mount:
                 self._write_groups(self.mount, previous)
         except Exception as error:
@@ -216,9 +189,9 @@ class Manager:
             hardware = discover(self._fs, store.seen())
             if hardware.slots and not store.tree[DEFAULT].schemata:
                 raise NoResctrl("it was mounted while it was being read")
-            self._set_policy(hardware, "")
+            self._planner.set_policy(self._spec.config, hardware, "")
             if default_group:
-                self._backup.keep_narrowing(default_group.schemata, store.tree[DEFAULT].schemata, self._policy)
+                self._backup.keep_narrowing(default_group.schemata, store.tree[DEFAULT].schemata, self._planner.policy)
             self.mount = self.mount or self._open_mount(store)
         except (NoResctrl, OSError) as error:
             cause = describe(error) if isinstance(error, OSError) else str(error)
@@ -226,7 +199,10 @@ class Manager:
                 self._unreadable = f"cannot read resctrl: {cause}"
                 raise Retry(self._unreadable, longest=_MOUNT_RETRY * 5) from error
             self._unmount()
-            self._set_policy(Hardware(), cause if is_shortage(error) else self._explain_absence(cause))
+            unavailable = cause if is_shortage(error) else self._explain_absence(cause)
+            if unavailable != self._planner.policy.unavailable:
+                log.warning("no resctrl, so pods run unconfined: %s", unavailable)
+            self._planner.set_policy(self._spec.config, Hardware(), unavailable)
             self._loop.later("resync", _MOUNT_RETRY, self.resync)
         finally:
             if store and not self.mount:
@@ -236,9 +212,9 @@ class Manager:
         return Store(self._loop, self._fs, self._counts, self._listeners.foreign_change)
 
     def _open_mount(self, store: Store) -> Mount:
-        found = adopt(self._policy, store.tree)
+        found = adopt(self._planner.policy, store.tree)
         mount = Mount(self._loop, store, found, self._backup, self._cgroups, self._counts, self._pods)
-        self.layout = found
+        self._planner.layout = found
         for uid, pod in self._pods.items():
             self._account_for(mount, uid, pod)
         self._loop.later("recovery", _FIRST_LIST_TIMEOUT, self._forget_ended)
@@ -247,7 +223,7 @@ class Manager:
     def _unmount(self) -> None:
         if self.mount:
             self.mount.close()
-            self.mount, self.layout = None, Layout(self._policy)
+            self.mount, self._planner.layout = None, Layout(self._planner.policy)
 
     def _account_for(self, mount: Mount, uid: str, pod: Pod | None) -> None:
         """Match a source's report with what the start found in our groups."""
@@ -255,7 +231,7 @@ class Manager:
             mount.recovered.forget(uid)
             self._loop.later("recovery", 0, self._forget_ended)
         elif mount.recovered.has_unknown_threads and self.layout.placements.get(uid, NOT_PLANNED).request is None:
-            self.layout = mount.recovered.identify(pod, self._cgroups, self.layout)
+            self._planner.layout = mount.recovered.identify(pod, self._cgroups, self.layout)
 
     def _forget_ended(self) -> None:
         if self.mount and self.mount.recovered:
@@ -263,46 +239,6 @@ class Manager:
             with suppress(OSError):  # They are kept until the next time.
                 self.mount.recovered.forget_ended(self._pods)
             self._queue.process_now(NODE)
-
-    def _set_policy(self, hardware: Hardware, unavailable: str) -> None:
-        before, config = self._policy, self._spec.config
-        same_machine = (hardware, unavailable) == (before.hardware, before.unavailable)
-        if not same_machine or config is not before.config:
-            self._policy, self._workloads = Policy(config, hardware, unavailable), {}
-        if unavailable and not same_machine:
-            log.warning("no resctrl, so pods run unconfined: %s", unavailable)
-
-    def _plan(self) -> Layout:
-        """Returns the layout from before."""
-        self._set_policy(self._policy.hardware, self._policy.unavailable)
-        policy, spec, previous = self._policy, self._spec, self.layout
-        for uid in self._pods.keys() - self._workloads.keys():
-            self._workloads[uid] = current_workloads(policy, self._pods[uid], previous)
-        workloads = tuple(workload for uid in self._pods for workload in self._workloads[uid])
-        workloads = self._cpusets.pin(workloads, self._pods, policy.hardware)
-        if mount := self.mount:
-            self._unconfirmed = mount.recovered.confirm(self._pods, spec.complete, spec.config_pending)
-            workloads = plannable(workloads, self._unconfirmed.pods)
-            backup = self._backup.usable_on(policy.hardware)
-            tree, caps = mount.store.tree, tuple(cap for cap in self._caps if cap.class_name in policy.guarded)
-            inputs = Inputs(
-                policy,
-                workloads,
-                tree,
-                previous,
-                self._unconfirmed,
-                backup,
-                spec.reservations,
-                caps,
-                counters=mount.store.assignable,
-                throttles=spec.throttles,
-            )
-        else:
-            inputs = Inputs(policy, workloads, {}, previous, throttles=spec.throttles)
-        self.layout = plan_in_mode(inputs)
-        self._caps = self.layout.caps
-        self._unplanned.clear()
-        return previous
 
     def _write_groups(self, mount: Mount, previous: Layout) -> None:
         began = self._loop.clock()  # A group's back-off may end during this pass, after the group was skipped.
@@ -318,7 +254,7 @@ class Manager:
             self.check_soon(uid for uid, p in placements if p.group in unready or mount.assigner.is_misplaced(uid))
             if (delay := mount.groups.backoff.next_retry(began)) is not None:
                 self._loop.later("resync", delay, self.resync)
-        bandwidth = self._policy.hardware.bandwidth
+        bandwidth = self._planner.policy.hardware.bandwidth
         if bandwidth and max(mount.store.newest.get(BANDWIDTH, {}).values(), default=0) > bandwidth.maximum:
             self._loop.later("resync", 0, self.resync)  # The default group was lowered, and hid the real maximum.
 
@@ -394,9 +330,9 @@ class Manager:
             self.layout,
             self.mount,
             self._pods,
-            self._workloads,
+            self._planner.workloads,
             self._queue,
-            self._unplanned,
+            self._planner.unplanned,
             self._locked_out,
             self._error,
             self._unreadable,

@@ -27,7 +27,7 @@ class Listeners(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """The control manager's fields of the same names. They are not copied, so this holds only during one call."""
+    """What the control manager and its planner know. Nothing is copied, so this holds only during one call."""
 
     layout: Layout
     mount: Mount | None

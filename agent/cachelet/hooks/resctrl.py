@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from cachelet.control.cgroups import Cgroups
 from cachelet.control.default_group import DefaultGroupBackup
-from cachelet.control.manager import Manager, NodeSpec
+from cachelet.control.manager import Manager
+from cachelet.control.planning import NodeSpec
 from cachelet.control.publisher import Listeners
 from cachelet.control.reconciler import ExecEvents, Reconciler
 from cachelet.control.report import node_report, pod_report
