@@ -99,7 +99,7 @@ def join_granted_group(request: GroupRequest, capacity: Capacity, previous: Layo
             equal = False  # A found group may only look equal for now, so it is not worth a move.
         else:
             equal = _matches(previous.groups[name], request, previous, hardware)
-        if equal and names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED):
+        if equal and names.is_shareable(name):
             request.name = name
             capacity.grants[name] = replace(grant, allocation=request.allocation)
             return True

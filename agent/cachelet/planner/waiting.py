@@ -16,7 +16,6 @@ from cachelet.policy.config import Monitoring
 from cachelet.policy.node import ResolvedRequest
 from cachelet.policy.workloads import Workload
 from cachelet.resctrl import names
-from cachelet.resctrl.names import Kind
 from cachelet.resctrl.schemata import BANDWIDTH, Schemata
 from cachelet.resctrl.tree import DEFAULT
 
@@ -110,11 +109,7 @@ def waiting_groups(layout: Layout, previous: Layout, slots: Slots, default: Sche
     """`used` has the groups that confirmed workloads belong in, or fall back to."""
     schemata = {name: group.schemata for name, group in layout.groups.items()} | {DEFAULT: default}
     reserved = {request.name for request in slots.requests.values() if request.reservation}
-    shareable = [
-        name
-        for name in schemata
-        if name == DEFAULT or (names.kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED) and name not in reserved)
-    ]
+    shareable = [name for name in schemata if name == DEFAULT or (names.is_shareable(name) and name not in reserved)]
     # Where a limit meters the whole group, whatever a waiting workload uses is taken from the members.
     metered = {name for name in shareable if layout.policy.limits_whole_group(schemata[name])}
     to_stay = set(shareable) - (metered & {DEFAULT, *used})

@@ -43,6 +43,11 @@ def is_static(name: str) -> bool:
     return kind_of(name) in (Kind.CEILING, Kind.CLASS)
 
 
+def is_shareable(name: str) -> bool:
+    """Whether it is a kind of group that any pod with an equal allocation may join."""
+    return kind_of(name) in (Kind.CEILING, Kind.CLASS, Kind.SHARED)
+
+
 def owner_of(name: str) -> str:
     """Returns the id of the one workload that a control group was made for, or an empty text."""
     kind = kind_of(name)

@@ -39,7 +39,6 @@ _LACKS_HARDWARE = (
     Reason.TOO_LARGE,
     Reason.UNSUPPORTED_MASK,
 )
-_SHAREABLE = (Kind.CEILING, Kind.CLASS, Kind.SHARED)
 _SHORTAGES = {
     Reason.NO_FREE_SLOT: NO_SLOT,
     Reason.SHARED_BANDWIDTH: NO_SLOT,
@@ -91,7 +90,7 @@ class NodeInfo:
             )
         )
         self.layout = layout = self._plan((), state.layout, reservations)
-        self._shareable = frozenset(g.allocation for g in layout.groups.values() if names.kind_of(g.name) in _SHAREABLE)
+        self._shareable = frozenset(g.allocation for g in layout.groups.values() if names.is_shareable(g.name))
         requests = (placement.request for placement in layout.placements.values())
         limits = (_max_exclusive_ways_for(request) for request in requests if request and request.annotated)
         # With more exclusive ways than this, a pod that has the size that it asked for would lose some of it.
