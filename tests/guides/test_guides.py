@@ -1,4 +1,4 @@
-"""The guides go as they are printed, and their main claims hold by values that were worked out by hand."""
+"""The guides go as they are printed, and their main claims hold by values that were worked out without the code."""
 
 import json
 import re
